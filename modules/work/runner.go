@@ -1,0 +1,110 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+)
+
+// Config describes a [Runner].
+type Config struct {
+	Trigger   string // What starts the handler, such as "queue" or "cron". It labels logs, spans and metrics.
+	Name      string // The handler's name, for the same use. Keep the set of names small.
+	Policy    Policy
+	Telemetry Telemetry
+
+	// Describe returns what identifies the current item, for logs and spans. Nil adds nothing.
+	Describe func(ctx context.Context) []slog.Attr
+}
+
+// Runner calls a handler under a [Policy] and reports each attempt. Triggers are built on it.
+// It is safe for concurrent use.
+type Runner[T any] struct {
+	handler  Handler[T]
+	policy   Policy
+	observer *observer
+}
+
+// NewRunner checks cfg and returns a Runner for handler.
+func NewRunner[T any](handler Handler[T], cfg Config) (*Runner[T], error) {
+	if handler == nil {
+		return nil, errors.New("the handler is nil; pass a func(context.Context, T) error")
+	}
+	if err := cfg.Policy.Validate(); err != nil {
+		return nil, err
+	}
+	observer, err := newObserver(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &Runner[T]{handler: handler, policy: cfg.Policy, observer: observer}, nil
+}
+
+// Policy returns the policy that r applies.
+func (r *Runner[T]) Policy() Policy { return r.policy }
+
+// WithMaxAttempts returns a Runner like r for items that carry their own attempt limit.
+func (r *Runner[T]) WithMaxAttempts(n int) *Runner[T] {
+	clone := *r
+	clone.policy.MaxAttempts = n
+	return &clone
+}
+
+// Attempt makes the given attempt (counted from 1) on the calling goroutine, and blocks until the
+// handler returns. A failure after ctx has ended is Interrupted, unless it is permanent or a snooze.
+// Attempt logs every failure, so the caller need not.
+func (r *Runner[T]) Attempt(ctx context.Context, item T, attempt int) Result {
+	if attempt != Attempt(ctx) {
+		ctx = context.WithValue(ctx, attemptKey{}, attempt)
+	}
+	ctx, started := r.observer.begin(ctx, attempt)
+	err := r.call(ctx, item)
+	result := r.policy.Decide(attempt, err)
+	if (result.Verdict == Retry || result.Verdict == Failed) && ctx.Err() != nil && !IsPermanent(err) {
+		result = Result{Verdict: Interrupted, Err: err}
+	}
+	r.observer.end(ctx, attempt, started, result)
+	return result
+}
+
+// Do makes attempts, and sleeps between them, until the verdict is Succeeded, Failed or Interrupted.
+func (r *Runner[T]) Do(ctx context.Context, item T) Result {
+	for attempt := 1; ; {
+		result := r.Attempt(ctx, item, attempt)
+		switch result.Verdict {
+		case Retry:
+			attempt++
+		case Snoozed:
+		default:
+			return result
+		}
+		if cause := Sleep(ctx, result.Delay); cause != nil {
+			return Result{Verdict: Interrupted, Err: fmt.Errorf("%w; the last attempt ended with: %w", cause, result.Err)}
+		}
+	}
+}
+
+func (r *Runner[T]) call(ctx context.Context, item T) error {
+	if r.policy.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, r.policy.Timeout, ErrTimeout)
+		defer cancel()
+	}
+	err := Recover(func() error { return r.handler(ctx, item) })
+	if err != nil && r.policy.Timeout > 0 && errors.Is(context.Cause(ctx), ErrTimeout) && !errors.Is(err, ErrTimeout) {
+		return fmt.Errorf("%w after %v: %w", ErrTimeout, r.policy.Timeout, err)
+	}
+	return err
+}
+
+// Recover calls fn and returns its error, or its panic as a [*PanicError].
+func Recover(fn func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = &PanicError{Value: value, Stack: string(debug.Stack())}
+		}
+	}()
+	return fn()
+}
