@@ -1,0 +1,81 @@
+package sqlretry
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+)
+
+// attempt calls fn once, and keeps a connection that it cannot trust from returning to the pool.
+func (db *DB) attempt(ctx context.Context, verify bool, fn func(context.Context, *sql.Conn) error) (fault, error) {
+	conn, err := db.acquire(ctx, verify)
+	if err != nil {
+		return connectFault(err), err
+	}
+	_, timeout := db.timeouts()
+	command, cancel := context.WithTimeoutCause(ctx, timeout, ErrTimeout)
+	reusable := false // It stays so if fn panics.
+	defer func() {
+		cancel() // Closing waits for open rows, which this ends.
+		if !reusable {
+			discard(conn)
+		}
+		_ = conn.Close()
+	}()
+
+	if err = fn(command, conn); err == nil {
+		reusable = true
+		return none, nil
+	}
+	fault := serverFault(err)
+	switch {
+	case fault != none:
+	case command.Err() != nil && ctx.Err() == nil:
+		fault, err = timedOut, fmt.Errorf("%w after %v: %w", ErrTimeout, timeout, err)
+	case command.Err() != nil:
+		fault = cancelled
+	case !alive(conn):
+		fault = broken
+	}
+	reusable = command.Err() == nil && !fault.losesConnection()
+	return fault, err
+}
+
+// acquire takes a connection from the pool. What broke one connection has usually broken the idle
+// ones too, so with verify it throws those away until one answers, at no attempt's cost.
+func (db *DB) acquire(ctx context.Context, verify bool) (*sql.Conn, error) {
+	timeout, _ := db.timeouts()
+	wait, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	suspects := 0
+	if verify {
+		suspects = db.pool.Stats().Idle
+	}
+	for ; ; suspects-- {
+		conn, err := db.pool.Conn(wait)
+		if err != nil {
+			if stats := db.pool.Stats(); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+				err = fmt.Errorf("no connection after %v, with %d in use and a limit of %d: %w", timeout, stats.InUse, stats.MaxOpenConnections, err)
+			}
+			return nil, err
+		}
+		if suspects == 0 || conn.PingContext(wait) == nil {
+			return conn, nil
+		}
+		discard(conn)
+	}
+}
+
+// alive asks the driver, since an I/O error in fn's result may be about something else than the database.
+func alive(conn *sql.Conn) bool {
+	return conn.Raw(func(raw any) error {
+		if validator, ok := raw.(driver.Validator); ok && !validator.IsValid() {
+			return driver.ErrBadConn
+		}
+		return nil
+	}) == nil
+}
+
+func discard(conn *sql.Conn) { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) }
