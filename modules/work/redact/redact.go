@@ -60,16 +60,30 @@ func (s *Secrets) known() []string {
 	return nil
 }
 
+const secretKeys = "password|pwd|accountkey|sharedaccesskey|aadcertificate"
+
 // secretForms match a secret by what surrounds it; the first group is the secret.
 // A connection string's value may hold spaces, so it runs to the next semicolon or line end.
 var secretForms = sync.OnceValue(func() []*regexp.Regexp {
 	return []*regexp.Regexp{
-		regexp.MustCompile(`(?i)(?:password|pwd|accountkey|sharedaccesskey|aadcertificate)[ \t]*=[ \t]*` +
+		regexp.MustCompile(`(?i)(?:` + secretKeys + `)[ \t]*=[ \t]*` +
 			`((?:\\"(?:\\"\\"|[^"\\]|\\[^"])*\\"|"(?:""|[^"])*"|'(?:''|[^'])*'|\{(?:\}\}|[^}])*\})?[^;\r\n]*)`),
 		regexp.MustCompile(`(?i)(?:\b|\\u0026)sig=([^&;\s"']+)`),
 		regexp.MustCompile(`://[^/\s:@]*:([^/\s]+)@`),
 	}
 })
+
+// IsSecretKey reports whether [Secrets.Mask] would hide the value in "key=value". It serves logs and
+// spans, which keep the two apart.
+func IsSecretKey(key string) bool {
+	key = strings.ToLower(key)
+	for name := range strings.SplitSeq(secretKeys, "|") {
+		if strings.HasSuffix(key, name) {
+			return true
+		}
+	}
+	return key == "sig"
+}
 
 // Mask returns text with [Placeholder] in place of each added value, each URL's password, and the values
 // of Password=, Pwd=, AccountKey=, SharedAccessKey=, AadCertificate= and sig=, in any letter case.

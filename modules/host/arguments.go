@@ -1,0 +1,51 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jobmill/jobmill/modules/argparse"
+)
+
+// The arguments that the host reads.
+const (
+	ArgShutdownTimeoutSeconds = "ShutdownTimeoutSeconds"
+)
+
+// Arguments are the host's own arguments.
+type Arguments struct {
+	Help                   bool   `help:"list the arguments and exit"`
+	ShutdownTimeoutSeconds int32  `min:"1" help:"the longest that a shutdown may take"`
+	LogLevel               string `oneof:"debug,info,warn,error" help:"the least level logged to stderr"`
+	LogFormat              string `oneof:"text,json" help:"the format of logs on stderr"`
+}
+
+// The default deadline fits inside the 30 s that Kubernetes allows.
+func defaultArguments() Arguments {
+	return Arguments{ShutdownTimeoutSeconds: 25, LogLevel: "info", LogFormat: "text"}
+}
+
+// parse reads the command line over the program's defaults.
+func (p *process) parse(tokens []string) error {
+	defaults, err := argparse.Parse(p.defaults)
+	if err == nil {
+		if warnings := argparse.Warnings(defaults, p.sets...); warnings != nil {
+			err = errors.New(strings.Join(warnings, "\n"))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("host.Defaults: %w", err)
+	}
+	args, err := argparse.Parse(tokens)
+	p.args = args.WithDefaults(defaults)
+	return err
+}
+
+func (p *process) help() string {
+	usage := fmt.Sprintf("Usage: %s [-Name value | -Switch]...\n\n%s", p.name, argparse.Help(p.args, p.sets...))
+	if p.about == "" {
+		return usage
+	}
+	return strings.TrimSpace(p.about) + "\n\n" + usage
+}

@@ -1,0 +1,96 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"strings"
+
+	"go.uber.org/dig"
+
+	"github.com/jobmill/jobmill/modules/argparse"
+	"github.com/jobmill/jobmill/modules/loop"
+	"github.com/jobmill/jobmill/modules/telemetry"
+	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/redact"
+)
+
+// fill registers the host's own values and then the program's providers.
+func (p *process) fill(ctx context.Context, c *dig.Container) error {
+	problems := []error{
+		c.Provide(func() (context.Context, *argparse.Args, argparse.Getenv, Streams, *redact.Secrets) {
+			return ctx, p.args, p.getenv, p.streams, p.secrets
+		}),
+		argparse.DeclareModule("Host", defaultArguments())(c),
+		loop.Provide(c),
+		c.Provide(func(args Arguments) (*slog.Logger, work.Telemetry, error) {
+			var level slog.Level
+			err := level.UnmarshalText([]byte(args.LogLevel))
+			logger := slog.New(telemetry.MaskLogs(telemetry.Console(p.streams.Stderr, args.LogFormat, level), p.secrets))
+			return logger, work.Telemetry{Logger: logger, Secrets: p.secrets}, err
+		}),
+	}
+	for _, provider := range p.providers {
+		problems = append(problems, p.register(c, provider))
+	}
+	return errors.Join(problems...)
+}
+
+func (p *process) register(c *dig.Container, provider any) error {
+	value, module := reflect.ValueOf(provider), reflect.TypeFor[func(*dig.Container) error]()
+	switch {
+	case value.Kind() != reflect.Func || value.IsNil():
+		return fmt.Errorf("a provider is a %T; pass a constructor, a module's Provide function or a host option", provider)
+	case value.CanConvert(module):
+		return value.Convert(module).Interface().(func(*dig.Container) error)(c)
+	}
+	return c.Provide(p.owned.track(value), dig.LocationForPC(value.Pointer()))
+}
+
+// dryRun checks the whole graph in a container that calls nothing.
+func (p *process) dryRun() error {
+	return work.Recover(func() error {
+		c := dig.New(dig.DryRun(true))
+		if err := p.fill(context.Background(), c); err != nil {
+			return err
+		}
+		roots := []any{func(core, cleanup, groups) {}}
+		if p.newJob != nil {
+			if err := checkJobConstructor(p.newJob); err != nil {
+				return err
+			}
+			roots = append(roots, p.newJob)
+		}
+		var problems []error
+		for _, root := range roots {
+			if err := explain(c.Invoke(root)); err != nil && (problems == nil || problems[0].Error() != err.Error()) {
+				problems = append(problems, err)
+			}
+		}
+		return errors.Join(problems...)
+	})
+}
+
+// explain reduces dig's chain of everything that it was building to the link that broke.
+// dig exports no type for a missing dependency, so that one is known by its text.
+func explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	cause := dig.RootCause(err)
+	if _, fromDig := cause.(dig.Error); !fromDig { //nolint:errorlint // RootCause has unwrapped it.
+		return cause
+	}
+	const marker = "missing dependencies for function "
+	text := err.Error()
+	at := strings.LastIndex(text, marker)
+	if at < 0 {
+		return cause
+	}
+	function, _, _ := strings.Cut(text[at+len(marker):], ": missing type")
+	_, types, _ := strings.Cut(cause.Error(), ": ")
+	return fmt.Errorf("nothing provides %s\n  needed by %s\n  pass its constructor, or its module's Provide, to host.Main",
+		strings.ReplaceAll(types, "; ", " or "), strings.ReplaceAll(function, `"`, ""))
+}

@@ -1,0 +1,87 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"sync"
+
+	"go.uber.org/dig"
+
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// Group names a dig value group of func(context.Context) error. A nil function in a group is skipped.
+type Group string
+
+// The groups. A service blocks until its context ends and it has drained; if it fails, the process
+// shuts down with [ExitFailure]. Shutdown goes from Sources to Flushers. The members of one group
+// run at the same time.
+const (
+	Checks   Group = "checks"   // Run at each Init, before the job's constructor.
+	Sources  Group = "sources"  // Services that bring work in, such as schedules and brokers. They stop with the loop.
+	Channels Group = "channels" // In-memory queues.
+	Workers  Group = "workers"  // Workers of durable queues.
+	Support  Group = "support"  // Services that the others use. They alone start before the first good Init.
+	Closers  Group = "closers"  // Close pools and stores.
+	Flushers Group = "flushers" // Send the last telemetry.
+)
+
+// Serve returns a provider that adds the Run method of the container's T to group:
+//
+//	host.Serve[*queue.Worker](host.Workers)
+func Serve[T interface{ Run(context.Context) error }](group Group) func(*dig.Container) error {
+	return Add(group, func(service T) func(context.Context) error { return service.Run })
+}
+
+// Add returns a provider that adds the result of constructor, a func(context.Context) error, to group.
+func Add(group Group, constructor any) func(*dig.Container) error {
+	return func(c *dig.Container) error {
+		if !slices.Contains([]Group{Checks, Sources, Channels, Workers, Support, Closers, Flushers}, group) {
+			return errors.New("the group " + string(group) + " is unknown; use one of the host's Group constants")
+		}
+		if !returnsTask(constructor) {
+			return errors.New("a constructor for the group " + string(group) + " must return a func(context.Context) error")
+		}
+		return c.Provide(constructor, dig.Group(string(group)))
+	}
+}
+
+type task = func(context.Context) error
+
+func returnsTask(constructor any) bool {
+	t := reflect.TypeOf(constructor)
+	return t != nil && t.Kind() == reflect.Func && t.NumOut() > 0 && t.Out(0) == reflect.TypeFor[task]()
+}
+
+type groups struct {
+	dig.In
+	Checks   []task `group:"checks"`
+	Sources  []task `group:"sources"`
+	Channels []task `group:"channels"`
+	Workers  []task `group:"workers"`
+	Support  []task `group:"support"`
+}
+
+type cleanup struct {
+	dig.In
+	Closers  []task `group:"closers"`
+	Flushers []task `group:"flushers"`
+}
+
+func withoutNil(tasks ...[]task) []task {
+	return slices.DeleteFunc(slices.Concat(tasks...), func(t task) bool { return t == nil })
+}
+
+// callAll runs tasks at the same time, and waits for them all.
+func callAll(ctx context.Context, tasks []task) error {
+	tasks = withoutNil(tasks)
+	problems := make([]error, len(tasks))
+	var running sync.WaitGroup
+	for i, run := range tasks {
+		running.Go(func() { problems[i] = work.Recover(func() error { return run(ctx) }) })
+	}
+	running.Wait()
+	return errors.Join(problems...)
+}

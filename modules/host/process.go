@@ -1,0 +1,169 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/dig"
+
+	"github.com/jobmill/jobmill/modules/argparse"
+	"github.com/jobmill/jobmill/modules/loop"
+	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/redact"
+)
+
+// process is one run of a Program.
+type process struct {
+	*Program
+	getenv            argparse.Getenv
+	streams           Streams
+	secrets           *redact.Secrets
+	ownsDefaultLogger bool
+
+	container *dig.Container // Not safe for concurrent use: after set-up, only the loop touches it.
+	sets      []*argparse.Set
+	args      *argparse.Args
+	core      core
+	groups    groups
+	owned     owned
+}
+
+// core is what the host itself takes from the container.
+type core struct {
+	dig.In
+	Arguments Arguments
+	Loop      loop.Config
+	Telemetry work.Telemetry
+}
+
+type declarations struct {
+	dig.In
+	Sets []*argparse.Set `group:"arguments"`
+}
+
+func newProcess(program *Program, getenv argparse.Getenv, stdout, stderr io.Writer) *process {
+	if getenv == nil {
+		getenv = func(string) string { return "" }
+	}
+	return &process{Program: program, getenv: getenv, streams: newStreams(stdout, stderr), secrets: &redact.Secrets{}}
+}
+
+func (p *process) run(ctx context.Context, tokens []string) int {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	if err := p.wire(ctx); err != nil {
+		return p.refuse(err)
+	}
+	err := p.parse(tokens)
+	if err == nil && p.args.WantsHelp() {
+		fmt.Fprint(p.streams.Stdout, p.help())
+		return ExitSuccess
+	}
+	warnings := argparse.Warnings(p.args, p.sets...)
+	if err == nil {
+		err = argparse.Check(p.args, p.sets...)
+	}
+	if err != nil {
+		// A misspelt name is the usual reason for a missing one.
+		return p.refuse(err, append(warnings, "-Help lists the arguments")...)
+	}
+	if err := p.invoke(func(c core) { p.core = c }); err != nil {
+		return p.refuse(err)
+	}
+	log := p.core.Telemetry.Log()
+	if p.ownsDefaultLogger {
+		slog.SetDefault(log)
+	}
+	for _, warning := range warnings {
+		log.Warn(warning)
+	}
+	if !p.serve(ctx, stop) {
+		return ExitFailure
+	}
+	return ExitSuccess
+}
+
+// wire checks the graph, fills the real container and collects the declared arguments.
+func (p *process) wire(ctx context.Context) error {
+	if err := p.dryRun(); err != nil {
+		return err
+	}
+	p.container = dig.New(dig.DeferAcyclicVerification())
+	if err := p.fill(ctx, p.container); err != nil {
+		return err
+	}
+	return p.invoke(func(d declarations) { p.sets = d.Sets })
+}
+
+// refuse reports, in plain lines, why the program cannot start.
+func (p *process) refuse(err error, hints ...string) int {
+	text := strings.Join(append([]string{p.secrets.Mask(err.Error())}, hints...), "\n")
+	for line := range strings.SplitSeq(escapeControls(text), "\n") {
+		if !strings.HasPrefix(line, " ") {
+			line = p.name + ": " + line
+		}
+		fmt.Fprintln(p.streams.Stderr, line)
+	}
+	return ExitFailure
+}
+
+// serve runs the loop and the services until ctx ends, shuts down, and reports whether all went well.
+func (p *process) serve(ctx context.Context, stop context.CancelCauseFunc) bool {
+	s := newSupervisor(ctx, stop, p.core.Telemetry)
+	// Set-up is a source like the loop, so that a constructor that hangs cannot outlast the deadline.
+	s.start(Sources, func(loopCtx context.Context) error {
+		defer stop(errFinished)
+		job, err := p.setUp(s)
+		if err != nil && ctx.Err() != nil && !p.core.Loop.Once {
+			return nil
+		}
+		if err != nil {
+			s.fail(string(loop.FailedToInitialize), err)
+		} else if job.Run(loopCtx) != nil {
+			s.failed.Store(true) // The loop has logged why.
+		}
+		return nil
+	})
+	<-ctx.Done()
+	if cause := context.Cause(ctx); !errors.Is(cause, errFinished) {
+		p.core.Telemetry.Log().Info("shutting down", "cause", cause)
+	}
+	return s.shutDown(time.Duration(p.core.Arguments.ShutdownTimeoutSeconds)*time.Second, p.owned.close)
+}
+
+var errFinished = errors.New("the job has finished")
+
+// setUp builds the long-lived parts, starts the support services and returns the loop.
+func (p *process) setUp(s *supervisor) (*loop.Loop, error) {
+	// Clean-up comes first, so that it is known even if a service cannot be built.
+	if err := p.invoke(s.setCleanup); err != nil {
+		return nil, err
+	}
+	if err := p.invoke(func(g groups) { p.groups = g }); err != nil {
+		return nil, err
+	}
+	g, cfg := p.groups, p.core.Loop
+	if p.newJob == nil && !cfg.Once && len(withoutNil(g.Sources, g.Channels, g.Workers, g.Support)) == 0 {
+		return nil, errors.New("there is nothing to run; pass host.Main a job's constructor or a service")
+	}
+	s.start(Support, g.Support...)
+	startServices := sync.OnceFunc(func() {
+		s.start(Workers, g.Workers...)
+		s.start(Channels, g.Channels...)
+		s.start(Sources, g.Sources...)
+	})
+	checksOnly := p.newJob == nil && cfg.Once
+	cfg.Name = p.name
+	cfg.OnInit = func(err error) {
+		if err == nil && !checksOnly {
+			startServices()
+		}
+	}
+	return loop.New(p.initialize, cfg)
+}

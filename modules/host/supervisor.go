@@ -1,0 +1,137 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// supervisor runs services in stages, and stops the stages in order under one deadline.
+type supervisor struct {
+	base      context.Context // Has the process's values, and never ends.
+	stop      context.CancelCauseFunc
+	endGrace  context.CancelFunc
+	telemetry work.Telemetry
+	stages    map[Group]*stage
+	failed    atomic.Bool
+
+	mu      sync.Mutex // Orders starts against the stops of their stages, and guards cleanup.
+	cleanup cleanup
+}
+
+type stage struct {
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	running sync.WaitGroup
+}
+
+func newSupervisor(ctx context.Context, stop context.CancelCauseFunc, telemetry work.Telemetry) *supervisor {
+	s := &supervisor{base: context.WithoutCancel(ctx), stop: stop, telemetry: telemetry, stages: map[Group]*stage{}}
+	var cutoff context.Context
+	cutoff, s.endGrace = context.WithCancel(s.base)
+	for _, group := range []Group{Sources, Channels, Workers, Support} {
+		st := &stage{}
+		st.ctx, st.cancel = context.WithCancelCause(work.WithCutoff(s.base, cutoff))
+		s.stages[group] = st
+	}
+	return s
+}
+
+func (s *supervisor) setCleanup(c cleanup) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cleanup = c
+}
+
+// start runs services in the background, unless their stage has been stopped.
+func (s *supervisor) start(group Group, services ...task) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st := s.stages[group]
+	if st.ctx.Err() != nil {
+		return
+	}
+	for _, service := range withoutNil(services) {
+		st.running.Go(func() {
+			err := work.Recover(func() error { return service(st.ctx) })
+			stoppedAsAsked := st.ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, work.ErrShutdown))
+			if err != nil && !stoppedAsAsked {
+				s.fail("a service failed", err, slog.String("stage", string(group)))
+				s.stop(errors.New("a service failed"))
+			}
+		})
+	}
+}
+
+func (s *supervisor) fail(message string, err error, attrs ...slog.Attr) {
+	s.failed.Store(true)
+	attrs = append(attrs, s.telemetry.ErrorAttr(err))
+	if stack := work.Stack(err); stack != "" {
+		attrs = append(attrs, slog.String("stack", stack))
+	}
+	s.telemetry.Log().LogAttrs(s.base, slog.LevelError, message, attrs...)
+}
+
+// shutDown stops everything within timeout, and reports whether the process has had no failure.
+//
+// The last 5 s (the last half of a timeout under 10 s) are kept back. When they begin, every
+// handler's grace ends; then each stage has a share of its own, so that one that hangs cannot take
+// the workers' time to release their jobs, or the time to flush.
+func (s *supervisor) shutDown(timeout time.Duration, closeOwned task) bool {
+	deadline, reserve := time.Now().Add(timeout), min(5*time.Second, timeout/2)
+	leaving := func(tenths time.Duration) time.Time { return deadline.Add(-reserve * tenths / 10) }
+	defer s.endGrace()
+	defer time.AfterFunc(time.Until(leaving(10)), s.endGrace).Stop()
+
+	step := func(group Group, until time.Time, run task) {
+		if err := s.await(until, run); err != nil {
+			s.fail("shutdown was not clean", err, slog.String("stage", string(group)))
+		}
+	}
+	step(Sources, leaving(9), s.drain(Sources))
+	step(Channels, leaving(8), s.drain(Channels))
+	step(Workers, leaving(4), s.drain(Workers))
+	step(Support, leaving(3), s.drain(Support))
+
+	s.mu.Lock()
+	last := s.cleanup
+	s.mu.Unlock()
+	step(Closers, leaving(2), func(ctx context.Context) error {
+		return errors.Join(closeOwned(ctx), callAll(ctx, last.Closers))
+	})
+	// Lost telemetry is no failure of the job.
+	if err := s.await(deadline, func(ctx context.Context) error { return callAll(ctx, last.Flushers) }); err != nil {
+		s.telemetry.Log().Warn("the last telemetry was not sent", s.telemetry.ErrorAttr(err))
+	}
+	return !s.failed.Load()
+}
+
+func (s *supervisor) drain(group Group) task {
+	return func(context.Context) error {
+		s.mu.Lock()
+		s.stages[group].cancel(work.ErrShutdown)
+		s.mu.Unlock()
+		s.stages[group].running.Wait()
+		return nil
+	}
+}
+
+// await calls run, and abandons it if it has not returned by until.
+func (s *supervisor) await(until time.Time, run task) error {
+	ctx, cancel := context.WithDeadline(s.base, until)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- run(ctx) }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("it did not stop in time; make it return when its context ends, or raise -%s", ArgShutdownTimeoutSeconds)
+	}
+}
