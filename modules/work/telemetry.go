@@ -42,8 +42,16 @@ func (t Telemetry) Or(defaults Telemetry) Telemetry {
 	return t
 }
 
-// ErrorText returns the message of err with secrets masked. It survives an Error method that panics.
-func (t Telemetry) ErrorText(err error) string { return t.Secrets.Mask(fmt.Sprint(err)) }
+// MaxErrorText is the most bytes of an error that are logged, traced or stored.
+const MaxErrorText = 16 << 10
+
+// ErrorText returns the message of err with secrets masked, as valid UTF-8 of at most [MaxErrorText]
+// bytes. It survives an Error method that panics.
+func (t Telemetry) ErrorText(err error) string {
+	text := fmt.Sprint(err)
+	// Masking reads well past the cut, to recognise a secret that straddles it.
+	return redact.Cut(t.Secrets.Mask(text[:min(len(text), 4*MaxErrorText)]), MaxErrorText)
+}
 
 // ErrorAttr returns err as the log attribute "error", with secrets masked.
 func (t Telemetry) ErrorAttr(err error) slog.Attr { return slog.String("error", t.ErrorText(err)) }
@@ -52,9 +60,6 @@ func (t Telemetry) ErrorAttr(err error) slog.Attr { return slog.String("error", 
 func DurationBuckets() metric.HistogramOption {
 	return metric.WithExplicitBucketBoundaries(.001, .005, .025, .1, .5, 1, 5, 15, 60, 300, 900, 3600)
 }
-
-// maxLoggedError keeps one enormous error from flooding a log or a collector.
-const maxLoggedError = 16 << 10
 
 // observer turns attempts into logs, spans and metrics.
 type observer struct {
@@ -124,7 +129,7 @@ func (o *observer) end(ctx context.Context, attempt int, started time.Time, resu
 	}
 	var text string
 	if result.Err != nil {
-		text = redact.Cut(o.cfg.Telemetry.ErrorText(result.Err), maxLoggedError)
+		text = o.cfg.Telemetry.ErrorText(result.Err)
 		o.logFailure(ctx, attempt, result, text)
 	}
 	if o.tracer != nil {

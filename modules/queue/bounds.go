@@ -1,0 +1,42 @@
+package queue
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+const (
+	maxAttempts     = 10_000
+	maxPriority     = 1000
+	maxPayloadLimit = 64 << 20
+	maxNameLength   = 100
+	maxSlots        = 100_000
+
+	// MaxEnqueue is the most jobs that one call can enqueue.
+	MaxEnqueue = 1_000_000
+)
+
+func checkRange[T cmp.Ordered](field string, value, least, most T) error {
+	if value < least || value > most {
+		return fmt.Errorf("%s is %v; set it between %v and %v", field, value, least, most)
+	}
+	return nil
+}
+
+func checkKindName(name string) error  { return checkName("kind", name, "_-.:/") }
+func checkQueueName(name string) error { return checkName("queue", name, "_-:/") }
+
+// checkName keeps names to characters that every store compares alike and every terminal shows.
+func checkName(what, name, punctuation string) error {
+	valid := name != "" && len(name) <= maxNameLength
+	for i := 0; valid && i < len(name); i++ {
+		c := name[i]
+		valid = 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || strings.IndexByte(punctuation, c) >= 0
+	}
+	if !valid {
+		return fmt.Errorf("%w: %s %.120q must be 1 to %d ASCII letters, digits or any of %q",
+			ErrInvalidName, what, name, maxNameLength, punctuation)
+	}
+	return nil
+}

@@ -1,0 +1,148 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/jobmill/jobmill/modules/queue/combine"
+)
+
+// Spec is a job that is not stored yet; [Kind.Job] makes one. Its id is fixed, so enqueuing
+// the same Spec again, say after an [*OutcomeUnknownError], makes no second job.
+type Spec struct {
+	job NewJob
+	err error
+}
+
+// ID returns the id that the job will have.
+func (s Spec) ID() ID { return s.job.ID }
+
+// Receipt identifies an enqueued job.
+type Receipt struct {
+	ID ID `json:"id"`
+}
+
+// Enqueue stores jobs of any kinds, all or none, and returns their receipts in the same order
+// once they are on disk. Concurrent calls share a commit, but not each other's errors.
+// An [*OutcomeUnknownError] means that the jobs may be stored; after any other error they are not.
+func (q *Queue) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
+	jobs, err := q.admit(specs)
+	if err != nil || len(jobs) == 0 {
+		return nil, err
+	}
+	if e := current(ctx); e != nil && e.completing.Load() {
+		return nil, errors.New("queue: Enqueue inside Complete would wait for Complete's own transaction; use EnqueueTx")
+	}
+	call := &insertion{jobs: jobs}
+	if err = q.inserts.Do(ctx, call); err == nil {
+		err = call.result.Err
+	}
+	switch {
+	case errors.Is(err, combine.ErrLeftLate), errors.Is(err, ErrNoReply):
+		unknown := &OutcomeUnknownError{Err: err}
+		for _, job := range jobs {
+			unknown.IDs = append(unknown.IDs, job.ID)
+		}
+		return nil, unknown
+	case err != nil:
+		return nil, fmt.Errorf("queue: nothing was enqueued: %w", err)
+	}
+	return call.result.Receipts, nil
+}
+
+// EnqueueTx stores jobs inside tx, which must be on the queue's database. They exist if and when
+// tx commits, and workers find them at their next poll. The call is never retried.
+func (q *Queue) EnqueueTx(ctx context.Context, tx *sql.Tx, specs ...Spec) ([]Receipt, error) {
+	if tx == nil {
+		return nil, errors.New("queue: EnqueueTx needs a transaction; without one, use Enqueue")
+	}
+	jobs, err := q.admit(specs)
+	if err != nil || len(jobs) == 0 {
+		return nil, err
+	}
+	results, err := q.store.Insert(ctx, tx, [][]NewJob{jobs})
+	if err == nil {
+		err = results[0].Err
+	}
+	if err != nil {
+		return nil, fmt.Errorf("queue: enqueue in a transaction: %w", err)
+	}
+	return results[0].Receipts, nil
+}
+
+func checkEnqueueSize(jobs int) error {
+	if jobs > MaxEnqueue {
+		return fmt.Errorf("queue: a call with %d jobs is %w; split it into calls of up to %d", jobs, ErrTooLarge, MaxEnqueue)
+	}
+	return nil
+}
+
+// admit checks the specs and applies the queue's defaults.
+func (q *Queue) admit(specs []Spec) ([]NewJob, error) {
+	if err := checkEnqueueSize(len(specs)); err != nil {
+		return nil, err
+	}
+	jobs := make([]NewJob, len(specs))
+	for i := range specs {
+		job := &jobs[i]
+		*job = specs[i].job
+		job.MaxAttempts = cmp.Or(job.MaxAttempts, q.cfg.MaxAttempts)
+		err := cmp.Or(specs[i].err, checkKindName(job.Kind), checkQueueName(job.Queue), q.checkSize("payload", job.Payload))
+		if err != nil && len(specs) > 1 {
+			return nil, fmt.Errorf("queue: nothing was enqueued: job %d of %d: %w", i+1, len(specs), err)
+		} else if err != nil {
+			return nil, fmt.Errorf("queue: nothing was enqueued: %w", err)
+		}
+	}
+	return jobs, nil
+}
+
+func (q *Queue) checkSize(what string, data []byte) error {
+	if len(data) > q.cfg.MaxPayload {
+		return fmt.Errorf("the %s is %w: %d bytes, and the limit is %d; store the data elsewhere and pass a reference, or raise Config.MaxPayload",
+			what, ErrTooLarge, len(data), q.cfg.MaxPayload)
+	}
+	return nil
+}
+
+// insertion is one caller's share of a group commit.
+type insertion struct {
+	jobs   []NewJob
+	result InsertResult
+}
+
+// A group commit stops taking callers at these sizes, so that it holds the database only briefly.
+const groupJobs, groupBytes = 5000, 8 << 20
+
+func (q *Queue) flushInserts(ctx context.Context, calls []*insertion) (handled int) {
+	for jobs, bytes := 0, 0; handled < len(calls) && jobs < groupJobs && bytes < groupBytes; handled++ {
+		jobs += len(calls[handled].jobs)
+		for i := range calls[handled].jobs {
+			bytes += len(calls[handled].jobs[i].Payload)
+		}
+	}
+	q.insert(ctx, calls[:handled])
+	q.wakeWorkers()
+	return handled
+}
+
+func (q *Queue) insert(ctx context.Context, calls []*insertion) {
+	groups := make([][]NewJob, len(calls))
+	for i, call := range calls {
+		groups[i] = call.jobs
+	}
+	results, err := persist(ctx, func(ctx context.Context) ([]InsertResult, error) { return q.store.Insert(ctx, nil, groups) })
+	for i, call := range calls {
+		switch {
+		case err == nil:
+			call.result = results[i]
+		case len(calls) > 1 && !transient(err):
+			q.insert(ctx, calls[i:i+1]) // The fault may lie in one caller's jobs.
+		default:
+			call.result.Err = err
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/redact"
+)
+
+// execution is one attempt at one job, from its claim to its outcome.
+type execution struct {
+	shift  *shift
+	worker WorkerID
+	claim  *Claim
+	cancel context.CancelCauseFunc
+
+	completing  atomic.Bool           // Complete is running.
+	completed   atomic.Bool           // Complete has stored the success.
+	completeErr atomic.Pointer[error] // Why the latest Complete was rolled back.
+
+	watchdog atomic.Pointer[time.Timer]
+	settled  atomic.Bool
+	outcome  Outcome
+}
+
+type executionKey struct{}
+
+func current(ctx context.Context) *execution {
+	e, _ := ctx.Value(executionKey{}).(*execution)
+	return e
+}
+
+// Info describes the job that a handler is running.
+type Info struct {
+	ID                   ID
+	Kind, Queue          string
+	Attempt, MaxAttempts int
+}
+
+// Current returns the job whose handler received ctx, or false outside a handler.
+func Current(ctx context.Context) (Info, bool) {
+	e := current(ctx)
+	if e == nil {
+		return Info{}, false
+	}
+	return Info{ID: e.claim.Job, Kind: e.claim.Kind, Queue: e.claim.Queue, Attempt: e.claim.Attempt, MaxAttempts: e.claim.MaxAttempts}, true
+}
+
+func describe(ctx context.Context) []slog.Attr {
+	job, _ := Current(ctx)
+	return []slog.Attr{slog.String("job", job.ID.String()), slog.String("queue", job.Queue)}
+}
+
+func (e *execution) log() *slog.Logger {
+	return e.shift.q.log.With("job", e.claim.Job.String(), "kind", e.claim.Kind)
+}
+
+func (s *shift) start(claim *Claim) {
+	e := &execution{shift: s, worker: s.line.worker, claim: claim}
+	ctx, cancel := context.WithCancelCause(s.handlers)
+	e.cancel = cancel
+	s.running[e] = struct{}{}
+	go e.run(context.WithValue(ctx, executionKey{}, e))
+}
+
+var errGoexit = errors.New("the handler's goroutine exited without returning")
+
+func (e *execution) run(ctx context.Context) {
+	runner := e.runner()
+	if timeout := runner.Policy().Timeout; timeout > 0 {
+		e.watch(timeout, work.ErrTimeout)
+	}
+	returned := false
+	defer func() {
+		if !returned {
+			e.settle(e.outcomeOf(runner.Policy().Decide(e.claim.Attempt, errGoexit)))
+		}
+	}()
+	result := runner.Attempt(ctx, e.claim.Payload, e.claim.Attempt)
+	returned = true
+	e.settle(e.outcomeOf(result))
+}
+
+func (e *execution) runner() *work.Runner[[]byte] {
+	return e.shift.runners[e.claim.Kind].WithMaxAttempts(e.claim.MaxAttempts)
+}
+
+func (e *execution) outcomeOf(result work.Result) Outcome {
+	outcome := Outcome{Lease: e.claim.Lease, Delay: result.Delay}
+	switch result.Verdict {
+	case work.Succeeded:
+		outcome.State = Succeeded
+	case work.Interrupted:
+		outcome.State, outcome.Refund = Ready, true
+	case work.Snoozed:
+		outcome.State, outcome.Refund = Scheduled, true
+	case work.Retry, work.Failed:
+		if outcome.State = Scheduled; result.Verdict == work.Failed {
+			outcome.State = Failed
+		}
+		outcome.Error = cmp.Or(e.shift.q.cfg.Telemetry.ErrorText(result.Err), "(an error with no text)")
+		outcome.Stack = redact.Cut(work.Stack(result.Err), work.MaxErrorText)
+	}
+	return outcome
+}
+
+// settle gives the execution its outcome and frees its slot. Only the first call counts.
+func (e *execution) settle(outcome Outcome) bool {
+	if !e.settled.CompareAndSwap(false, true) {
+		return false
+	}
+	if watchdog := e.watchdog.Load(); watchdog != nil {
+		watchdog.Stop()
+	}
+	e.cancel(nil)
+	e.outcome = outcome
+	e.shift.handBack(e)
+	return true
+}
+
+// revoke cancels a handler whose job is no longer this worker's.
+func (e *execution) revoke(cause error) {
+	e.cancel(cause)
+	e.watch(0, cause)
+}
+
+// watch guards against a handler that does not return after its context ends, which it does
+// in the given time and for the given cause. The handler is reported a moment later, and left
+// behind after one more lease, since Go cannot stop a goroutine.
+func (e *execution) watch(in time.Duration, cause error) {
+	e.arm(in+linger, func() {
+		e.log().Warn("the job is stuck: its handler ignores that its context has ended", "cause", cause)
+		e.arm(e.shift.cfg.Lease, func() {
+			err := fmt.Errorf("the handler is stuck and was left behind: %w", cause)
+			if e.settle(e.outcomeOf(e.runner().Policy().Decide(e.claim.Attempt, err))) {
+				e.log().Error("the job is stuck: its slot is freed and its handler is left behind", "cause", cause)
+			}
+		})
+	})
+}
+
+func (e *execution) arm(in time.Duration, fire func()) {
+	previous := e.watchdog.Swap(time.AfterFunc(in, func() {
+		if !e.settled.Load() {
+			fire()
+		}
+	}))
+	if previous != nil {
+		previous.Stop()
+	}
+}
+
+// abandonAtShutdown releases the job of a handler that outlasts the grace. The job is held back for
+// one lease, which gives this process time to exit before it runs elsewhere.
+func (e *execution) abandonAtShutdown() {
+	if e.settle(Outcome{Lease: e.claim.Lease, State: Scheduled, Delay: e.shift.cfg.Lease, Refund: true}) {
+		e.log().Error("the job is stuck at shutdown: it is released and its handler is left behind")
+	}
+}

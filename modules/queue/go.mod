@@ -1,0 +1,17 @@
+module github.com/jobmill/jobmill/modules/queue
+
+go 1.26.0
+
+replace github.com/jobmill/jobmill/modules/work => ../work
+
+require (
+	github.com/google/uuid v1.6.0
+	github.com/jobmill/jobmill/modules/work v0.1.0
+)
+
+require (
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	go.opentelemetry.io/otel v1.48.0 // indirect
+	go.opentelemetry.io/otel/metric v1.48.0 // indirect
+	go.opentelemetry.io/otel/trace v1.48.0 // indirect
+)

@@ -1,0 +1,69 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+)
+
+// Kind names a type of job whose payload is a T, stored as JSON:
+//
+//	const SendMail = queue.Kind[Mail]("mail")
+//
+// The name is stored with each job. It has up to 100 ASCII letters, digits and any of "_-.:/".
+type Kind[T any] string
+
+// Enqueue stores one job, and returns once it is on disk.
+// An [*OutcomeUnknownError] means that it may be stored; after any other error it is not.
+func (k Kind[T]) Enqueue(ctx context.Context, q *Queue, payload T, options ...Option) (Receipt, error) {
+	return only(q.Enqueue(ctx, k.Job(payload, options...)))
+}
+
+// EnqueueMany stores one job for each payload, all or none, with the same options.
+func (k Kind[T]) EnqueueMany(ctx context.Context, q *Queue, payloads []T, options ...Option) ([]Receipt, error) {
+	if err := checkEnqueueSize(len(payloads)); err != nil {
+		return nil, err
+	}
+	specs := make([]Spec, len(payloads))
+	for i, payload := range payloads {
+		specs[i] = k.Job(payload, options...)
+	}
+	return q.Enqueue(ctx, specs...)
+}
+
+// EnqueueTx stores one job inside tx, which must be on the queue's database.
+// The job exists if and when tx commits.
+func (k Kind[T]) EnqueueTx(ctx context.Context, q *Queue, tx *sql.Tx, payload T, options ...Option) (Receipt, error) {
+	return only(q.EnqueueTx(ctx, tx, k.Job(payload, options...)))
+}
+
+// Job describes a job without storing it. Pass it to [Queue.Enqueue], alone or with jobs of
+// other kinds and options. That call reports a payload that does not encode.
+func (k Kind[T]) Job(payload T, options ...Option) Spec {
+	spec := Spec{job: NewJob{ID: NewID(), Kind: string(k), Queue: DefaultQueue}}
+	spec.job.Payload, spec.err = encode(payload)
+	for _, option := range options {
+		option(&spec)
+	}
+	return spec
+}
+
+// encode writes JSON without HTML escapes, so that stored text can be searched as it was written.
+func encode(value any) ([]byte, error) {
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return nil, fmt.Errorf("the value does not encode as JSON: %w", err)
+	}
+	return buffer.Bytes()[:buffer.Len()-len("\n")], nil
+}
+
+func only(receipts []Receipt, err error) (Receipt, error) {
+	if err != nil {
+		return Receipt{}, err
+	}
+	return receipts[0], nil
+}

@@ -1,0 +1,74 @@
+// Package queue is a durable job queue. A job is on disk once Enqueue returns, and is delivered
+// at least once; with [Complete], its effect on the queue's own database happens exactly once.
+//
+// A [Kind] names a job type, a [Queue] enqueues and inspects jobs, and a [Worker] runs them.
+// Jobs live in a [Store], such as the one in the sqlitestore module.
+package queue
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/jobmill/jobmill/modules/queue/combine"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// Config tunes a [Queue]. The zero value is ready to use.
+type Config struct {
+	MaxAttempts int            // For jobs that set none. Zero means 10.
+	MaxPayload  int            // The most bytes in a job's JSON. Zero means 1 MiB; at most 64 MiB.
+	Telemetry   work.Telemetry // Used by the Queue's workers too.
+}
+
+// Queue enqueues and inspects the jobs of one store. It is safe for concurrent use.
+// Share one per process: concurrent enqueues then share commits and wake its workers at once.
+type Queue struct {
+	store   Store
+	cfg     Config
+	log     *slog.Logger
+	inserts combine.Group[*insertion]
+
+	mu     sync.Mutex
+	shifts []*shift // The running workers.
+
+	suspectRunning atomic.Bool // A process runs one twice-crashed job at a time.
+}
+
+// New checks cfg and returns a Queue on store. The caller still owns store, and closes it last.
+func New(store Store, cfg Config) (*Queue, error) {
+	if store == nil {
+		return nil, errors.New("queue: the store is nil; open one with sqlitestore.Open")
+	}
+	cfg.MaxAttempts = cmp.Or(cfg.MaxAttempts, 10)
+	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, 1<<20)
+	if err := errors.Join(
+		checkRange("MaxAttempts", cfg.MaxAttempts, 1, maxAttempts),
+		checkRange("MaxPayload", cfg.MaxPayload, 1, maxPayloadLimit),
+	); err != nil {
+		return nil, fmt.Errorf("queue: %w", err)
+	}
+	q := &Queue{store: store, cfg: cfg, log: cfg.Telemetry.Log()}
+	q.inserts.Flush = q.flushInserts
+	return q, nil
+}
+
+// wakeWorkers makes this process's workers look for jobs now, ahead of their next poll.
+func (q *Queue) wakeWorkers() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, s := range q.shifts {
+		signal(s.woken)
+	}
+}
+
+// signal leaves a token in a channel of capacity 1, unless one is there already.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,106 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// contact tracks whether the database has been taking this worker's writes. A lease that ran out while
+// nobody could write says nothing about its worker, so rescue waits until the database is calm.
+type contact struct {
+	mu      sync.Mutex
+	calmAt  time.Time
+	waiters []chan struct{}
+}
+
+// await returns a channel that is closed after the next exchange to begin.
+func (c *contact) await() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	waiter := make(chan struct{})
+	c.waiters = append(c.waiters, waiter)
+	return waiter
+}
+
+func (c *contact) wanted() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.waiters) > 0
+}
+
+func (c *contact) begin() (waiters []chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	waiters, c.waiters = c.waiters, nil
+	return waiters
+}
+
+func (c *contact) end(waiters []chan struct{}, prompt bool, lease time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !prompt {
+		c.calmAt = time.Now().Add(lease)
+	}
+	for _, waiter := range waiters {
+		close(waiter)
+	}
+}
+
+func (c *contact) calm() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !time.Now().Before(c.calmAt)
+}
+
+// rescue evicts dead workers and releases their jobs. First it proves that the database takes
+// writes, and gives workers that were only shut out a moment to renew.
+func (s *shift) rescue(ctx context.Context, orphans []Orphan) {
+	proof := s.contact.await()
+	signal(s.finished)
+	select {
+	case <-proof:
+	case <-ctx.Done():
+		return
+	}
+	if work.Sleep(ctx, min(s.cfg.Lease/3, 250*time.Millisecond)) != nil || !s.contact.calm() {
+		return
+	}
+	for _, orphan := range orphans {
+		eviction := &Exchange{Worker: orphan.Worker, Number: orphan.Number + 1, Outcomes: crashOutcomes(orphan), Leave: true, Evict: true}
+		_, err := s.q.store.Exchange(ctx, eviction)
+		switch {
+		case err == nil && len(orphan.Claims) > 0:
+			s.q.log.Warn("rescued the jobs of a worker whose lease ran out", "jobs", len(orphan.Claims))
+		case err != nil && !errors.Is(err, ErrLeaseLost) && ctx.Err() == nil:
+			s.q.log.Warn("a rescue failed, and will be tried again", s.q.cfg.Telemetry.ErrorAttr(err))
+		}
+	}
+	s.q.wakeWorkers()
+}
+
+// crashOutcomes charges each job of a dead worker an attempt. A job loses its last attempt only if
+// the crash can be laid on it: it ran alone, or as the one suspect in its process.
+func crashOutcomes(orphan Orphan) []Outcome {
+	outcomes := make([]Outcome, len(orphan.Claims))
+	alone := len(orphan.Claims) == 1 && !orphan.Shared
+	for i, claim := range orphan.Claims {
+		outcome := Outcome{Lease: claim.Lease, State: Ready, Crashed: true,
+			Error: "the worker's lease ran out during this attempt: its process crashed, froze or lost the database"}
+		if claim.suspect() {
+			outcome.State = Scheduled // Behind the other suspects, so that each gets its turn.
+		}
+		if claim.Attempt >= claim.MaxAttempts {
+			if alone || claim.suspect() {
+				outcome.State = Failed
+			} else {
+				outcome.Refund = true
+			}
+		}
+		outcomes[i] = outcome
+	}
+	return outcomes
+}

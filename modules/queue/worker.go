@@ -1,0 +1,163 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// WorkerConfig tunes a [Worker]. The zero value is ready to use.
+type WorkerConfig struct {
+	Slots  int      // Jobs that may run at once. Zero means 10.
+	Queues []string // The queues to serve; earlier ones are emptied first. Empty means "default".
+
+	// Lease is how long after a worker falls silent its jobs are rescued. The worker renews it
+	// however long a job runs. Zero means 15 s; at least 100 ms.
+	Lease time.Duration
+	// Grace is how long running jobs may go on once Run's context has ended. Zero means 20 s.
+	Grace time.Duration
+	// PollInterval is how often an idle worker checks for jobs from other processes and from
+	// transactions. Zero means the store's own figure: 25 ms on SQLite.
+	PollInterval time.Duration
+
+	// Timeout ends the context of an attempt. Zero means no timeout.
+	Timeout time.Duration
+	// Backoff spaces retries. The zero value waits about 1 s, 3 s, 9 s and so on, up to 2 h,
+	// which spreads 10 attempts over two and a half hours.
+	Backoff work.Backoff
+}
+
+// Worker runs jobs of the kinds that [Kind.Handle] has given it, and claims no others.
+type Worker struct {
+	q   *Queue
+	cfg WorkerConfig
+
+	mu       sync.Mutex
+	runners  map[string]*work.Runner[[]byte]
+	mistakes []error // From Handle, for Run to return.
+	running  bool
+}
+
+// NewWorker checks cfg and returns an idle Worker. Nothing happens until [Worker.Run].
+func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
+	if q == nil {
+		return nil, errors.New("queue: NewWorker needs a Queue; make one with queue.New")
+	}
+	const day = 24 * time.Hour
+	cfg.Slots = cmp.Or(cfg.Slots, 10)
+	cfg.Lease = cmp.Or(cfg.Lease, 15*time.Second)
+	cfg.Grace = cmp.Or(cfg.Grace, 20*time.Second)
+	cfg.PollInterval = cmp.Or(cfg.PollInterval, q.store.PollInterval())
+	cfg.Backoff = cmp.Or(cfg.Backoff, work.Backoff{Initial: time.Second, Factor: 3, Max: 2 * time.Hour})
+	if cfg.Queues = slices.Clone(cfg.Queues); len(cfg.Queues) == 0 {
+		cfg.Queues = []string{DefaultQueue}
+	}
+	mistakes := []error{
+		checkRange("Slots", cfg.Slots, 1, maxSlots),
+		checkRange("Lease", cfg.Lease, 100*time.Millisecond, day),
+		checkRange("Grace", cfg.Grace, time.Nanosecond, 365*day),
+		checkRange("PollInterval", cfg.PollInterval, time.Millisecond, day),
+		work.Policy{Timeout: cfg.Timeout, Backoff: cfg.Backoff}.Validate(),
+	}
+	for i, name := range cfg.Queues {
+		mistakes = append(mistakes, checkQueueName(name))
+		if slices.Contains(cfg.Queues[:i], name) {
+			mistakes = append(mistakes, fmt.Errorf("queue %q is in Queues twice; list it once", name))
+		}
+	}
+	if err := errors.Join(mistakes...); err != nil {
+		return nil, fmt.Errorf("queue: worker: %w", err)
+	}
+	return &Worker{q: q, cfg: cfg, runners: map[string]*work.Runner[[]byte]{}}, nil
+}
+
+// HandleOption overrides part of the [WorkerConfig] for one kind.
+type HandleOption func(*work.Policy)
+
+// Timeout ends the context of each attempt at this kind after d. Zero means no timeout.
+func Timeout(d time.Duration) HandleOption { return func(p *work.Policy) { p.Timeout = d } }
+
+// Backoff spaces the retries of this kind.
+func Backoff(backoff work.Backoff) HandleOption { return func(p *work.Policy) { p.Backoff = backoff } }
+
+// Handle makes w run jobs of this kind with handler. Call it before [Worker.Run], which reports
+// mistakes such as a second handler for one kind. Wrap handler in [work.Chain] for middleware.
+// A job whose payload does not decode into T fails at once.
+func (k Kind[T]) Handle(w *Worker, handler work.Handler[T], options ...HandleOption) {
+	var decoding work.Handler[[]byte]
+	if handler != nil {
+		decoding = func(ctx context.Context, data []byte) error {
+			var payload T
+			if err := json.Unmarshal(data, &payload); err != nil {
+				return work.Permanent(fmt.Errorf("the payload does not decode into %T: %w", payload, err))
+			}
+			return current(ctx).reconcile(work.Recover(func() error { return handler(ctx, payload) }))
+		}
+	}
+	w.register(string(k), decoding, options)
+}
+
+func (w *Worker) register(kind string, handler work.Handler[[]byte], options []HandleOption) {
+	policy := work.Policy{Timeout: w.cfg.Timeout, Backoff: w.cfg.Backoff}
+	for _, option := range options {
+		option(&policy)
+	}
+	runner, err := work.NewRunner(handler, work.Config{
+		Trigger: "queue", Name: kind, Policy: policy, Telemetry: w.q.cfg.Telemetry, Describe: describe,
+	})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch err = cmp.Or(checkKindName(kind), err); {
+	case err != nil:
+		w.mistakes = append(w.mistakes, fmt.Errorf("handler for %.120q: %w", kind, err))
+	case w.runners[kind] != nil:
+		w.mistakes = append(w.mistakes, fmt.Errorf("kind %q has two handlers; remove one, or rename its kind", kind))
+	case w.running:
+		w.q.log.Error("Handle was called while the worker runs; the kind is served from its next Run", "kind", kind)
+		fallthrough
+	default:
+		w.runners[kind] = runner
+	}
+}
+
+// Run works jobs until ctx ends, and rides out database outages. It then claims no more and gives
+// running jobs their grace; any still running are cancelled and released at no attempt's cost.
+//
+// Run returns nil once it has drained, within about 3 s after the grace. It returns an error if
+// a handler was registered wrongly, or if the last outcomes could not be stored, in which case
+// those jobs run again. A handler that ignores its context may outlive Run.
+func (w *Worker) Run(ctx context.Context) error {
+	runners, err := w.begin()
+	if err != nil {
+		return fmt.Errorf("queue: worker: %w", err)
+	}
+	defer func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.running = false
+	}()
+	return newShift(w, runners).run(ctx)
+}
+
+func (w *Worker) begin() (map[string]*work.Runner[[]byte], error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case len(w.mistakes) > 0:
+		return nil, errors.Join(w.mistakes...)
+	case len(w.runners) == 0:
+		return nil, errors.New("it has no handlers; call Handle on a Kind before Run")
+	case w.running:
+		return nil, errors.New("it is running already; make another with NewWorker, or raise Slots")
+	}
+	w.running = true
+	return maps.Clone(w.runners), nil
+}

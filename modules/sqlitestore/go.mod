@@ -1,0 +1,24 @@
+module github.com/jobmill/jobmill/modules/sqlitestore
+
+go 1.26.0
+
+replace github.com/jobmill/jobmill/modules/queue => ../queue
+
+replace github.com/jobmill/jobmill/modules/work => ../work
+
+require (
+	github.com/jobmill/jobmill/modules/queue v0.1.0
+	github.com/jobmill/jobmill/modules/work v0.1.0
+	github.com/ncruces/go-sqlite3 v0.39.1
+)
+
+require (
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/google/uuid v1.6.0 // indirect
+	github.com/ncruces/go-sqlite3-wasm/v6 v6.9.35500 // indirect
+	github.com/ncruces/julianday v1.0.0 // indirect
+	go.opentelemetry.io/otel v1.48.0 // indirect
+	go.opentelemetry.io/otel/metric v1.48.0 // indirect
+	go.opentelemetry.io/otel/trace v1.48.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+)

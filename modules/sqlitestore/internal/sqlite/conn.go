@@ -1,0 +1,175 @@
+// Package sqlite is the store's thin layer over ncruces/go-sqlite3: connections that cache their
+// statements, and a database/sql connector for them.
+//
+// It stands in for that library's own driver package, which registers the name "sqlite3" and so
+// would crash, at start-up, every program that also imports mattn/go-sqlite3.
+package sqlite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ncruces/go-sqlite3"
+)
+
+// Conn is one connection. It is not safe for concurrent use.
+type Conn struct {
+	*sqlite3.Conn
+	cache map[string]*statement
+}
+
+type statement struct {
+	*sqlite3.Stmt
+	tail   string // The text after the first statement.
+	cached bool
+	busy   bool
+}
+
+const maxCachedStatements = 256
+
+// Open connects to the file at path, which is never read as a URI, and runs setup on it.
+// The connection waits up to a minute for a lock, or until its interrupt context ends.
+func Open(ctx context.Context, path string, flags sqlite3.OpenFlag, setup string) (*Conn, error) {
+	raw, err := sqlite3.OpenFlags(path, flags)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{Conn: raw, cache: map[string]*statement{}}
+	defer c.Watch(ctx)()
+	if err = raw.BusyTimeout(time.Minute); err == nil {
+		err = raw.Exec(setup)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// Watch makes the end of ctx interrupt the connection, until the returned function is called.
+func (c *Conn) Watch(ctx context.Context) (restore func()) {
+	previous := c.SetInterrupt(ctx)
+	return func() { c.SetInterrupt(previous) }
+}
+
+// Close finalizes the connection's statements and closes it.
+func (c *Conn) Close() error {
+	for _, stmt := range c.cache {
+		_ = stmt.Close() // This only repeats the statement's last error.
+	}
+	clear(c.cache)
+	return c.Conn.Close()
+}
+
+// borrow returns the first statement of query, or nil if there is none. Give it back with giveBack.
+func (c *Conn) borrow(query string) (*statement, error) {
+	known := c.cache[query]
+	if known != nil && !known.busy {
+		known.busy = true
+		return known, nil
+	}
+	prepared, tail, err := c.PrepareFlags(query, sqlite3.PREPARE_PERSISTENT)
+	if err != nil || prepared == nil {
+		return nil, err
+	}
+	stmt := &statement{Stmt: prepared, tail: tail, busy: true, cached: known == nil}
+	if stmt.cached {
+		c.makeRoom()
+		c.cache[query] = stmt
+	}
+	return stmt, nil
+}
+
+func (c *Conn) makeRoom() {
+	for query, stmt := range c.cache {
+		if len(c.cache) < maxCachedStatements {
+			return
+		}
+		if !stmt.busy {
+			_ = stmt.Close()
+			delete(c.cache, query)
+		}
+	}
+}
+
+func (s *statement) giveBack() error {
+	s.busy = false
+	if !s.cached {
+		return s.Close()
+	}
+	return s.Reset()
+}
+
+func (s *statement) bind(index int, value any) error {
+	switch v := value.(type) {
+	case int64:
+		return s.BindInt64(index, v)
+	case int:
+		return s.BindInt(index, v)
+	case string:
+		return s.BindText(index, v)
+	case []byte:
+		return s.BindBlob(index, v)
+	case bool:
+		return s.BindBool(index, v)
+	case nil:
+		return s.BindNull(index)
+	case float64:
+		return s.BindFloat(index, v)
+	case time.Time:
+		return s.BindTime(index, v, sqlite3.TimeFormatDefault)
+	}
+	return fmt.Errorf("parameter %d has the type %T, which SQLite cannot store", index, value)
+}
+
+func (c *Conn) borrowBound(query string, args []any) (*statement, error) {
+	stmt, err := c.borrow(query)
+	if err != nil {
+		return nil, err
+	}
+	for i, arg := range args {
+		if err := stmt.bind(i+1, arg); err != nil {
+			return nil, errors.Join(err, stmt.giveBack())
+		}
+	}
+	return stmt, nil
+}
+
+// Run executes one statement and returns the number of rows that it changed.
+func (c *Conn) Run(query string, args []any) (int, error) {
+	stmt, err := c.borrowBound(query, args)
+	if err != nil {
+		return 0, err
+	}
+	err = stmt.Exec()
+	_ = stmt.giveBack() // Exec has reported its error.
+	return int(c.Changes()), err
+}
+
+// Row is the current row of a query. NULL reads as the zero value.
+type Row interface {
+	ColumnInt64(column int) int64
+	ColumnInt(column int) int
+	ColumnText(column int) string
+	// ColumnRawBlob returns bytes that are valid until the next row.
+	ColumnRawBlob(column int) []byte
+}
+
+// Each executes one statement and calls yield for each row, until that returns false.
+func (c *Conn) Each(query string, args []any, yield func(Row) bool) error {
+	stmt, err := c.borrowBound(query, args)
+	if err != nil {
+		return err
+	}
+	for stmt.Step() {
+		if !yield(stmt.Stmt) {
+			break
+		}
+	}
+	if err := stmt.Err(); err != nil {
+		_ = stmt.giveBack() // It would repeat err.
+		return err
+	}
+	return stmt.giveBack()
+}

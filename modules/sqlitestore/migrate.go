@@ -1,0 +1,110 @@
+package sqlitestore
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"github.com/jobmill/jobmill/modules/sqlitestore/internal/sqlite"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+//go:embed migrations
+var migrations embed.FS
+
+// FormatVersion is the version of the tables that this package writes.
+const FormatVersion = 1
+
+// ErrFormatTooNew means that a later release has changed the file in a way that this one cannot follow.
+var ErrFormatTooNew = errors.New("the queue's format is too new")
+
+type format struct {
+	version, usableFrom int
+	databaseID          int64
+}
+
+func openAndMigrate(ctx context.Context, path string) (_ *sqlite.Conn, databaseID int64, err error) {
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return nil, 0, fmt.Errorf("its directory must exist: %w", err)
+	}
+	// SQLite takes a file of one byte for an empty database, and would overwrite it.
+	if info, err := os.Stat(path); err == nil && (info.Size() == 1 || !info.Mode().IsRegular()) {
+		return nil, 0, sqlite3.NOTADB
+	}
+	conn, err := sqlite.Open(ctx, path, sqlite3.OPEN_READWRITE|sqlite3.OPEN_CREATE, "")
+	if err != nil {
+		return nil, 0, err
+	}
+	restore := conn.Watch(ctx)
+	found, err := migrate(ctx, conn)
+	restore()
+	if err != nil {
+		// Closing would otherwise fold another program's log into a file that we refuse.
+		_, keepErr := conn.Config(sqlite3.DBCONFIG_NO_CKPT_ON_CLOSE, hasLog(path))
+		return nil, 0, errors.Join(err, ctx.Err(), keepErr, conn.Close())
+	}
+	return conn, found.databaseID, nil
+}
+
+func hasLog(path string) bool {
+	info, err := os.Stat(path + "-wal")
+	return err == nil && info.Size() > 0
+}
+
+// migrate takes the write lock only if there is something to change.
+func migrate(ctx context.Context, conn *sqlite.Conn) (format, error) {
+	s := &session{runner: conn}
+	found := s.readFormat()
+	if s.err != nil {
+		return found, s.err
+	}
+	if err := errors.Join(useWAL(ctx, conn), conn.Exec(durable)); err != nil || found.version >= FormatVersion {
+		return found, err
+	}
+	s.exec("BEGIN IMMEDIATE")
+	for version := s.readFormat().version + 1; version <= FormatVersion && s.err == nil; version++ {
+		script, err := migrations.ReadFile(fmt.Sprintf("migrations/%03d.sql", version))
+		s.fail(errors.Join(err, conn.Exec(string(script))))
+		s.exec(`UPDATE jobmill_schema SET version = ?`, version)
+	}
+	found = s.readFormat()
+	s.exec("COMMIT")
+	return found, s.err
+}
+
+func (s *session) readFormat() (found format) {
+	if !s.exists(`SELECT 1 FROM sqlite_schema WHERE name = 'jobmill_schema'`) {
+		return found
+	}
+	for row := range s.rows(`SELECT version, usable_from, database_id FROM jobmill_schema`) {
+		found = format{row.ColumnInt(0), row.ColumnInt(1), row.ColumnInt64(2)}
+	}
+	if found.usableFrom > FormatVersion {
+		s.fail(fmt.Errorf("%w: the file has version %d and this program knows up to %d; upgrade the program",
+			ErrFormatTooNew, found.version, FormatVersion))
+	}
+	return found
+}
+
+// useWAL retries by itself, because SQLite skips its busy handler when two connections switch at once.
+func useWAL(ctx context.Context, conn *sqlite.Conn) error {
+	for giveUp := time.Now().Add(time.Minute); ; {
+		s := &session{runner: conn}
+		mode := ""
+		for row := range s.rows(`PRAGMA journal_mode = WAL`) {
+			mode = row.ColumnText(0)
+		}
+		if s.err == nil && mode != "wal" {
+			return errors.New("it cannot use write-ahead logging; put it on a local disk")
+		}
+		if !errors.Is(s.err, sqlite3.BUSY) || time.Now().After(giveUp) || work.Sleep(ctx, 2*time.Millisecond) != nil {
+			return s.err
+		}
+	}
+}
