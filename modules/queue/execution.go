@@ -18,6 +18,7 @@ type execution struct {
 	shift  *shift
 	worker WorkerID
 	claim  *Claim
+	ctx    context.Context
 	cancel context.CancelCauseFunc
 
 	completing  atomic.Bool           // Complete is running.
@@ -27,6 +28,7 @@ type execution struct {
 	watchdog atomic.Pointer[time.Timer]
 	settled  atomic.Bool
 	outcome  Outcome
+	returned bool // Its goroutine is free for another job.
 }
 
 type executionKey struct{}
@@ -63,15 +65,26 @@ func (e *execution) log() *slog.Logger {
 
 func (s *shift) start(claim *Claim) {
 	e := &execution{shift: s, worker: s.line.worker, claim: claim}
-	ctx, cancel := context.WithCancelCause(s.handlers)
-	e.cancel = cancel
 	s.running[e] = struct{}{}
-	go e.run(context.WithValue(ctx, executionKey{}, e))
+	ctx, cancel := context.WithCancelCause(s.handlers)
+	e.ctx, e.cancel = context.WithValue(ctx, executionKey{}, e), cancel
+	if s.spareGoroutines > 0 {
+		s.spareGoroutines--
+		s.starting <- e
+		return
+	}
+	// A goroutine stays for later jobs, since growing a fresh stack costs more than a small job.
+	go func() {
+		for e != nil && e.run() {
+			e = <-s.starting
+		}
+	}()
 }
 
 var errGoexit = errors.New("the handler's goroutine exited without returning")
 
-func (e *execution) run(ctx context.Context) {
+// run reports whether the handler returned before the shift gave up on it.
+func (e *execution) run() bool {
 	runner := e.runner()
 	if timeout := runner.Policy().Timeout; timeout > 0 {
 		e.watch(timeout, work.ErrTimeout)
@@ -79,12 +92,17 @@ func (e *execution) run(ctx context.Context) {
 	returned := false
 	defer func() {
 		if !returned {
-			e.settle(e.outcomeOf(runner.Policy().Decide(e.claim.Attempt, errGoexit)))
+			e.fail(errGoexit)
 		}
 	}()
-	result := runner.Attempt(ctx, e.claim.Payload, e.claim.Attempt)
+	result := runner.Attempt(e.ctx, e.claim.Payload, e.claim.Attempt)
 	returned = true
-	e.settle(e.outcomeOf(result))
+	return e.settle(e.outcomeOf(result), true)
+}
+
+// fail ends an attempt whose handler has not returned.
+func (e *execution) fail(err error) bool {
+	return e.settle(e.outcomeOf(e.runner().Policy().Decide(e.claim.Attempt, err)), false)
 }
 
 func (e *execution) runner() *work.Runner[[]byte] {
@@ -111,7 +129,7 @@ func (e *execution) outcomeOf(result work.Result) Outcome {
 }
 
 // settle gives the execution its outcome and frees its slot. Only the first call counts.
-func (e *execution) settle(outcome Outcome) bool {
+func (e *execution) settle(outcome Outcome, returned bool) bool {
 	if !e.settled.CompareAndSwap(false, true) {
 		return false
 	}
@@ -119,7 +137,7 @@ func (e *execution) settle(outcome Outcome) bool {
 		watchdog.Stop()
 	}
 	e.cancel(nil)
-	e.outcome = outcome
+	e.outcome, e.returned = outcome, returned
 	e.shift.handBack(e)
 	return true
 }
@@ -137,8 +155,7 @@ func (e *execution) watch(in time.Duration, cause error) {
 	e.arm(in+linger, func() {
 		e.log().Warn("the job is stuck: its handler ignores that its context has ended", "cause", cause)
 		e.arm(e.shift.cfg.Lease, func() {
-			err := fmt.Errorf("the handler is stuck and was left behind: %w", cause)
-			if e.settle(e.outcomeOf(e.runner().Policy().Decide(e.claim.Attempt, err))) {
+			if e.fail(fmt.Errorf("the handler is stuck and was left behind: %w", cause)) {
 				e.log().Error("the job is stuck: its slot is freed and its handler is left behind", "cause", cause)
 			}
 		})
@@ -159,7 +176,7 @@ func (e *execution) arm(in time.Duration, fire func()) {
 // abandonAtShutdown releases the job of a handler that outlasts the grace. The job is held back for
 // one lease, which gives this process time to exit before it runs elsewhere.
 func (e *execution) abandonAtShutdown() {
-	if e.settle(Outcome{Lease: e.claim.Lease, State: Scheduled, Delay: e.shift.cfg.Lease, Refund: true}) {
+	if e.settle(Outcome{Lease: e.claim.Lease, State: Scheduled, Delay: e.shift.cfg.Lease, Refund: true}, false) {
 		e.log().Error("the job is stuck at shutdown: it is released and its handler is left behind")
 	}
 }

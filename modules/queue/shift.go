@@ -39,6 +39,9 @@ type shift struct {
 	renewAt  time.Time
 	dueAt    time.Time // Zero if no job is coming.
 
+	starting        chan *execution // Feeds the spare goroutines.
+	spareGoroutines int
+
 	busy    atomic.Bool // Whether the store thinks that this worker holds jobs.
 	contact contact
 
@@ -51,13 +54,14 @@ type shift struct {
 func newShift(w *Worker, runners map[string]*work.Runner[[]byte]) *shift {
 	return &shift{
 		q: w.q, cfg: w.cfg, runners: runners, kinds: slices.Sorted(maps.Keys(runners)),
-		line: newLine(), running: map[*execution]struct{}{},
+		line: newLine(), running: map[*execution]struct{}{}, starting: make(chan *execution, w.cfg.Slots),
 		woken: make(chan struct{}, 1), finished: make(chan struct{}, 1),
 	}
 }
 
 func (s *shift) run(ctx context.Context) error {
 	defer s.enlist()()
+	defer close(s.starting)
 	handlers, endGrace := work.WithGrace(ctx, s.cfg.Grace)
 	defer endGrace()
 	calls, endCalls := context.WithCancel(context.WithoutCancel(ctx))
@@ -195,6 +199,9 @@ func (s *shift) collect() {
 	defer s.mu.Unlock()
 	for _, e := range s.done {
 		delete(s.running, e)
+		if e.returned {
+			s.spareGoroutines++
+		}
 		if e.claim.suspect() {
 			s.q.suspectRunning.Store(false)
 		}

@@ -58,6 +58,7 @@ func (t *txn) scanJob(row sqlite.Row) *job {
 }
 
 // jobs runs a query that starts with selectJob or selectJobWithPayload.
+// Write a limit as "LIMIT +?": SQLite plans a bare parameter there again for each value.
 func (t *txn) jobs(query string, args ...any) (jobs []*job) {
 	for row := range t.rows(query, args...) {
 		jobs = append(jobs, t.scanJob(row))
