@@ -44,9 +44,9 @@ func (q *Queue) Job(ctx context.Context, id ID) (*Job, error) {
 
 // Counts returns the number of jobs in every state. It reads kept totals, and scans no jobs.
 func (q *Queue) Counts(ctx context.Context) (Counts, error) {
-	streams, err := persist(ctx, q.store.Streams)
+	streams, err := q.Streams(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("queue: count jobs: %w", err)
+		return nil, err
 	}
 	counts := Counts{}
 	for _, state := range States() {
@@ -56,4 +56,13 @@ func (q *Queue) Counts(ctx context.Context) (Counts, error) {
 		}
 	}
 	return counts, nil
+}
+
+// Streams returns the counts of each queue and kind that has had a job, sorted by both.
+func (q *Queue) Streams(ctx context.Context) ([]Stream, error) {
+	streams, err := persist(ctx, q.store.Streams)
+	if err != nil {
+		return nil, fmt.Errorf("queue: count jobs: %w", err)
+	}
+	return streams, nil
 }

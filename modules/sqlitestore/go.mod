@@ -7,12 +7,16 @@ replace github.com/jobmill/jobmill/modules/queue => ../queue
 replace github.com/jobmill/jobmill/modules/work => ../work
 
 require (
+	github.com/jobmill/jobmill/modules/argparse v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
 	github.com/jobmill/jobmill/modules/work v0.1.0
 	github.com/ncruces/go-sqlite3 v0.39.1
+	github.com/stretchr/testify v1.12.1
+	go.uber.org/dig v1.19.0
 )
 
 require (
+	github.com/agnivade/levenshtein v1.2.2 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/ncruces/go-sqlite3-wasm/v6 v6.9.35500 // indirect
@@ -20,5 +24,8 @@ require (
 	go.opentelemetry.io/otel v1.48.0 // indirect
 	go.opentelemetry.io/otel/metric v1.48.0 // indirect
 	go.opentelemetry.io/otel/trace v1.48.0 // indirect
+	go.yaml.in/yaml/v3 v3.0.6 // indirect
 	golang.org/x/sys v0.51.0 // indirect
 )
+
+replace github.com/jobmill/jobmill/modules/argparse => ../argparse

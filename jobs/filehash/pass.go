@@ -1,0 +1,178 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/host"
+	"github.com/jobmill/jobmill/modules/loop"
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/sqlitestore"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// pass brings the manifest up to date once.
+type pass struct {
+	tree     *tree
+	manifest *manifest
+	queue    *queue.Queue
+	once     bool
+	streams  host.Streams
+	database string // Its real path.
+
+	changed  []change
+	enqueued int
+}
+
+type change struct {
+	path  string
+	stamp []byte
+}
+
+func newPass(t *tree, m *manifest, q *queue.Queue, store *sqlitestore.Store, arguments loop.Arguments, streams host.Streams) (*pass, error) {
+	database, err := realPath(store.Path())
+	return &pass{tree: t, manifest: m, queue: q, once: arguments.Once, streams: streams, database: database}, err
+}
+
+func (p *pass) Run(ctx context.Context) error {
+	began := time.Now()
+	p.changed, p.enqueued = nil, 0
+	resumed, err := p.unfinishedJobs(ctx)
+	if err != nil {
+		return err
+	}
+	entries, err := p.manifest.load(ctx)
+	if err != nil {
+		return err
+	}
+	gone := maps.Clone(entries)
+	failures, err := p.scan(ctx, gone, resumed > 0)
+	if err != nil {
+		return err
+	}
+	if err := p.forget(ctx, gone); err != nil {
+		return err
+	}
+	jobs := resumed + p.enqueued
+	if err := p.awaitJobs(ctx, jobs); err != nil {
+		return err
+	}
+	if jobs+len(gone) > 0 {
+		if entries, err = p.manifest.load(ctx); err != nil {
+			return err
+		}
+	}
+	return p.report(summary{entries: entries, failures: failures, jobs: jobs, forgotten: len(gone), took: time.Since(began)})
+}
+
+// scan enqueues a job for each file that needs one, and takes the files that it finds out of known.
+func (p *pass) scan(ctx context.Context, known map[string]entry, resuming bool) ([]failure, error) {
+	const batch = 1000
+	outputs := outputFiles(p.streams.Stdout, p.streams.Stderr)
+	w := walker{tree: p.tree, visit: func(relative string, info fs.FileInfo) error {
+		path := p.tree.osPath(relative)
+		if p.isDatabase(path) || slices.ContainsFunc(outputs, func(output fs.FileInfo) bool { return os.SameFile(info, output) }) {
+			return nil
+		}
+		e, stamp := known[relative], stampOf(path, info).bytes()
+		delete(known, relative)
+		if bytes.Equal(e.stamp, stamp) && (e.hash != nil || e.pending() && resuming) {
+			return nil
+		}
+		if p.changed = append(p.changed, change{relative, stamp}); len(p.changed) < batch {
+			return nil
+		}
+		return p.enqueueChanged(ctx)
+	}}
+	if err := w.walk(ctx, "."); err != nil {
+		return nil, err
+	}
+	return w.unreadable, p.enqueueChanged(ctx)
+}
+
+func (p *pass) isDatabase(path string) bool {
+	return len(path) >= len(p.database) && path[:len(p.database)] == p.database &&
+		slices.Contains([]string{"", "-wal", "-shm", "-journal"}, path[len(p.database):])
+}
+
+// outputFiles returns the files that output is redirected to. A manifest cannot hold its own hash.
+func outputFiles(streams ...io.Writer) (files []fs.FileInfo) {
+	for _, stream := range streams {
+		if file, ok := stream.(*os.File); ok {
+			if info, err := file.Stat(); err == nil {
+				files = append(files, info)
+			}
+		}
+	}
+	return files
+}
+
+// enqueueChanged marks rows and enqueues their jobs in one transaction, so a crash leaves both or neither.
+func (p *pass) enqueueChanged(ctx context.Context) error {
+	changed := p.changed
+	if len(changed) == 0 {
+		return nil
+	}
+	p.changed, p.enqueued = nil, p.enqueued+len(changed)
+	return p.manifest.update(ctx, func(tx *sql.Tx) error {
+		specs := make([]queue.Spec, len(changed))
+		for i, c := range changed {
+			specs[i] = hashFile.Job(newHashJob(c.path), queue.On(p.tree.queue))
+			if err := p.manifest.expect(ctx, tx, c.path, specs[i].ID(), c.stamp); err != nil {
+				return err
+			}
+		}
+		_, err := p.queue.EnqueueTx(ctx, tx, specs...)
+		return err
+	})
+}
+
+func (p *pass) forget(ctx context.Context, gone map[string]entry) error {
+	for paths := range slices.Chunk(slices.Sorted(maps.Keys(gone)), 1000) {
+		err := p.manifest.update(ctx, func(tx *sql.Tx) error {
+			for _, path := range paths {
+				if err := p.manifest.forget(ctx, tx, path); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) unfinishedJobs(ctx context.Context) (int, error) {
+	streams, err := p.queue.Streams(ctx)
+	for _, stream := range streams {
+		if stream.Queue == p.tree.queue && stream.Kind == string(hashFile) {
+			return stream.Counts.Unfinished(), nil
+		}
+	}
+	return 0, err
+}
+
+func (p *pass) awaitJobs(ctx context.Context, total int) error {
+	progress := newProgress(p.streams.Stderr, total)
+	defer progress.clear()
+	for waits := 1; ; waits++ {
+		left, err := p.unfinishedJobs(ctx)
+		if err != nil || left == 0 {
+			return err
+		}
+		progress.show(total - left)
+		if err := work.Sleep(ctx, time.Duration(min(2+waits/20, 100))*time.Millisecond); err != nil {
+			return fmt.Errorf("stopped with %d files to go; the same command resumes: %w", left, err)
+		}
+	}
+}

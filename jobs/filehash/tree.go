@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+)
+
+// tree is the directory being hashed.
+type tree struct {
+	root  string // Absolute, with symbolic links resolved.
+	id    []byte // Keeps its rows apart from those of other trees in the database,
+	queue string // as this does its jobs.
+}
+
+func newTree(o options) (*tree, error) {
+	root, err := realPath(o.Directory)
+	if err != nil {
+		return nil, fmt.Errorf("-Directory must name a directory that exists: %w", err)
+	}
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("-Directory must name a directory, and %q is not one", root)
+	}
+	sum := sha256.Sum256([]byte(root))
+	return &tree{root: root, id: sum[:16], queue: "filehash-" + hex.EncodeToString(sum[:16])}, nil
+}
+
+// realPath resolves links before it drops any "..", as the operating system does.
+func realPath(name string) (string, error) {
+	resolved, err := filepath.EvalSymlinks(name)
+	if err != nil || filepath.IsAbs(resolved) {
+		return resolved, err
+	}
+	working, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(working + string(filepath.Separator) + resolved)
+}
+
+// osPath turns a slash-separated path within the tree into one that the operating system can open.
+func (t *tree) osPath(relative string) string {
+	return filepath.Join(t.root, filepath.FromSlash(relative))
+}
+
+// walker visits the regular files of a tree.
+type walker struct {
+	tree       *tree
+	visit      func(relative string, info fs.FileInfo) error
+	unreadable []failure
+}
+
+// failure is a file or directory that could not be read.
+type failure struct{ path, reason string }
+
+func reasonOf(err error) string {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return err.Error()
+}
+
+func (w *walker) walk(ctx context.Context, directory string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(w.tree.osPath(directory))
+	if err != nil && directory == "." {
+		// Forgetting every file would turn an unmounted disk into a full rehash.
+		return fmt.Errorf("read -Directory: %w", err)
+	}
+	w.note(directory, err)
+	for _, entry := range entries {
+		relative := path.Join(directory, entry.Name())
+		var err error
+		if entry.IsDir() {
+			err = w.walk(ctx, relative)
+		} else if entry.Type().IsRegular() {
+			info, statErr := entry.Info()
+			if w.note(relative, statErr); statErr == nil {
+				err = w.visit(relative, info)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walker) note(relative string, err error) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		w.unreadable = append(w.unreadable, failure{relative, reasonOf(err)})
+	}
+}

@@ -1,0 +1,130 @@
+package storetest
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+func completeCases() []testCase {
+	return []testCase{
+		{"TheEffectAndTheSuccessCommitTogetherOnce", effectAndSuccessCommitTogetherOnce},
+		{"ARolledBackFinishIsNoSuccess", aRolledBackFinishIsNoSuccess},
+		{"ACommittedFinishStands", aCommittedFinishStands},
+		{"ABadEffectHarmsNoOther", aBadEffectHarmsNoOther},
+		{"AnEffectCanEnqueue", anEffectCanEnqueue},
+		{"SlowEffectsDoNotStarveRenewal", slowEffectsDoNotStarveRenewal},
+	}
+}
+
+func effectAndSuccessCommitTogetherOnce(f *fixture) {
+	f.enqueue(1)
+	p := f.newPuppet(time.Minute)
+	success := ending(p.take(), queue.Succeeded)
+	stale := success
+	stale.Token--
+	f.ErrorIs(f.store.Complete(f.ctx, p.id, stale, f.write(1)), queue.ErrLeaseLost)
+	f.ErrorIs(f.store.Complete(f.ctx, p.id^1, success, f.write(2)), queue.ErrLeaseLost)
+	f.NoError(f.store.Complete(f.ctx, p.id, success, f.write(3)))
+	f.NoError(f.store.Complete(f.ctx, p.id, success, f.write(4)))
+	f.Equal([]int{3}, f.written())
+	f.Equal(queue.Counts{queue.Succeeded: 1}, f.counts())
+}
+
+func aRolledBackFinishIsNoSuccess(f *fixture) {
+	id := f.enqueue(1, queue.MaxAttempts(2))
+	f.serve(queue.WorkerConfig{}, func(ctx context.Context, n int) error {
+		_ = queue.Complete(ctx, func(tx *sql.Tx) error { return errors.Join(f.write(n)(tx), errors.New("second thoughts")) })
+		return nil
+	})
+	job := f.await(id, queue.Failed)
+	f.Len(job.Errors, 2)
+	f.Equal("second thoughts", job.Errors[1].Text)
+	f.Empty(f.written())
+}
+
+func aCommittedFinishStands(f *fixture) {
+	id := f.enqueue(1)
+	again := make(chan error, 1)
+	stop := f.serve(queue.WorkerConfig{}, func(ctx context.Context, n int) error {
+		if err := queue.Complete(ctx, f.write(n)); err != nil {
+			return err
+		}
+		again <- queue.Complete(ctx, f.write(2))
+		panic("afterwards")
+	})
+	f.ErrorContains(receive(f, again), "twice")
+	f.NoError(stop())
+	job := f.job(id)
+	f.Equal(queue.Succeeded, job.State)
+	f.Empty(job.Errors)
+	f.Equal([]int{1}, f.written())
+	f.ErrorContains(queue.Complete(f.ctx, f.write(3)), "context of a queue handler")
+}
+
+func aBadEffectHarmsNoOther(f *fixture) {
+	sabotage := map[int]func(*sql.Tx) error{
+		2: func(*sql.Tx) error { panic("boom") },
+		4: func(tx *sql.Tx) error { return tx.Rollback() },
+		6: func(tx *sql.Tx) error { _, err := tx.Exec("ROLLBACK"); return err },
+		8: func(tx *sql.Tx) error { _, err := tx.Exec("SELECT missing FROM nowhere"); return err },
+	}
+	ids := f.enqueueMany(10, queue.MaxAttempts(1))
+	f.serve(queue.WorkerConfig{}, func(ctx context.Context, n int) error {
+		return queue.Complete(ctx, func(tx *sql.Tx) error {
+			if err := f.write(n)(tx); err != nil || sabotage[n] == nil {
+				return err
+			}
+			return sabotage[n](tx)
+		})
+	})
+	f.awaitCount(queue.Failed, 4)
+	f.awaitCount(queue.Succeeded, 6)
+	f.Equal([]int{0, 1, 3, 5, 7, 9}, f.written())
+	f.Contains(f.job(ids[2]).Errors[0].Stack, "aBadEffectHarmsNoOther")
+	f.Contains(f.job(ids[4]).Errors[0].Text, queue.ErrEffectEndedTx.Error())
+}
+
+func anEffectCanEnqueue(f *fixture) {
+	f.enqueue(3)
+	var runs tally
+	mistakes := make(chan error, 100)
+	f.serve(queue.WorkerConfig{}, func(ctx context.Context, n int) error {
+		first := runs.add(n) == 1
+		if n == 0 {
+			return nil
+		}
+		return queue.Complete(ctx, func(tx *sql.Tx) error {
+			_, err := task.Enqueue(ctx, f.q, -1)
+			mistakes <- err
+			if _, err := task.EnqueueTx(ctx, f.q, tx, n-1); err != nil || !first {
+				return err
+			}
+			return errors.New("undo the first try")
+		})
+	})
+	f.awaitCount(queue.Succeeded, 4)
+	f.Equal([]int{3, 3, 2, 2, 1, 1, 0}, runs.list())
+	f.Equal(queue.Counts{queue.Succeeded: 4}, f.counts())
+	f.ErrorContains(receive(f, mistakes), "use EnqueueTx")
+}
+
+func slowEffectsDoNotStarveRenewal(f *fixture) {
+	const jobs = 40
+	f.enqueueMany(jobs)
+	var runs tally
+	f.serve(queue.WorkerConfig{Slots: jobs}, func(ctx context.Context, n int) error {
+		runs.add(n)
+		return queue.Complete(ctx, func(tx *sql.Tx) error { return errors.Join(f.write(n)(tx), work.Sleep(ctx, f.seconds(.25))) })
+	})
+	f.until("all have finished", func() bool {
+		f.Empty(f.orphans(), "the lease ran out")
+		return f.counts()[queue.Succeeded] == jobs
+	})
+	f.ElementsMatch(sequence(jobs), runs.list())
+	f.Equal(sequence(jobs), f.written())
+}

@@ -1,0 +1,265 @@
+package storetest
+
+import (
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+func contractCases() []testCase {
+	return []testCase{
+		{"AJobReadsBackAsStored", aJobReadsBackAsStored},
+		{"PayloadsOfAnySizeStayWhole", payloadsOfAnySizeStayWhole},
+		{"ARepeatedInsertMakesNoSecondJob", aRepeatedInsertMakesNoSecondJob},
+		{"IDsOfOneInstantStayApart", idsOfOneInstantStayApart},
+		{"ClaimsFollowQueuePriorityAndAge", claimsFollowQueuePriorityAndAge},
+		{"ClaimsTakeOnlyWantedKindsAndQueues", claimsTakeOnlyWantedKindsAndQueues},
+		{"ScheduledJobsWaitForTheirTime", scheduledJobsWaitForTheirTime},
+		{"ARepeatedExchangeHasNoSecondEffect", aRepeatedExchangeHasNoSecondEffect},
+		{"AnExchangeOutOfOrderIsRefused", anExchangeOutOfOrderIsRefused},
+		{"OutcomesNeedTheLease", outcomesNeedTheLease},
+		{"OnlyExpiredWorkersAreEvicted", onlyExpiredWorkersAreEvicted},
+		{"SuspectsAreClaimedOneAtATime", suspectsAreClaimedOneAtATime},
+	}
+}
+
+func aJobReadsBackAsStored(f *fixture) {
+	id := f.enqueue(7, queue.On("mail"), queue.Priority(-3), queue.MaxAttempts(4))
+	job := f.job(id)
+	f.WithinDuration(time.Now(), job.CreatedAt, time.Minute)
+	f.Equal(&queue.Job{ID: id, Kind: "task", Queue: "mail", State: queue.Ready, Priority: -3, MaxAttempts: 4,
+		Payload: []byte("7"), CreatedAt: job.CreatedAt, At: job.CreatedAt}, job)
+
+	_, err := f.q.Job(f.ctx, queue.NewID())
+	f.ErrorIs(err, queue.ErrNotFound)
+	_, err = f.q.Job(f.ctx, queue.ID{0: 0xff, 1: 0xff, 7: 0xff})
+	f.ErrorIs(err, queue.ErrNotFound)
+}
+
+func payloadsOfAnySizeStayWhole(f *fixture) {
+	const text = queue.Kind[string](task)
+	p := f.newPuppet(time.Minute)
+	for _, size := range []int{0, 30, 400, 8001, 80_000} {
+		body := strings.Repeat("é'%_😀<", size)
+		receipt, err := text.Enqueue(f.ctx, f.q, body)
+		f.NoError(err)
+		f.Equal(`"`+body+`"`, string(f.job(receipt.ID).Payload))
+		f.Equal(`"`+body+`"`, string(p.take().Payload))
+	}
+}
+
+func aRepeatedInsertMakesNoSecondJob(f *fixture) {
+	specs := []queue.Spec{task.Job(1), task.Job(2)}
+	errs := make([]error, 4)
+	var repeats sync.WaitGroup
+	for i := range errs {
+		n := f.newNode(queue.Config{})
+		repeats.Go(func() { _, errs[i] = n.q.Enqueue(f.ctx, specs...) })
+	}
+	repeats.Wait()
+	f.Equal(make([]error, 4), errs)
+
+	p := f.newPuppet(time.Minute)
+	p.exchange(0, ending(p.take(), queue.Succeeded))
+	receipts, err := f.q.Enqueue(f.ctx, specs[0], specs[1], specs[1])
+	f.NoError(err)
+	f.Equal([]queue.Receipt{{ID: specs[0].ID()}, {ID: specs[1].ID()}, {ID: specs[1].ID()}}, receipts)
+	f.Equal(queue.Counts{queue.Succeeded: 1, queue.Ready: 1}, f.counts())
+}
+
+func idsOfOneInstantStayApart(f *fixture) {
+	var group []queue.NewJob
+	for id := queue.NewID(); len(group) < 5; id[10]++ {
+		group = append(group, queue.NewJob{ID: id, Kind: "task", Queue: "default", MaxAttempts: 1, Payload: []byte{'0' + byte(len(group))}})
+	}
+	for range 2 {
+		_, err := f.store.Insert(f.ctx, nil, [][]queue.NewJob{group})
+		f.NoError(err)
+	}
+	for _, job := range group {
+		f.Equal(string(job.Payload), string(f.job(job.ID).Payload))
+	}
+	p := f.newPuppet(time.Minute)
+	for _, claim := range p.exchange(10) {
+		p.exchange(0, ending(claim, queue.Succeeded))
+	}
+	f.Equal(queue.Counts{queue.Succeeded: 5}, f.counts())
+}
+
+func claimsFollowQueuePriorityAndAge(f *fixture) {
+	for _, spec := range []queue.Spec{
+		task.Job(7, queue.Priority(-1)), task.Job(4), other.Job(5), task.Job(6),
+		other.Job(2, queue.Priority(9)), task.Job(3, queue.Priority(8)), task.Job(1, queue.On("first"), queue.Priority(-9)),
+	} {
+		_, err := f.q.Enqueue(f.ctx, spec)
+		f.NoError(err)
+		f.pass(.05)
+	}
+	p := f.newPuppet(time.Minute)
+	p.demand.Queues = []string{"first", "default"}
+	claims := p.exchange(3)
+	for range 4 {
+		claims = append(claims, p.take())
+	}
+	f.Equal([]int{1, 2, 3, 4, 5, 6, 7}, f.payloads(claims))
+	f.Empty(p.exchange(10))
+
+	f.enqueueMany(20)
+	released := ending(claims[3], queue.Ready)
+	f.Equal(append([]int{4}, sequence(20)...), f.payloads(p.exchange(100, released)), "a released job keeps its place")
+}
+
+func claimsTakeOnlyWantedKindsAndQueues(f *fixture) {
+	p := f.newPuppet(time.Minute)
+	_, err := f.q.Enqueue(f.ctx, queue.Kind[int]("a").Job(1), queue.Kind[int]("TASK").Job(2), queue.Kind[int]("p").Job(3),
+		queue.Kind[int]("z").Job(4), task.Job(5, queue.On("elsewhere")), task.Job(6, queue.On("Default")))
+	f.NoError(err)
+	f.False(p.pending())
+	f.Empty(p.exchange(10))
+
+	_, err = f.q.Enqueue(f.ctx, task.Job(7), other.Job(8))
+	f.NoError(err)
+	f.True(p.pending())
+	f.ElementsMatch([]int{7, 8}, f.payloads(p.exchange(10)))
+	f.False(p.pending())
+	f.Equal(queue.Counts{queue.Ready: 6, queue.Running: 2}, f.counts())
+}
+
+func scheduledJobsWaitForTheirTime(f *fixture) {
+	p := f.newPuppet(time.Minute)
+	far := time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC)
+	f.Equal(far, f.job(f.enqueue(3, queue.At(far))).At)
+	f.enqueue(1, queue.At(time.Unix(0, 0)))
+	later := f.job(f.enqueue(2, queue.After(f.seconds(5))))
+	f.Equal(queue.Scheduled, later.State)
+	f.Equal(f.seconds(5), later.At.Sub(later.CreatedAt))
+
+	reply := p.send(p.next(10))
+	f.Equal([]int{1}, f.payloads(reply.Claims))
+	f.Positive(reply.NextDue)
+	f.LessOrEqual(reply.NextDue, f.seconds(5))
+	f.until("the job is due", p.pending)
+	f.Equal([]int{2}, f.payloads(p.exchange(10)))
+	f.False(f.job(later.ID).StartedAt.Before(later.At))
+}
+
+func aRepeatedExchangeHasNoSecondEffect(f *fixture) {
+	ids := f.enqueueMany(6)
+	p := f.newPuppet(time.Minute)
+	held := p.exchange(2)
+	failure := queue.Outcome{Lease: held[0].Lease, State: queue.Scheduled, Delay: time.Hour, Error: "boom"}
+	exchange := p.next(3, failure)
+
+	replies, errs := make([]*queue.Reply, 4), make([]error, 4)
+	var repeats sync.WaitGroup
+	for i := range replies {
+		store := f.Open()
+		repeats.Go(func() { replies[i], errs[i] = store.Exchange(f.ctx, exchange) })
+	}
+	repeats.Wait()
+	for i, reply := range replies {
+		f.NoError(errs[i])
+		f.Equal([]int{2, 3, 4}, f.payloads(reply.Claims))
+		f.Equal(replies[0].Claims, reply.Claims)
+	}
+	f.Len(f.job(ids[0]).Errors, 1)
+	f.Equal(1, f.job(ids[2]).Attempt)
+	f.Equal(queue.Counts{queue.Scheduled: 1, queue.Running: 4, queue.Ready: 1}, f.counts())
+}
+
+func anExchangeOutOfOrderIsRefused(f *fixture) {
+	f.enqueueMany(2)
+	p := f.newPuppet(time.Minute)
+	old := p.next(1)
+	claim := p.send(old).Claims[0]
+	p.exchange(0)
+	_, err := f.store.Exchange(f.ctx, old)
+	f.ErrorIs(err, queue.ErrLeaseLost)
+
+	farewell := p.next(0, ending(claim, queue.Succeeded))
+	farewell.Leave = true
+	p.send(farewell)
+	_, err = f.store.Exchange(f.ctx, p.next(1))
+	f.ErrorIs(err, queue.ErrLeaseLost)
+	f.Equal(queue.Counts{queue.Succeeded: 1, queue.Ready: 1}, f.counts())
+}
+
+func outcomesNeedTheLease(f *fixture) {
+	id := f.enqueue(1)
+	p, stranger := f.newPuppet(time.Minute), f.newPuppet(time.Minute)
+	first := p.take()
+	stranger.exchange(0, ending(first, queue.Failed))
+	f.Equal(queue.Running, f.job(id).State)
+
+	second := p.exchange(1, queue.Outcome{Lease: first.Lease, State: queue.Ready, Refund: true})[0]
+	f.Equal(1, second.Attempt)
+	p.exchange(0, ending(first, queue.Failed))
+	f.Equal(queue.Running, f.job(id).State, "an earlier claim's token is void")
+
+	p.exchange(0, ending(second, queue.Succeeded))
+	p.exchange(0, ending(second, queue.Failed))
+	f.Equal(queue.Counts{queue.Succeeded: 1}, f.counts())
+}
+
+func (f *fixture) orphans() []queue.Orphan {
+	f.t.Helper()
+	chores, err := f.store.Maintain(f.ctx)
+	f.NoError(err)
+	return chores.Orphans
+}
+
+func onlyExpiredWorkersAreEvicted(f *fixture) {
+	id := f.enqueue(1)
+	p := f.newPuppet(time.Minute)
+	claim := p.take()
+	evict := func(after int64) error {
+		_, err := f.store.Exchange(f.ctx, &queue.Exchange{Worker: p.id, Number: after + 1, Leave: true, Evict: true,
+			Outcomes: []queue.Outcome{{Lease: claim.Lease, State: queue.Ready, Crashed: true}}})
+		return err
+	}
+	f.Empty(f.orphans())
+	f.ErrorIs(evict(p.number), queue.ErrLeaseLost)
+
+	p.lease = f.seconds(.5)
+	p.exchange(0)
+	f.until("the lease has run out", func() bool { return len(f.orphans()) == 1 })
+	claim.Payload = nil
+	f.Equal([]queue.Orphan{{Worker: p.id, Number: p.number, Claims: []queue.Claim{claim}}}, f.orphans())
+	f.ErrorIs(evict(p.number-1), queue.ErrLeaseLost, "the worker has spoken since")
+	f.NoError(evict(p.number))
+	f.ErrorIs(evict(p.number), queue.ErrLeaseLost)
+
+	_, err := f.store.Exchange(f.ctx, p.next(0, ending(claim, queue.Succeeded)))
+	f.ErrorIs(err, queue.ErrLeaseLost)
+	f.Empty(f.orphans())
+	job := f.job(id)
+	f.Equal([]any{queue.Ready, 1, 1}, []any{job.State, job.Attempt, job.Crashes})
+}
+
+// makeSuspects crashes the given number of ready jobs twice.
+func (f *fixture) makeSuspects(count int) {
+	p := f.newPuppet(time.Minute)
+	for range queue.SuspectCrashes {
+		var outcomes []queue.Outcome
+		for _, claim := range p.exchange(count) {
+			outcomes = append(outcomes, queue.Outcome{Lease: claim.Lease, State: queue.Ready, Crashed: true})
+		}
+		p.exchange(0, outcomes...)
+	}
+}
+
+func suspectsAreClaimedOneAtATime(f *fixture) {
+	f.enqueueMany(3)
+	f.makeSuspects(3)
+	p := f.newPuppet(time.Minute)
+	p.demand.Suspect = false
+	f.False(p.pending())
+	f.enqueue(3)
+	f.Equal([]int{3}, f.payloads(p.exchange(1)))
+
+	p.demand.Suspect = true
+	f.enqueue(4)
+	f.ElementsMatch([]int{0, 4}, f.payloads(p.exchange(10)))
+}

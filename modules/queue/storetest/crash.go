@@ -1,0 +1,67 @@
+package storetest
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+func crashCases() []testCase {
+	return []testCase{
+		{"ALoneJobLosesItsLastAttempt", aLoneJobLosesItsLastAttempt},
+		{"AKillerFailsAndItsNeighboursDoNot", aKillerFailsAndItsNeighboursDoNot},
+		{"AProcessRunsOneSuspectAtATime", aProcessRunsOneSuspectAtATime},
+	}
+}
+
+func aLoneJobLosesItsLastAttempt(f *fixture) {
+	id := f.enqueue(1, queue.MaxAttempts(1))
+	f.newPuppet(f.seconds(1)).take()
+	var runs tally
+	f.serve(queue.WorkerConfig{}, runs.handle)
+	job := f.await(id, queue.Failed)
+	f.Equal([]int{1, 1}, []int{job.Attempt, job.Crashes})
+	f.Contains(job.Errors[0].Text, "crashed")
+	f.Empty(runs.list())
+}
+
+func aKillerFailsAndItsNeighboursDoNot(f *fixture) {
+	const killer = 99
+	id := f.enqueue(killer, queue.MaxAttempts(4))
+	f.enqueueMany(3, queue.MaxAttempts(1))
+
+	lives := 0
+	for ; f.counts().Unfinished() > 0; lives++ {
+		f.Less(lives, 10)
+		n := f.newNode(queue.Config{})
+		stop := n.serve(queue.WorkerConfig{}, func(ctx context.Context, job int) error {
+			if job == killer {
+				n.store.cutOff.Store(true)
+			}
+			return work.Sleep(ctx, f.seconds(1))
+		})
+		f.until("the node is dead or done", func() bool { return n.store.cutOff.Load() || f.counts().Unfinished() == 0 })
+		_ = stop() // A dead node cannot store its outcomes.
+	}
+	f.Equal(queue.Counts{queue.Succeeded: 3, queue.Failed: 1}, f.counts())
+	job := f.job(id)
+	f.Equal([]any{queue.Failed, 4, 4}, []any{job.State, job.Attempt, job.Crashes})
+}
+
+func aProcessRunsOneSuspectAtATime(f *fixture) {
+	f.enqueueMany(4)
+	f.makeSuspects(4)
+	var running, overlaps atomic.Int64
+	for range 2 {
+		f.serve(queue.WorkerConfig{Lease: time.Minute}, func(ctx context.Context, _ int) error {
+			overlaps.Add(running.Add(1) - 1)
+			defer running.Add(-1)
+			return work.Sleep(ctx, f.seconds(.5))
+		})
+	}
+	f.awaitCount(queue.Succeeded, 4)
+	f.Zero(overlaps.Load())
+}

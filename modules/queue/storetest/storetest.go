@@ -1,0 +1,64 @@
+// Package storetest is the conformance suite for a [queue.Store]. It checks the store's contract call
+// by call, and then runs real queues and workers on it through the ways that job systems fail.
+package storetest
+
+import (
+	"database/sql"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+// Harness connects the suite to a store.
+type Harness struct {
+	// NewDatabase returns an empty database, and arranges its removal with t.Cleanup.
+	NewDatabase func(t *testing.T) Database
+	// Second is the real time that stands for one second in the suite's scenarios. Zero runs each
+	// test on the fake clock of testing/synctest, which suits a store that uses the process's clock.
+	Second time.Duration
+}
+
+// Database is one test's database.
+type Database struct {
+	// Open returns another Store on the database, as another process would get, and closes it at cleanup.
+	Open func() queue.Store
+	// DB is the application's pool on the database, and Table an empty table in it with one integer column, n.
+	DB    *sql.DB
+	Table string
+	// BlockWrites makes every write of a store wait until the returned function is called.
+	BlockWrites func() (unblock func())
+	// ShiftClock sets the database's clock off from the process's. If nil, its test is skipped.
+	ShiftClock func(offset time.Duration)
+}
+
+type testCase struct {
+	name string
+	run  func(*fixture)
+}
+
+// Run runs the whole suite, each test on a database of its own.
+func Run(t *testing.T, h Harness) {
+	for _, group := range []struct {
+		name  string
+		cases []testCase
+	}{
+		{"Contract", contractCases()},
+		{"Complete", completeCases()},
+		{"Queue", queueCases()},
+		{"Crash", crashCases()},
+		{"Scenario", scenarioCases()},
+	} {
+		for _, c := range group.cases {
+			t.Run(group.name+"/"+c.name, func(t *testing.T) {
+				run := func(t *testing.T) { c.run(newFixture(t, h)) }
+				if h.Second == 0 {
+					synctest.Test(t, run)
+				} else {
+					run(t)
+				}
+			})
+		}
+	}
+}

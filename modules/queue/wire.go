@@ -1,0 +1,75 @@
+package queue
+
+import (
+	"context"
+	"errors"
+
+	"go.uber.org/dig"
+
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+type queueDependencies struct {
+	dig.In
+	Store     Store
+	Config    Config         `optional:"true"`
+	Telemetry work.Telemetry `optional:"true"`
+}
+
+type workerDependencies struct {
+	dig.In
+	Queue    *Queue
+	Config   WorkerConfig    `optional:"true"`
+	Handlers []func(*Worker) `group:"queue.handlers"`
+}
+
+// Provide adds a *[Queue] and a *[Worker]. They need a [Store], and take a [Config] and a [WorkerConfig]
+// if the container has them. A worker that has handlers joins the group "workers", which a host runs.
+func Provide(c *dig.Container) error {
+	return errors.Join(
+		c.Provide(func(in queueDependencies) (*Queue, error) {
+			in.Config.Telemetry = in.Config.Telemetry.Or(in.Telemetry)
+			return New(in.Store, in.Config)
+		}),
+		c.Provide(func(in workerDependencies) (*Worker, error) {
+			worker, err := NewWorker(in.Queue, in.Config)
+			if err != nil {
+				return nil, err
+			}
+			for _, register := range in.Handlers {
+				register(worker)
+			}
+			return worker, nil
+		}),
+		c.Provide(func(worker *Worker) func(context.Context) error {
+			return func(ctx context.Context) error {
+				if worker.unused() {
+					<-ctx.Done()
+					return nil
+				}
+				return worker.Run(ctx)
+			}
+		}, dig.Group("workers")),
+	)
+}
+
+// Provide returns a provider that makes the container's worker handle this kind.
+// The constructor takes its dependencies from the container, and returns a work.Handler[T].
+func (k Kind[T]) Provide(constructor any, options ...HandleOption) func(*dig.Container) error {
+	return func(c *dig.Container) error {
+		scope := c.Scope("queue " + string(k)) // Keeps apart the handlers of kinds that share a T.
+		return errors.Join(
+			scope.Provide(constructor),
+			scope.Provide(func(handler work.Handler[T]) func(*Worker) {
+				return func(w *Worker) { k.Handle(w, handler, options...) }
+			}, dig.Group("queue.handlers"), dig.Export(true)),
+		)
+	}
+}
+
+// unused reports whether the program only enqueues.
+func (w *Worker) unused() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.runners)+len(w.mistakes) == 0
+}
