@@ -17,7 +17,9 @@ type txn struct {
 	lanes        map[lane]laneChange
 }
 
-func (s *Store) newTxn(r runner) *txn { return &txn{session: session{runner: r}, now: s.now().UnixMicro()} }
+func (s *Store) newTxn(r runner) *txn {
+	return &txn{session: session{runner: r}, now: s.now().UnixMicro()}
+}
 
 func timeOf(micros int64) time.Time { return time.UnixMicro(micros).UTC() }
 
