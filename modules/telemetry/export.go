@@ -1,0 +1,157 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/contrib/bridges/otelslog"
+	"go.opentelemetry.io/otel/attribute"
+	sdklog "go.opentelemetry.io/otel/sdk/log"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// Exporter is one destination. Any field may be nil, and the zero value is ignored.
+type Exporter struct {
+	Name    string // For the warning when it fails.
+	Logs    sdklog.Exporter
+	Spans   sdktrace.SpanExporter
+	Metrics sdkmetric.Exporter // Is sent metrics every minute, or as OTEL_METRIC_EXPORT_INTERVAL says.
+
+	Reader  sdkmetric.Reader // Pulls metrics,
+	Handler http.Handler     // which this serves as /metrics.
+}
+
+func (e Exporter) isZero() bool {
+	return e.Logs == nil && e.Spans == nil && e.Metrics == nil && e.Reader == nil
+}
+
+// export is the OpenTelemetry SDK behind a Pipeline.
+type export struct {
+	logger    *slog.Logger
+	traces    *sdktrace.TracerProvider
+	metrics   *sdkmetric.MeterProvider
+	shutdowns []func(context.Context) error
+}
+
+func newExport(p *Pipeline, dimensions Dimensions, machine string, logAttrs []slog.Attr) (*export, error) {
+	attrs := []attribute.KeyValue{
+		attribute.String("service.name", dimensions[JobName]), attribute.String("service.instance.id", machine+"/"+dimensions[InstanceName]),
+		attribute.String("host.name", machine),
+	}
+	for name, value := range dimensions {
+		attrs = append(attrs, attribute.String(name, p.cfg.Secrets.Mask(value)))
+	}
+	res, err := resource.New(context.Background(), resource.WithAttributes(attrs...), resource.WithFromEnv())
+	if err != nil {
+		return nil, errors.New("OTEL_RESOURCE_ATTRIBUTES must be a list such as key=value,key=value")
+	}
+
+	var (
+		logs    []sdklog.LoggerProviderOption
+		traces  []sdktrace.TracerProviderOption
+		metrics []sdkmetric.Option
+	)
+	for _, e := range p.cfg.Exporters {
+		failures := &failureLog{log: Source(p.console, "telemetry").With("exporter", e.Name)}
+		if e.Logs != nil {
+			logs = append(logs, sdklog.WithProcessor(sdklog.NewBatchProcessor(logExporter{e.Logs, failures})))
+		}
+		if e.Spans != nil {
+			traces = append(traces, sdktrace.WithBatcher(spanExporter{e.Spans, failures, p.cfg.Secrets}))
+		}
+		if e.Metrics != nil {
+			metrics = append(metrics, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(metricExporter{e.Metrics, failures})))
+		}
+		if e.Reader != nil {
+			metrics = append(metrics, sdkmetric.WithReader(e.Reader))
+		}
+	}
+
+	x := &export{logger: slog.New(slog.DiscardHandler)}
+	if logs != nil {
+		provider := sdklog.NewLoggerProvider(append(logs, sdklog.WithResource(res))...)
+		handler := MaskLogs(infoAndUp{otelslog.NewHandler(work.Scope, otelslog.WithLoggerProvider(provider))}, p.cfg.Secrets)
+		x.logger, x.shutdowns = slog.New(handler.WithAttrs(logAttrs)), append(x.shutdowns, provider.Shutdown)
+	}
+	if traces != nil {
+		x.traces = sdktrace.NewTracerProvider(append(traces, sdktrace.WithResource(res))...)
+		x.shutdowns = append(x.shutdowns, x.traces.Shutdown)
+	}
+	if metrics != nil {
+		x.metrics = sdkmetric.NewMeterProvider(append(metrics, sdkmetric.WithResource(res))...)
+		x.shutdowns = append(x.shutdowns, x.metrics.Shutdown)
+		err = p.status.observe(x.metrics.Meter(work.Scope))
+	}
+	return x, err
+}
+
+// shutdown flushes the signals side by side, and returns when ctx ends even if an exporter does not.
+func (x *export) shutdown(ctx context.Context) error {
+	results := make(chan error, len(x.shutdowns))
+	for _, shutdown := range x.shutdowns {
+		go func() { results <- shutdown(ctx) }()
+	}
+	var problems []error
+	for range x.shutdowns {
+		select {
+		case err := <-results:
+			problems = append(problems, err)
+		case <-ctx.Done():
+			return errors.New("a collector did not answer in time; if it is only slow, raise -" + ArgTelemetryFlushSeconds)
+		}
+	}
+	return errors.Join(problems...)
+}
+
+type infoAndUp struct{ slog.Handler }
+
+func (h infoAndUp) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+func (h infoAndUp) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return infoAndUp{h.Handler.WithAttrs(attrs)}
+}
+func (h infoAndUp) WithGroup(name string) slog.Handler { return infoAndUp{h.Handler.WithGroup(name)} }
+
+// failureLog takes an exporter's errors away from OpenTelemetry's global handler, which would print
+// each one unmasked, or feed it back into the exporter.
+type failureLog struct {
+	log        *slog.Logger
+	mu         sync.Mutex
+	quietUntil time.Time
+}
+
+func (f *failureLog) absorb(err error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err != nil && !time.Now().Before(f.quietUntil) {
+		f.quietUntil = time.Now().Add(5 * time.Minute)
+		f.log.Warn("telemetry was dropped; further failures are not logged for 5 minutes", "error", err)
+	}
+	return nil
+}
+
+type logExporter struct {
+	sdklog.Exporter
+	failures *failureLog
+}
+
+func (e logExporter) Export(ctx context.Context, records []sdklog.Record) error {
+	return e.failures.absorb(e.Exporter.Export(ctx, records))
+}
+
+type metricExporter struct {
+	sdkmetric.Exporter
+	failures *failureLog
+}
+
+func (e metricExporter) Export(ctx context.Context, metrics *metricdata.ResourceMetrics) error {
+	return e.failures.absorb(e.Exporter.Export(ctx, metrics))
+}
