@@ -1,0 +1,199 @@
+// Package secretinject replaces "$$name$$" placeholders in arguments and settings with secrets from a
+// [Reader], through a cache that rides out the reader's outages.
+//
+// Package keyvault reads Azure Key Vault; [Directory] and [Environment] serve local runs.
+package secretinject
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+const (
+	// DefaultLifetime is how long a secret is cached when no other time is set.
+	DefaultLifetime = 6 * time.Hour
+
+	expiryMargin = 30 * time.Minute // A secret this close to its expiry is stale.
+	fetchTimeout = 30 * time.Second
+	patience     = 5 * time.Second  // How long a caller with a stale value to fall back on waits.
+	outageRest   = 30 * time.Second // How long a reader that failed is left alone.
+	refreshRest  = 5 * time.Second  // The same, after a Refresh that found nothing new.
+)
+
+// ErrNotFound is wrapped by a [Reader] whose secret is absent or disabled. That is no outage, so the
+// cached value is dropped.
+var ErrNotFound = errors.New("no such secret")
+
+// Secret is the latest version of a secret.
+type Secret struct {
+	Value   string
+	Expires time.Time // Zero means never.
+}
+
+// Reader fetches secrets. It must be safe for concurrent use.
+type Reader interface {
+	ReadSecret(ctx context.Context, name string) (Secret, error)
+	// String says where the secrets are, such as a vault's URL. Readers that say the same share cached values.
+	String() string
+}
+
+// Selector returns the Reader to use now, or an error that says why there is none. It is called only
+// when a placeholder is met, so a job without any needs no reader.
+type Selector func() (Reader, error)
+
+// Use returns the Selector that always picks reader.
+func Use(reader Reader) Selector { return func() (Reader, error) { return reader, nil } }
+
+// Config tunes an [Injector]. The zero value is ready to use.
+type Config struct {
+	Lifetime  time.Duration  // How long a secret is cached. Zero means 6 h.
+	Telemetry work.Telemetry // Its Logger hears of outages, and its Secrets learn every value fetched.
+}
+
+// Injector resolves placeholders. It is safe for concurrent use.
+type Injector struct {
+	cfg      Config
+	selector Selector
+	fetches  singleflight.Group
+
+	mu    sync.Mutex
+	cache map[string]cached // By reader and exact name.
+}
+
+type cached struct {
+	Secret
+	fetched      time.Time
+	restUntil    time.Time // Before this, the value serves even when stale.
+	refreshAfter time.Time // Before this, Refresh acts as Resolve.
+}
+
+func (c cached) expiresWithin(d time.Duration) bool {
+	return !c.Expires.IsZero() && time.Until(c.Expires) <= d
+}
+
+// New returns an Injector with an empty cache. With a nil selector, every placeholder is an error.
+func New(selector Selector, cfg Config) (*Injector, error) {
+	if cfg.Lifetime < 0 {
+		return nil, fmt.Errorf("secretinject: Lifetime is %v; set it above 0, or omit it for 6h", cfg.Lifetime)
+	}
+	cfg.Lifetime = cmp.Or(cfg.Lifetime, DefaultLifetime)
+	if selector == nil {
+		selector = func() (Reader, error) { return nil, errors.New("no vault or other reader is set") }
+	}
+	return &Injector{cfg: cfg, selector: selector, cache: map[string]cached{}}, nil
+}
+
+// Resolve returns text with each placeholder replaced by its secret, as it is and with no quoting.
+// To put secrets into a format that needs quoting, parse first and resolve each value.
+func (i *Injector) Resolve(ctx context.Context, text string) (string, error) {
+	return i.resolve(ctx, text, false)
+}
+
+// Refresh is Resolve past the cache, for when a secret has been refused and may have been rotated.
+// A secret that turns out unchanged is not fetched this way again for 5 s.
+func (i *Injector) Refresh(ctx context.Context, text string) (string, error) {
+	return i.resolve(ctx, text, true)
+}
+
+func (i *Injector) resolve(ctx context.Context, text string, refresh bool) (string, error) {
+	return substitute(text, func(name string) (string, error) {
+		value, err := i.secret(ctx, name, refresh)
+		if err != nil {
+			return "", fmt.Errorf("secret %q: %w", name, err)
+		}
+		return value, nil
+	})
+}
+
+func (i *Injector) secret(ctx context.Context, name string, refresh bool) (string, error) {
+	reader, err := i.selector()
+	if err != nil {
+		return "", err
+	}
+	key := reader.String() + "\x00" + name
+
+	i.mu.Lock()
+	last, known := i.cache[key]
+	now := time.Now()
+	canFallBack := known && !last.expiresWithin(0)
+	fresh := now.Sub(last.fetched) < i.cfg.Lifetime && !last.expiresWithin(expiryMargin)
+	if canFallBack && (fresh || now.Before(last.restUntil)) && (!refresh || now.Before(last.refreshAfter)) {
+		i.mu.Unlock()
+		return last.Value, nil
+	}
+	// The fetch is shared, so it does not end with the caller that happened to start it.
+	fetched := i.fetches.DoChan(key, func() (any, error) { return i.fetch(context.WithoutCancel(ctx), reader, key, name, refresh) })
+	i.mu.Unlock()
+
+	var impatient <-chan time.Time
+	if canFallBack {
+		impatient = time.After(patience)
+	}
+	select {
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
+	case <-impatient:
+		err = fmt.Errorf("%v has not answered for %v", reader, patience)
+	case result := <-fetched:
+		if err = result.Err; err == nil {
+			return result.Val.(string), nil
+		}
+	}
+	return i.fallBack(ctx, key, name, err)
+}
+
+func (i *Injector) fetch(ctx context.Context, reader Reader, key, name string, refresh bool) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	var secret Secret
+	err := work.Recover(func() (err error) {
+		secret, err = reader.ReadSecret(ctx, name)
+		return err
+	})
+	i.cfg.Telemetry.Secrets.Add(secret.Value)
+
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.fetches.Forget(key) // Under the lock, so that no caller joins a fetch that is already over.
+	if errors.Is(err, ErrNotFound) {
+		delete(i.cache, key)
+	}
+	if err != nil {
+		return "", err
+	}
+	next := cached{Secret: secret, fetched: time.Now()}
+	if refresh && secret.Value == i.cache[key].Value {
+		next.refreshAfter = next.fetched.Add(refreshRest)
+	}
+	i.cache[key] = next
+	return secret.Value, nil
+}
+
+// fallBack returns the last good value, if there is one that has not expired, and else cause.
+func (i *Injector) fallBack(ctx context.Context, key, name string, cause error) (string, error) {
+	i.mu.Lock()
+	last, known := i.cache[key]
+	if !known || last.expiresWithin(0) {
+		i.mu.Unlock()
+		return "", cause
+	}
+	now := time.Now()
+	alreadyReported := now.Before(last.restUntil)
+	last.restUntil, last.refreshAfter = now.Add(outageRest), now.Add(refreshRest)
+	i.cache[key] = last
+	i.mu.Unlock()
+
+	if !alreadyReported {
+		i.cfg.Telemetry.Log().WarnContext(ctx, "a secret could not be fetched; its last good value stays in use",
+			"secret", name, "age", now.Sub(last.fetched).Round(time.Second), i.cfg.Telemetry.ErrorAttr(cause))
+	}
+	return last.Value, nil
+}
