@@ -8,22 +8,18 @@ import (
 	"github.com/jobmill/jobmill/modules/argparse"
 )
 
-// The arguments that the host reads.
-const (
-	ArgShutdownTimeoutSeconds = "ShutdownTimeoutSeconds"
-)
+// ArgShutdownTimeoutSeconds is the argument that sets the shutdown's deadline.
+const ArgShutdownTimeoutSeconds = "ShutdownTimeoutSeconds"
 
 // Arguments are the host's own arguments.
 type Arguments struct {
-	Help                   bool   `help:"list the arguments and exit"`
-	ShutdownTimeoutSeconds int32  `min:"1" help:"the longest that a shutdown may take"`
-	LogLevel               string `oneof:"debug,info,warn,error" help:"the least level logged to stderr"`
-	LogFormat              string `oneof:"text,json" help:"the format of logs on stderr"`
+	Help                   bool  `help:"list the arguments and exit"`
+	ShutdownTimeoutSeconds int32 `min:"1" help:"the longest that a shutdown may take"`
 }
 
 // The default deadline fits inside the 30 s that Kubernetes allows.
 func defaultArguments() Arguments {
-	return Arguments{ShutdownTimeoutSeconds: 25, LogLevel: "info", LogFormat: "text"}
+	return Arguments{ShutdownTimeoutSeconds: 25}
 }
 
 // parse reads the command line over the program's defaults.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"reflect"
 	"strings"
 
@@ -12,30 +11,34 @@ import (
 
 	"github.com/jobmill/jobmill/modules/argparse"
 	"github.com/jobmill/jobmill/modules/loop"
+	"github.com/jobmill/jobmill/modules/secretinject"
+	"github.com/jobmill/jobmill/modules/settings"
 	"github.com/jobmill/jobmill/modules/telemetry"
+	"github.com/jobmill/jobmill/modules/telemetry/appinsights"
 	"github.com/jobmill/jobmill/modules/work"
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
-// fill registers the host's own values and then the program's providers.
+// fill registers the host's own values and modules, and then the program's providers.
 func (p *process) fill(ctx context.Context, c *dig.Container) error {
 	problems := []error{
-		c.Provide(func() (context.Context, *argparse.Args, argparse.Getenv, Streams, *redact.Secrets) {
-			return ctx, p.args, p.getenv, p.streams, p.secrets
+		c.Provide(func() (context.Context, *argparse.Args, argparse.Getenv, Streams, *redact.Secrets, telemetry.Process) {
+			return ctx, p.args, p.getenv, p.streams, p.secrets, telemetry.Process{Name: p.name, Stderr: p.streams.Stderr}
 		}),
 		argparse.DeclareModule("Host", defaultArguments())(c),
-		loop.Provide(c),
-		c.Provide(func(args Arguments) (*slog.Logger, work.Telemetry, error) {
-			var level slog.Level
-			err := level.UnmarshalText([]byte(args.LogLevel))
-			logger := slog.New(telemetry.MaskLogs(telemetry.Console(p.streams.Stderr, args.LogFormat, level), p.secrets))
-			return logger, work.Telemetry{Logger: logger, Secrets: p.secrets}, err
-		}),
+	}
+	// Naming a module that the host has anyway is harmless.
+	registered := map[uintptr]bool{reflect.ValueOf(argparse.Provide).Pointer(): true}
+	for _, provide := range []func(*dig.Container) error{loop.Provide, settings.Provide, secretinject.Provide, telemetry.Provide, appinsights.Provide} {
+		registered[reflect.ValueOf(provide).Pointer()] = true
+		problems = append(problems, provide(c))
 	}
 	for _, provider := range p.providers {
-		problems = append(problems, p.register(c, provider))
+		if value := reflect.ValueOf(provider); value.Kind() != reflect.Func || !registered[value.Pointer()] {
+			problems = append(problems, p.register(c, provider))
+		}
 	}
-	return errors.Join(problems...)
+	return errors.Join(append(problems, provideSections(c, append([]any{p.newJob}, p.providers...)))...)
 }
 
 func (p *process) register(c *dig.Container, provider any) error {
@@ -56,7 +59,7 @@ func (p *process) dryRun() error {
 		if err := p.fill(context.Background(), c); err != nil {
 			return err
 		}
-		roots := []any{func(core, cleanup, groups) {}}
+		roots := []any{func(core, flushers, closers, groups) {}}
 		if p.newJob != nil {
 			if err := checkJobConstructor(p.newJob); err != nil {
 				return err

@@ -64,10 +64,14 @@ type groups struct {
 	Support  []task `group:"support"`
 }
 
-type cleanup struct {
+type closers struct {
 	dig.In
-	Closers  []task `group:"closers"`
-	Flushers []task `group:"flushers"`
+	Tasks []task `group:"closers"`
+}
+
+type flushers struct {
+	dig.In
+	Tasks []task `group:"flushers"`
 }
 
 func withoutNil(tasks ...[]task) []task {

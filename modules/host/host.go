@@ -10,9 +10,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"strings"
 	"syscall"
+
+	"github.com/jobmill/jobmill/modules/telemetry"
 )
 
 // The exit codes.
@@ -42,10 +42,13 @@ type Program struct {
 //     A result with a Close method is closed at exit, the last one built first.
 //   - an [Option].
 //
+// The host itself provides the loop, settings, secretinject, telemetry and its Application Insights
+// exporter, and each *[settings.Section] that newJob or a plain constructor takes.
+//
 // A constructor may take a [context.Context], which ends when the process is told to stop, and for
 // newJob also when its job is closed.
 func New(newJob any, providers ...any) *Program {
-	p := &Program{newJob: newJob, name: executableName()}
+	p := &Program{newJob: newJob, name: telemetry.ExecutableName()}
 	for _, provider := range providers {
 		if option, ok := provider.(Option); ok {
 			option(p)
@@ -99,11 +102,4 @@ func About(text string) Option { return func(p *Program) { p.about = text } }
 //	host.Defaults("-Interval", "60", "-LogLevel", "warn")
 func Defaults(args ...string) Option {
 	return func(p *Program) { p.defaults = append(p.defaults, args...) }
-}
-
-func executableName() string {
-	if len(os.Args) == 0 {
-		return "job"
-	}
-	return strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe")
 }

@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"slices"
 
-	"go.uber.org/dig"
-
 	"github.com/jobmill/jobmill/modules/argparse"
 	"github.com/jobmill/jobmill/modules/loop"
 	"github.com/jobmill/jobmill/modules/work"
@@ -27,6 +25,9 @@ func checkJobConstructor(newJob any) error {
 
 // initialize is the loop's Init step.
 func (p *process) initialize(ctx context.Context) (loop.Job, error) {
+	if err := p.source.Reload(); err != nil {
+		return nil, err
+	}
 	if err := callAll(ctx, p.groups.Checks); err != nil {
 		return nil, err
 	}
@@ -47,16 +48,11 @@ func (p *process) initialize(ctx context.Context) (loop.Job, error) {
 	return results[0].Interface().(loop.Job), nil
 }
 
-type resolver struct {
-	dig.In
-	Resolve argparse.Resolver `optional:"true"`
-}
-
 // jobParameters takes the constructor's parameters from the container, which keeps each for good.
 // The context and the argument structs must not be kept, so they are made afresh: the latter may
 // hold a secret that has been rotated.
 func (p *process) jobParameters(ctx context.Context) ([]reflect.Value, error) {
-	types := append(slices.Collect(reflect.TypeOf(p.newJob).Ins()), reflect.TypeFor[resolver]())
+	types := append(slices.Collect(reflect.TypeOf(p.newJob).Ins()), reflect.TypeFor[argparse.Resolver]())
 	var params []reflect.Value
 	collect := reflect.MakeFunc(reflect.FuncOf(types, nil, false), func(values []reflect.Value) []reflect.Value {
 		params = slices.Clone(values)
@@ -66,7 +62,7 @@ func (p *process) jobParameters(ctx context.Context) ([]reflect.Value, error) {
 		return nil, err
 	}
 	last := len(params) - 1
-	resolve := params[last].Interface().(resolver).Resolve
+	resolve := params[last].Interface().(argparse.Resolver)
 	for i, t := range types[:last] {
 		if t == reflect.TypeFor[context.Context]() {
 			params[i] = reflect.ValueOf(ctx)

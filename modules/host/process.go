@@ -14,6 +14,8 @@ import (
 
 	"github.com/jobmill/jobmill/modules/argparse"
 	"github.com/jobmill/jobmill/modules/loop"
+	"github.com/jobmill/jobmill/modules/settings"
+	"github.com/jobmill/jobmill/modules/telemetry"
 	"github.com/jobmill/jobmill/modules/work"
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
@@ -30,6 +32,7 @@ type process struct {
 	sets      []*argparse.Set
 	args      *argparse.Args
 	core      core
+	source    *settings.Source
 	groups    groups
 	owned     owned
 }
@@ -40,6 +43,7 @@ type core struct {
 	Arguments Arguments
 	Loop      loop.Config
 	Telemetry work.Telemetry
+	Pipeline  *telemetry.Pipeline
 }
 
 type declarations struct {
@@ -83,6 +87,9 @@ func (p *process) run(ctx context.Context, tokens []string) int {
 	for _, warning := range warnings {
 		log.Warn(warning)
 	}
+	if p.getenv("OTEL_EXPORTER_OTLP_ENDPOINT") != "" && !p.core.Pipeline.Exports("otlp") {
+		log.Info("OTEL_EXPORTER_OTLP_ENDPOINT is set, but nothing is sent there: otlp.Provide is missing, or OTEL_* variables turn it off")
+	}
 	if !p.serve(ctx, stop) {
 		return ExitFailure
 	}
@@ -116,6 +123,7 @@ func (p *process) refuse(err error, hints ...string) int {
 // serve runs the loop and the services until ctx ends, shuts down, and reports whether all went well.
 func (p *process) serve(ctx context.Context, stop context.CancelCauseFunc) bool {
 	s := newSupervisor(ctx, stop, p.core.Telemetry)
+	status := p.core.Pipeline.Status()
 	// Set-up is a source like the loop, so that a constructor that hangs cannot outlast the deadline.
 	s.start(Sources, func(loopCtx context.Context) error {
 		defer stop(errFinished)
@@ -124,6 +132,7 @@ func (p *process) serve(ctx context.Context, stop context.CancelCauseFunc) bool 
 			return nil
 		}
 		if err != nil {
+			status.SetExitCode(ExitFailure)
 			s.fail(string(loop.FailedToInitialize), err)
 		} else if job.Run(loopCtx) != nil {
 			s.failed.Store(true) // The loop has logged why.
@@ -131,6 +140,7 @@ func (p *process) serve(ctx context.Context, stop context.CancelCauseFunc) bool 
 		return nil
 	})
 	<-ctx.Done()
+	status.SetStopping()
 	if cause := context.Cause(ctx); !errors.Is(cause, errFinished) {
 		p.core.Telemetry.Log().Info("shutting down", "cause", cause)
 	}
@@ -142,13 +152,12 @@ var errFinished = errors.New("the job has finished")
 // setUp builds the long-lived parts, starts the support services and returns the loop.
 func (p *process) setUp(s *supervisor) (*loop.Loop, error) {
 	// Clean-up comes first, so that it is known even if a service cannot be built.
-	if err := p.invoke(s.setCleanup); err != nil {
-		return nil, err
+	for _, step := range []any{s.setFlushers, s.setClosers, func(source *settings.Source, g groups) { p.source, p.groups = source, g }} {
+		if err := p.invoke(step); err != nil {
+			return nil, err
+		}
 	}
-	if err := p.invoke(func(g groups) { p.groups = g }); err != nil {
-		return nil, err
-	}
-	g, cfg := p.groups, p.core.Loop
+	g, cfg, status := p.groups, p.core.Loop, p.core.Pipeline.Status()
 	if p.newJob == nil && !cfg.Once && len(withoutNil(g.Sources, g.Channels, g.Workers, g.Support)) == 0 {
 		return nil, errors.New("there is nothing to run; pass host.Main a job's constructor or a service")
 	}
@@ -163,6 +172,15 @@ func (p *process) setUp(s *supervisor) (*loop.Loop, error) {
 	cfg.OnInit = func(err error) {
 		if err == nil && !checksOnly {
 			startServices()
+		}
+		status.SetInitialized(err == nil)
+	}
+	cfg.OnPass = func(pass loop.Pass) {
+		switch {
+		case pass.Outcome == loop.Succeeded:
+			status.SetExitCode(ExitSuccess)
+		case pass.Failed(), pass.Outcome == loop.Interrupted && cfg.Once:
+			status.SetExitCode(ExitFailure)
 		}
 	}
 	return loop.New(p.initialize, cfg)

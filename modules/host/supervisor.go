@@ -21,8 +21,8 @@ type supervisor struct {
 	stages    map[Group]*stage
 	failed    atomic.Bool
 
-	mu      sync.Mutex // Orders starts against the stops of their stages, and guards cleanup.
-	cleanup cleanup
+	mu                sync.Mutex // Orders starts against the stops of their stages, and guards what follows.
+	closers, flushers []task
 }
 
 type stage struct {
@@ -43,10 +43,16 @@ func newSupervisor(ctx context.Context, stop context.CancelCauseFunc, telemetry 
 	return s
 }
 
-func (s *supervisor) setCleanup(c cleanup) {
+func (s *supervisor) setClosers(c closers) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.cleanup = c
+	s.closers = c.Tasks
+}
+
+func (s *supervisor) setFlushers(f flushers) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flushers = f.Tasks
 }
 
 // start runs services in the background, unless their stage has been stopped.
@@ -100,13 +106,13 @@ func (s *supervisor) shutDown(timeout time.Duration, closeOwned task) bool {
 	step(Support, leaving(3), s.drain(Support))
 
 	s.mu.Lock()
-	last := s.cleanup
+	toClose, toFlush := s.closers, s.flushers
 	s.mu.Unlock()
 	step(Closers, leaving(2), func(ctx context.Context) error {
-		return errors.Join(closeOwned(ctx), callAll(ctx, last.Closers))
+		return errors.Join(closeOwned(ctx), callAll(ctx, toClose))
 	})
 	// Lost telemetry is no failure of the job.
-	if err := s.await(deadline, func(ctx context.Context) error { return callAll(ctx, last.Flushers) }); err != nil {
+	if err := s.await(deadline, func(ctx context.Context) error { return callAll(ctx, toFlush) }); err != nil {
 		s.telemetry.Log().Warn("the last telemetry was not sent", s.telemetry.ErrorAttr(err))
 	}
 	return !s.failed.Load()
