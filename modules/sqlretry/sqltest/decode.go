@@ -18,9 +18,9 @@ func readText(b []byte) string {
 }
 
 // decodeLogin reads a LOGIN7 message, whose fixed part holds the offset and length of each field.
-func decodeLogin(message []byte) Login {
+func decodeLogin(message []byte) (_ Login, asksForAuthority bool) {
 	const typeFlags, optionFlags3, user, password, application, extension, database = 26, 27, 40, 44, 48, 56, 68
-	const readOnlyIntent, hasExtension, federatedAuth = 0x20, 0x10, 2
+	const readOnlyIntent, hasExtension, federatedAuth, tokenIncluded = 0x20, 0x10, 2, 1
 	field := func(at int) []byte { return message[read16(message[at:]):][:2*read16(message[at+2:])] }
 	secret := field(password)
 	for i, b := range secret {
@@ -34,12 +34,16 @@ func decodeLogin(message []byte) Login {
 	if message[optionFlags3]&hasExtension != 0 {
 		features := message[read32(message[read16(message[extension:]):]):]
 		for ; features[0] != 0xFF; features = features[5+read32(features[1:]):] {
-			if features[0] == federatedAuth {
-				login.Token = readText(features[10:][:read32(features[6:])])
+			if features[0] != federatedAuth {
+				continue
 			}
+			if features[5]>>1 != tokenIncluded {
+				return login, true
+			}
+			login.Token = readText(features[10:][:read32(features[6:])])
 		}
 	}
-	return login
+	return login, false
 }
 
 // decodeRequest returns a batch's text, the statement given to sp_executesql, or a procedure's name.

@@ -14,6 +14,7 @@ const (
 	tokenLoginAck  = 0xAD
 	tokenRow       = 0xD1
 	tokenEnvChange = 0xE3
+	tokenFedAuth   = 0xEE
 	tokenDone      = 0xFD
 
 	doneMore      = 0x01
@@ -38,6 +39,14 @@ func sized(token byte, body ...byte) []byte {
 func loginAck() []byte         { return sized(tokenLoginAck, 1, 0x74, 0, 0, 4, 0, 16, 0, 0, 0) }
 func transactionBegan() []byte { return sized(tokenEnvChange, 8, 8, 1, 0, 0, 0, 0, 0, 0, 0, 0) }
 func transactionEnded() []byte { return sized(tokenEnvChange, 10, 0, 8, 1, 0, 0, 0, 0, 0, 0, 0) }
+
+func authorityInfo(authority string) []byte {
+	const authorityID, dataOffset = 1, 13
+	text, little := encodeText(authority), binary.LittleEndian
+	b := little.AppendUint32([]byte{tokenFedAuth}, uint32(dataOffset+len(text)))
+	b = little.AppendUint32(append(little.AppendUint32(b, 1), authorityID), uint32(len(text)))
+	return append(little.AppendUint32(b, dataOffset), text...)
+}
 
 func done(status, count int) []byte {
 	return binary.LittleEndian.AppendUint64(append16(append16([]byte{tokenDone}, status), 0), uint64(count))

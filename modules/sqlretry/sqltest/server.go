@@ -66,6 +66,7 @@ type Script struct {
 	Login        func(Login) Reply
 	Request      func(Request) Reply
 	Certificates []tls.Certificate // With none, the server does not offer encryption.
+	Authority    string            // The URL that is named to a client that asks where to get its token.
 }
 
 // Server listens on a loopback port.

@@ -35,8 +35,17 @@ func (s *session) serve() error {
 	if err != nil {
 		return err
 	}
-	login := decodeLogin(message)
+	login, asksForAuthority := decodeLogin(message)
 	login.Encrypted = encrypted
+	if asksForAuthority {
+		if err := writeMessage(s.conn, packetReply, authorityInfo(s.server.script.Authority)); err != nil {
+			return err
+		}
+		if _, message, err = readMessage(s.conn); err != nil {
+			return err
+		}
+		login.Token = readText(message[8:][:read32(message[4:])])
+	}
 	reply := ask(s.server, &s.server.logins, login, s.server.script.Login)
 	var prefix []byte
 	if len(reply.Errors) == 0 {
@@ -48,8 +57,8 @@ func (s *session) serve() error {
 			return err
 		}
 		if kind == packetAttention {
-			prefix, reply = done(doneAttention, 0), Reply{Hang: true}
-			if err := writeMessage(s.conn, packetReply, prefix); err != nil {
+			reply = Reply{Hang: true} // The acknowledgement is the whole answer.
+			if err := writeMessage(s.conn, packetReply, done(doneAttention, 0)); err != nil {
 				return err
 			}
 			continue
@@ -78,7 +87,7 @@ func (s *session) send(prefix []byte, reply Reply) error {
 
 // negotiate answers the prelogin, and turns on TLS if the client asks for it and the script has a certificate.
 func (s *session) negotiate() (encrypted bool, err error) {
-	const encryption, on, notSupported = 1, 1, 2
+	const encryption, federatedAuth, on, notSupported = 1, 6, 1, 2
 	_, options, err := readMessage(s.conn)
 	if err != nil {
 		return false, err
@@ -89,7 +98,7 @@ func (s *session) negotiate() (encrypted bool, err error) {
 			answer = on
 		}
 	}
-	if err := writeMessage(s.conn, packetReply, []byte{encryption, 0, 6, 0, 1, 0xFF, answer}); err != nil || answer != on {
+	if err := writeMessage(s.conn, packetReply, []byte{encryption, 0, 11, 0, 1, federatedAuth, 0, 12, 0, 1, 0xFF, answer, on}); err != nil || answer != on {
 		return false, err
 	}
 	wrapped := &handshakeConn{Conn: s.conn}

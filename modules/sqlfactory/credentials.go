@@ -1,0 +1,41 @@
+package sqlfactory
+
+import (
+	"encoding/base64"
+	"fmt"
+	"sync"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+
+	"github.com/jobmill/jobmill/modules/credential"
+)
+
+// Credentials returns a [Config.Credential] that takes its credentials from cache.
+func Credentials(cache *credential.Cache) func(Identity) (azcore.TokenCredential, error) {
+	var principals sync.Map // The cache has no logins by client secret.
+	return func(id Identity) (azcore.TokenCredential, error) {
+		switch {
+		case id.Method == ClientCertificate:
+			pfx, err := base64.StdEncoding.DecodeString(id.Secret)
+			if err != nil {
+				return nil, fmt.Errorf("%s must be a PFX in base64, with no password", keyAadCertificate)
+			}
+			return cache.Get(credential.Identity{TenantID: id.TenantID, ClientID: id.ClientID, Certificate: pfx, SendX5c: id.SendX5c})
+		case id.Method == ClientSecret:
+			principal, ok := principals.Load(id)
+			if !ok {
+				fresh, err := azidentity.NewClientSecretCredential(id.TenantID, id.ClientID, id.Secret,
+					&azidentity.ClientSecretCredentialOptions{ClientOptions: cache.ClientOptions(), DisableInstanceDiscovery: true})
+				if err != nil {
+					return nil, err
+				}
+				principal, _ = principals.LoadOrStore(id, fresh)
+			}
+			return principal.(azcore.TokenCredential), nil
+		case id.Method == DefaultIdentity && id.ClientID == "":
+			return cache.Default()
+		}
+		return cache.Get(credential.Managed(id.ClientID))
+	}
+}
