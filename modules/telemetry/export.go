@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,12 +27,24 @@ type Exporter struct {
 	Spans   sdktrace.SpanExporter
 	Metrics sdkmetric.Exporter // Is sent metrics every minute, or as OTEL_METRIC_EXPORT_INTERVAL says.
 
+	// Unreachable reports whether nothing listens at the destination. When a flush drags on, it lets
+	// Shutdown give up before its timeout. Nil means that this is not known.
+	Unreachable func(ctx context.Context) bool
+
 	Reader  sdkmetric.Reader // Pulls metrics,
 	Handler http.Handler     // which this serves as /metrics.
 }
 
 func (e Exporter) isZero() bool {
-	return e.Logs == nil && e.Spans == nil && e.Metrics == nil && e.Reader == nil
+	return !e.pushes() && e.Reader == nil
+}
+
+func (e Exporter) pushes() bool { return e.Logs != nil || e.Spans != nil || e.Metrics != nil }
+
+// allUnreachable reports whether there are collectors, and none is left that a flush could reach.
+func allUnreachable(ctx context.Context, exporters []Exporter) bool {
+	return slices.ContainsFunc(exporters, Exporter.pushes) &&
+		!slices.ContainsFunc(exporters, func(e Exporter) bool { return e.pushes() && (e.Unreachable == nil || !e.Unreachable(ctx)) })
 }
 
 // export is the OpenTelemetry SDK behind a Pipeline.
@@ -104,9 +117,12 @@ func (x *export) shutdown(ctx context.Context) error {
 	for range x.shutdowns {
 		select {
 		case err := <-results:
+			if err != nil && ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
 			problems = append(problems, err)
 		case <-ctx.Done():
-			return errors.New("a collector did not answer in time; if it is only slow, raise -" + ArgTelemetryFlushSeconds)
+			return context.Cause(ctx)
 		}
 	}
 	return errors.Join(problems...)

@@ -36,6 +36,7 @@ const (
 const (
 	defaultHeartbeat = 15 * time.Minute
 	defaultFlush     = time.Second
+	flushPatience    = 20 * time.Millisecond // After this, a flush asks whether anyone is listening.
 )
 
 // Dimensions label all of a job's telemetry. They win over JobName and InstanceName.
@@ -170,7 +171,15 @@ func (p *Pipeline) Shutdown(ctx context.Context) error {
 		return nil
 	}
 	p.beat(ctx)
-	ctx, cancel := context.WithTimeout(ctx, p.cfg.FlushTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, p.cfg.FlushTimeout,
+		errors.New("a collector did not answer in time; if it is only slow, raise -"+ArgTelemetryFlushSeconds))
 	defer cancel()
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	defer time.AfterFunc(flushPatience, func() {
+		if allUnreachable(ctx, p.cfg.Exporters) {
+			giveUp(errors.New("no collector can be reached"))
+		}
+	}).Stop()
 	return p.export.shutdown(ctx)
 }

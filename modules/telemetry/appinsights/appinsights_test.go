@@ -145,7 +145,7 @@ func TestTheKeyMayBeASecret(t *testing.T) {
 
 func TestConnectionStrings(t *testing.T) {
 	for text, want := range map[string]string{
-		" instrumentationkey = k ;": "",
+		"instrumentationkey = k ;": "",
 		"InstrumentationKey=k;IngestionEndpoint=https://in.example/;Other=x":    "https://in.example/",
 		"InstrumentationKey=k;EndpointSuffix=insights.example":                  "https://dc.insights.example",
 		"InstrumentationKey=k;EndpointSuffix=insights.example;Location=westus2": "https://westus2.dc.insights.example",

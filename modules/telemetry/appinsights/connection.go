@@ -24,7 +24,7 @@ func ParseConnectionString(text string) (Connection, error) {
 	for pair := range strings.SplitSeq(text, ";") {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok && strings.TrimSpace(pair) != "" {
-			return Connection{}, errors.New("an Application Insights connection string must look like InstrumentationKey=...;IngestionEndpoint=https://...")
+			return Connection{}, errors.New("an Application Insights connection string must look like InstrumentationKey=KEY;IngestionEndpoint=URL")
 		}
 		values[strings.ToLower(strings.TrimSpace(key))] = strings.TrimSpace(value)
 	}

@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -40,6 +42,10 @@ func New(ctx context.Context, getenv func(name string) string) (telemetry.Export
 	if err := cmp.Or(tracesErr, metricsErr, logsErr); err != nil {
 		return e, err
 	}
+	// The SDK would spend the whole flush waiting to retry a collector that is not there.
+	e.Unreachable = func(ctx context.Context) bool {
+		return traces.unreachable(ctx) && metrics.unreachable(ctx) && logs.unreachable(ctx)
+	}
 	if traces.grpc {
 		e.Spans, tracesErr = otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(traces.url))
 	} else if traces.url != "" {
@@ -65,6 +71,24 @@ func New(ctx context.Context, getenv func(name string) string) (telemetry.Export
 type target struct {
 	url  string
 	grpc bool
+}
+
+func (t target) unreachable(ctx context.Context) bool {
+	if t.url == "" {
+		return true
+	}
+	endpoint, _ := url.Parse(t.url) // targetOf has checked it.
+	// Behind a proxy a direct dial says nothing. gRPC takes the proxy of https whatever the scheme.
+	for _, scheme := range []string{endpoint.Scheme, "https"} {
+		if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: scheme, Host: endpoint.Host}}); proxy != nil {
+			return false
+		}
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(endpoint.Hostname(), cmp.Or(endpoint.Port(), endpoint.Scheme)))
+	if err == nil {
+		conn.Close()
+	}
+	return err != nil
 }
 
 func targetOf(getenv func(string) string, signal string) (target, error) {

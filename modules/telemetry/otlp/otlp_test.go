@@ -94,11 +94,21 @@ func TestGRPC(t *testing.T) {
 	})
 }
 
+func TestAClosedPortIsNotWaitedFor(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	server.Close()
+	exporter, err := otlp.New(t.Context(), environment{"OTEL_EXPORTER_OTLP_ENDPOINT": server.URL, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}.get)
+	require.NoError(t, err)
+	p, err := telemetry.New(telemetry.Config{Console: io.Discard, FlushTimeout: time.Minute, Exporters: []telemetry.Exporter{exporter}})
+	require.NoError(t, err)
+	require.EqualError(t, p.Shutdown(t.Context()), "no collector can be reached")
+}
+
 func TestOffUnlessAskedFor(t *testing.T) {
 	for _, env := range []environment{{}, {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1", "OTEL_SDK_DISABLED": "TRUE"}} {
 		exporter, err := otlp.New(t.Context(), env.get)
 		require.NoError(t, err)
-		assert.Equal(t, telemetry.Exporter{Name: "otlp"}, exporter)
+		assert.Equal(t, []any{nil, nil, nil}, []any{exporter.Logs, exporter.Spans, exporter.Metrics})
 	}
 	for want, env := range map[string]environment{
 		"must be URLs":                  {"OTEL_EXPORTER_OTLP_ENDPOINT": "127.0.0.1:1"},
