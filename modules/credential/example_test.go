@@ -9,8 +9,6 @@ import (
 
 func Example() {
 	cache := credential.New(credential.Config{})
-	defer cache.Close()
-
 	login, err := cache.Get(credential.Managed("11111111-2222-3333-4444-555555555555"))
 	if err != nil {
 		log.Fatal(err)

@@ -111,7 +111,7 @@ func TestBadCommandLines(t *testing.T) {
 		"-Directory":             "demo: -Directory needs a value",
 		"-Directory d hunter2":   "demo: word 3 of the command line is a value with no name",
 		"-Directory d -Once yes": "demo: -Once must be true or false\ndemo: -Help lists the arguments\n",
-		"-Directroy hunter2":     "demo: -Directory is required: the tree to read\ndemo: argument -Directroy is unknown; the nearest known one is -Directory\n",
+		"-Directry hunter2":      "demo: -Directory is required: the tree to read\ndemo: argument -Directry is unknown; the nearest known one is -Directory\n",
 	} {
 		got := run(t.Context(), line, idleJob, argparse.Declare(options{}))
 		assert.Equal(t, 1, got.code)
