@@ -119,7 +119,7 @@ func (c *Clients) access(text, service string, options []Option) (a access, err 
 		return a, errors.New("SecondaryOnly needs SecondaryReads too, which says that the account has a readable secondary")
 	}
 	if optedIn {
-		a.options.PerRetryPolicies = append(slices.Clone(a.options.PerRetryPolicies), secondaryPolicy{a.endpoint, a.secondaryEndpoint(), only})
+		a.options.PerRetryPolicies = append(slices.Clone(a.options.PerRetryPolicies), secondaryPolicy{redirect{a.endpoint, a.secondaryEndpoint()}, only})
 	}
 	return a, nil
 }

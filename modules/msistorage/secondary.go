@@ -37,8 +37,8 @@ func (a account) secondaryEndpoint() *url.URL {
 
 // secondaryPolicy runs after a request is signed; a signature is good for both regions.
 type secondaryPolicy struct {
-	primary, secondary *url.URL
-	only               bool
+	secondary redirect
+	only      bool
 }
 
 func (p secondaryPolicy) Do(request *policy.Request) (*http.Response, error) {
@@ -48,14 +48,14 @@ func (p secondaryPolicy) Do(request *policy.Request) (*http.Response, error) {
 		if !read {
 			return nil, readOnlyError{}
 		}
-		return p.redirect(request).Next()
+		return p.secondary.Do(request)
 	}
 	response, err := request.Next()
 	if !read || raw.Context().Err() != nil || err == nil && response.StatusCode < http.StatusInternalServerError {
 		return response, err
 	}
 	// The secondary lags, so its "not found" proves nothing: only a success replaces the primary's failure.
-	other, otherErr := p.redirect(request).Next()
+	other, otherErr := p.secondary.Do(request)
 	if otherErr == nil && other.StatusCode < http.StatusBadRequest {
 		response, err, other = other, nil, response
 	}
@@ -65,13 +65,16 @@ func (p secondaryPolicy) Do(request *policy.Request) (*http.Response, error) {
 	return response, err
 }
 
-func (p secondaryPolicy) redirect(request *policy.Request) *policy.Request {
+// redirect is a policy that sends a request for one endpoint to another.
+type redirect struct{ from, to *url.URL }
+
+func (r redirect) Do(request *policy.Request) (*http.Response, error) {
 	clone := request.Clone(request.Raw().Context())
 	raw := clone.Raw()
-	raw.URL.Scheme, raw.URL.Host, raw.Host = p.secondary.Scheme, p.secondary.Host, p.secondary.Host
-	raw.URL.RawPath = p.secondary.Path + strings.TrimPrefix(raw.URL.EscapedPath(), p.primary.Path)
-	raw.URL.Path = p.secondary.Path + strings.TrimPrefix(raw.URL.Path, p.primary.Path)
-	return clone
+	raw.URL.Scheme, raw.URL.Host, raw.Host = r.to.Scheme, r.to.Host, r.to.Host
+	raw.URL.RawPath = r.to.Path + strings.TrimPrefix(raw.URL.EscapedPath(), r.from.Path)
+	raw.URL.Path = r.to.Path + strings.TrimPrefix(raw.URL.Path, r.from.Path)
+	return clone.Next()
 }
 
 type readOnlyError struct{}

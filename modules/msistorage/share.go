@@ -1,10 +1,14 @@
 package msistorage
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/url"
+	"strings"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
@@ -28,8 +32,7 @@ func (b *Blobs) CopySource(ctx context.Context, name string, life time.Duration)
 	switch {
 	case a.credential != nil:
 		var key *service.UserDelegationCredential
-		period := service.KeyInfo{Start: new(now.Add(-clockSkew).Format(sas.TimeFormat)), Expiry: new(values.ExpiryTime.Format(sas.TimeFormat))}
-		if key, err = b.ServiceClient().GetUserDelegationCredential(ctx, period, nil); err == nil {
+		if key, err = a.delegationKey(ctx, now.Add(-clockSkew), values.ExpiryTime); err == nil {
 			signed, err = values.SignWithUserDelegation(key)
 		}
 	case a.key != "":
@@ -44,4 +47,18 @@ func (b *Blobs) CopySource(ctx context.Context, name string, life time.Duration)
 		return nil, fmt.Errorf("msistorage: sign for reading the container %q: %w", name, err)
 	}
 	return container.NewClientWithNoCredential(withQuery(*a.endpoint.JoinPath(name), signed.Encode()), &container.ClientOptions{ClientOptions: a.options})
+}
+
+// delegationKey asks for a key to sign with. The SDK takes the account's name from the first label of
+// its client's host, which a custom domain or an emulator does not have, so it is shown such a host.
+func (a access) delegationKey(ctx context.Context, start, expiry time.Time) (*service.UserDelegationCredential, error) {
+	label, _, _ := strings.Cut(a.endpoint.Host, ".")
+	shown := &url.URL{Scheme: "https", Host: cmp.Or(a.name, strings.Trim(a.endpoint.Path, "/"), label) + ".invalid", Path: "/"}
+	options := &service.ClientOptions{ClientOptions: a.options}
+	options.PerCallPolicies = append([]policy.Policy{redirect{shown, a.endpoint}}, options.PerCallPolicies...)
+	client, err := service.NewClient(shown.String(), a.credential, options)
+	if err != nil {
+		return nil, err
+	}
+	return client.GetUserDelegationCredential(ctx, service.KeyInfo{Start: new(start.Format(sas.TimeFormat)), Expiry: new(expiry.Format(sas.TimeFormat))}, nil)
 }
