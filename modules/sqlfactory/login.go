@@ -24,14 +24,15 @@ func (c *connector) login(ctx context.Context, o *options) (*mssql.Conn, error) 
 		driver.Dialer = resolvingDialer{sockets}
 	}
 	if language := o.values[keyLanguage]; language != "" {
-		driver.SessionInitSQL = "SET LANGUAGE N'" + strings.ReplaceAll(language, "'", "''") + "'"
+		driver.SessionInitSQL = "SET LANGUAGE [" + strings.ReplaceAll(language, "]", "]]") + "]"
 	}
 	conn, err := driver.Connect(ctx)
 	if err == nil && sockets.keep() {
 		return conn.(*mssql.Conn), nil
 	}
-	if err == nil {
-		conn.Close()
+	if opened, _ := conn.(*mssql.Conn); opened != nil {
+		opened.Close()
+		err = fmt.Errorf("the server did not accept %s", keyLanguage) // Unless time ran out, nothing else fails after the login.
 	}
 	if cause := context.Cause(ctx); cause != nil {
 		return nil, cause
