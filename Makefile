@@ -4,13 +4,20 @@ GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 ACTIONLINT := bin/actionlint-v1.7.12
 MODULES = $(patsubst %/go.mod,%,$(wildcard modules/*/go.mod)) jobs testing
 
-.PHONY: test vet lint tidy tidy-check bench
+.PHONY: test integration vet lint tidy tidy-check bench
 
 test:
 	go test $(RACE) work
 
+# LEAVE_OUT names servers to go without (sqlserver, azurite); ACCEPT_EULA=Y lets SQL Server be started.
+# TESTFLAGS go to go test. See docs/testing.md.
+LEAVE_OUT ?= $(JOBMILL_TEST_LEAVE_OUT)
+ACCEPT_EULA ?= $(JOBMILL_TEST_ACCEPT_EULA)
+integration:
+	JOBMILL_TEST_LEAVE_OUT="$(LEAVE_OUT)" JOBMILL_TEST_ACCEPT_EULA="$(ACCEPT_EULA)" go run ./testing/runsuite $(RACE) $(TESTFLAGS)
+
 vet:
-	go vet work
+	go vet -tags integration work
 
 lint: $(GOLANGCI_LINT) $(ACTIONLINT)
 	$(GOLANGCI_LINT) run $(addsuffix /...,$(addprefix ./,$(MODULES)))
