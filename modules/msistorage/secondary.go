@@ -16,7 +16,7 @@ const (
 	// SecondaryReads lets a read that the primary region fails go to the secondary, whose data may be
 	// minutes old. The account must have read-access geo-redundancy.
 	SecondaryReads Option = iota + 1
-	// SecondaryOnly, given with SecondaryReads, sends every read to the secondary and refuses writes.
+	// SecondaryOnly sends every read to the secondary and refuses writes. It needs SecondaryReads too.
 	SecondaryOnly
 )
 

@@ -61,7 +61,7 @@ func readValues(ctx context.Context, text string, resolve Resolver) (values, err
 func split(text string) (pairs []pair, err error) {
 	switch {
 	case text == "":
-		return nil, errors.New("it is empty; set it, as in Server=host;Database=name;User ID=name;Password=...")
+		return nil, errors.New("it is empty; set it, as in Server=host;Database=name;User ID=name")
 	case strings.HasPrefix(strings.ToLower(text), "sqlserver://"):
 		return splitURL(text)
 	}
@@ -72,7 +72,7 @@ func split(text string) (pairs []pair, err error) {
 		}
 		text = text[len(match[0]):]
 		p := pair{strings.TrimSpace(match[1]), strings.TrimSpace(match[2] + match[3])}
-		if match[2] != "" && strings.Contains(`"'`, p.value[:1]) {
+		if match[2] != "" && strings.ContainsAny(match[2][:1], `"'`) {
 			quote := p.value[:1]
 			p.value = strings.ReplaceAll(p.value[1:len(p.value)-1], quote+quote, quote)
 		}

@@ -4,6 +4,8 @@ package integration
 
 import (
 	"compress/gzip"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,7 +20,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/jobmill/jobmill/modules/host"
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/settings"
+	"github.com/jobmill/jobmill/modules/sqlitestore"
 	"github.com/jobmill/jobmill/modules/sqlretry/sqltest"
+	"github.com/jobmill/jobmill/modules/telemetry/prometheus"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 // planted is in every secret of the test. It is valid base64, so it can be a storage key.
@@ -126,4 +134,75 @@ func TestPlantedSecretIsInNoOutput(t *testing.T) {
 			}
 		})
 	}
+}
+
+type leakyConfig struct{ Secret string }
+
+// This covers the failures of a job's own code, and the outputs that the two jobs do not have.
+func TestPlantedSecretIsInNoPanicOrStoredError(t *testing.T) {
+	const leak = queue.Kind[bool]("leak")
+	dir := t.TempDir()
+	settingsFile, database := filepath.Join(dir, "settings.json"), filepath.Join(dir, "jobs.db")
+	require.NoError(t, os.WriteFile(settingsFile, []byte(`{"Initialization": {"Secret": "$$s$$"}, "Secrets_FromEnvironment": true}`), 0o600))
+	listener, _ := listen(t)
+	health := listener.Addr().String()
+	listener.Close()
+
+	var stored, pages string
+	pass := func(ctx context.Context, secret string, telemetry work.Telemetry) {
+		store, err := sqlitestore.Open(ctx, database)
+		require.NoError(t, err)
+		defer store.Close()
+		q, err := queue.New(store, queue.Config{MaxAttempts: 1, Telemetry: telemetry})
+		require.NoError(t, err)
+		worker, err := queue.NewWorker(q, queue.WorkerConfig{})
+		require.NoError(t, err)
+		var handled sync.WaitGroup
+		handled.Add(2)
+		leak.Handle(worker, func(_ context.Context, panics bool) error {
+			defer handled.Done()
+			if panics {
+				panic("panicked on " + secret)
+			}
+			return work.Permanent(errors.New("failed on " + secret))
+		})
+		receipts, err := leak.EnqueueMany(ctx, q, []bool{false, true})
+		require.NoError(t, err)
+		working, stop := context.WithCancel(ctx)
+		go func() { handled.Wait(); stop() }()
+		require.NoError(t, worker.Run(working))
+		for _, receipt := range receipts {
+			job, err := q.Job(ctx, receipt.ID)
+			require.NoError(t, err)
+			stored += fmt.Sprint(job.Errors)
+		}
+		for _, path := range []string{"/healthz", "/readyz", "/metrics"} {
+			response, err := http.Get("http://" + health + path)
+			require.NoError(t, err)
+			page, err := io.ReadAll(response.Body)
+			require.NoError(t, errors.Join(err, response.Body.Close()))
+			pages += string(page)
+		}
+	}
+	program := host.New(func(section *settings.Section[leakyConfig], telemetry work.Telemetry) jobFunc {
+		return func(ctx context.Context) error {
+			cfg, err := section.Get(ctx)
+			require.NoError(t, err)
+			telemetry.Log().Info("logged "+cfg.Secret, "config", cfg)
+			pass(ctx, cfg.Secret, telemetry)
+			panic("the pass panicked on " + cfg.Secret)
+		}
+	}, prometheus.Provide)
+	var log strings.Builder
+	code := program.Run(t.Context(), []string{"-Once", "-Configuration", settingsFile, "-HealthAddress", health},
+		func(name string) string { return map[string]string{"SECRET_S": planted}[name] }, io.Discard, &log)
+
+	assert.Equal(t, host.ExitFailure, code)
+	assert.Contains(t, log.String(), "the pass panicked on ***")
+	assert.Contains(t, stored, "failed on ***")
+	assert.Contains(t, stored, "panicked on ***")
+	assert.Contains(t, pages, "jobmill_handler_duration")
+	file, err := os.ReadFile(database)
+	require.NoError(t, err)
+	assert.NotContains(t, log.String()+stored+pages+string(file), planted)
 }

@@ -110,8 +110,7 @@ func TestRotatedPasswordNeedsNoRestart(t *testing.T) {
 		"KeyVault_VaultUrl":           vault.URL, "KeyVault_UseManagedIdentity": "true", "KeyVault_ClientId": login,
 	}, func(ctx context.Context, db galleryDB) error {
 		user, err := sqlretry.Scalar[string](ctx, db, "SELECT SYSTEM_USER")
-		assert.NoError(t, err)
-		assert.Equal(t, login, user)
+		assert.Equal(t, login, user, err)
 		if pools = append(pools, db.Pool); len(pools) > 1 {
 			stop()
 			return nil
