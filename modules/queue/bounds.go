@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
@@ -12,6 +13,9 @@ const (
 	maxPayloadLimit = 64 << 20
 	maxNameLength   = 100
 	maxSlots        = 100_000
+	maxPrefixLength = 50
+	maxKeyLength    = 400
+	maxParents      = 1000
 
 	// MaxEnqueue is the most jobs that one call can enqueue.
 	MaxEnqueue = 1_000_000
@@ -24,8 +28,26 @@ func checkRange[T cmp.Ordered](field string, value, least, most T) error {
 	return nil
 }
 
-func checkKindName(name string) error  { return checkName("kind", name, "_-.:/") }
+const kindPunctuation = "_-.:/"
+
+func checkKindName(name string) error  { return checkName("kind", name, kindPunctuation) }
 func checkQueueName(name string) error { return checkName("queue", name, "_-:/") }
+
+func checkPrefix(prefix string) error {
+	if prefix == "" {
+		return nil
+	}
+	return cmp.Or(checkName("prefix", prefix, "_-"), checkRange("the length of Prefix", len(prefix), 1, maxPrefixLength))
+}
+
+// checkKey does not repeat the key, which is user data.
+func checkKey(what, key string) error {
+	if key == "" || len(key) > maxKeyLength || !utf8.ValidString(key) || strings.ContainsRune(key, 0) {
+		return fmt.Errorf("%w: %s must be 1 to %d bytes of UTF-8 without NUL, and has %d; hash a longer one",
+			ErrInvalidName, what, maxKeyLength, len(key))
+	}
+	return nil
+}
 
 // checkName keeps names to characters that every store compares alike and every terminal shows.
 func checkName(what, name, punctuation string) error {

@@ -29,12 +29,12 @@ func Complete(ctx context.Context, effect func(tx *sql.Tx) error) error {
 	defer e.completing.Store(false)
 
 	var effectErr error
-	outcome := Outcome{Lease: e.claim.Lease, State: Succeeded}
+	q := e.shift.q
 	_, err = persist(ctx, func(ctx context.Context) (struct{}, error) {
 		effectErr = nil
-		return struct{}{}, e.shift.q.store.Complete(ctx, e.worker, outcome, func(tx *sql.Tx) error {
+		return struct{}{}, q.store.Complete(ctx, q.cfg.Prefix, e.worker, e.claim.Lease, func(tx *sql.Tx) ([]byte, error) {
 			effectErr = work.Recover(func() error { return effect(tx) })
-			return effectErr
+			return e.storedResult(), effectErr
 		})
 	})
 	if err == nil {
@@ -49,6 +49,11 @@ func Complete(ctx context.Context, effect func(tx *sql.Tx) error) error {
 	}
 	e.completeErr.Store(&err)
 	return err
+}
+
+func insideComplete(ctx context.Context) bool {
+	e := current(ctx)
+	return e != nil && e.completing.Load()
 }
 
 // running returns the execution that ctx belongs to, while it still may write.

@@ -22,21 +22,24 @@ func (s Spec) ID() ID { return s.job.ID }
 
 // Receipt identifies an enqueued job.
 type Receipt struct {
-	ID ID `json:"id"`
+	ID        ID   `json:"id"`
+	Duplicate bool `json:"duplicate,omitempty"` // No job was added: ID is the one that holds the unique key.
+	Replaced  bool `json:"replaced,omitempty"`  // That job took the new payload and options.
 }
 
 // Enqueue stores jobs of any kinds, all or none, and returns their receipts in the same order
 // once they are on disk. Concurrent calls share a commit, but not each other's errors.
 // An [*OutcomeUnknownError] means that the jobs may be stored; after any other error they are not.
 func (q *Queue) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
-	jobs, err := q.admit(specs)
+	jobs, err := q.admit(ctx, specs)
 	if err != nil || len(jobs) == 0 {
 		return nil, err
 	}
-	if e := current(ctx); e != nil && e.completing.Load() {
+	if insideComplete(ctx) {
 		return nil, errors.New("queue: Enqueue inside Complete would wait for Complete's own transaction; use EnqueueTx")
 	}
-	call := &insertion{jobs: jobs}
+	ordered, restore := parentsFirst(jobs)
+	call := &insertion{jobs: ordered}
 	if err = q.inserts.Do(ctx, call); err == nil {
 		err = call.result.Err
 	}
@@ -50,7 +53,7 @@ func (q *Queue) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
 	case err != nil:
 		return nil, fmt.Errorf("queue: nothing was enqueued: %w", err)
 	}
-	return call.result.Receipts, nil
+	return restore(call.result.Receipts), nil
 }
 
 // EnqueueTx stores jobs inside tx, which must be on the queue's database. They exist if and when
@@ -59,18 +62,19 @@ func (q *Queue) EnqueueTx(ctx context.Context, tx *sql.Tx, specs ...Spec) ([]Rec
 	if tx == nil {
 		return nil, errors.New("queue: EnqueueTx needs a transaction; without one, use Enqueue")
 	}
-	jobs, err := q.admit(specs)
+	jobs, err := q.admit(ctx, specs)
 	if err != nil || len(jobs) == 0 {
 		return nil, err
 	}
-	results, err := q.store.Insert(ctx, tx, [][]NewJob{jobs})
+	ordered, restore := parentsFirst(jobs)
+	results, err := q.store.Insert(ctx, q.cfg.Prefix, tx, [][]NewJob{ordered})
 	if err == nil {
 		err = results[0].Err
 	}
 	if err != nil {
 		return nil, fmt.Errorf("queue: enqueue in a transaction: %w", err)
 	}
-	return results[0].Receipts, nil
+	return restore(results[0].Receipts), nil
 }
 
 func checkEnqueueSize(jobs int) error {
@@ -81,16 +85,20 @@ func checkEnqueueSize(jobs int) error {
 }
 
 // admit checks the specs and applies the queue's defaults.
-func (q *Queue) admit(specs []Spec) ([]NewJob, error) {
+func (q *Queue) admit(ctx context.Context, specs []Spec) ([]NewJob, error) {
 	if err := checkEnqueueSize(len(specs)); err != nil {
 		return nil, err
 	}
 	jobs := make([]NewJob, len(specs))
+	traced := metaOf(ctx).encode()
 	for i := range specs {
 		job := &jobs[i]
 		*job = specs[i].job
 		job.MaxAttempts = cmp.Or(job.MaxAttempts, q.cfg.MaxAttempts)
-		err := cmp.Or(specs[i].err, checkKindName(job.Kind), checkQueueName(job.Queue), q.checkSize("payload", job.Payload))
+		if job.Meta == nil {
+			job.Meta = traced
+		}
+		err := cmp.Or(specs[i].err, checkKindName(job.Kind), checkQueueName(job.Queue), q.checkSize("payload", job.Payload), job.checkLinks())
 		if err != nil && len(specs) > 1 {
 			return nil, fmt.Errorf("queue: nothing was enqueued: job %d of %d: %w", i+1, len(specs), err)
 		} else if err != nil {
@@ -134,7 +142,9 @@ func (q *Queue) insert(ctx context.Context, calls []*insertion) {
 	for i, call := range calls {
 		groups[i] = call.jobs
 	}
-	results, err := persist(ctx, func(ctx context.Context) ([]InsertResult, error) { return q.store.Insert(ctx, nil, groups) })
+	results, err := persist(ctx, func(ctx context.Context) ([]InsertResult, error) {
+		return q.store.Insert(ctx, q.cfg.Prefix, nil, groups)
+	})
 	for i, call := range calls {
 		switch {
 		case err == nil:

@@ -6,7 +6,7 @@ import (
 )
 
 var (
-	// ErrNotFound means that no job has the given id.
+	// ErrNotFound means that there is no such job or recurring job.
 	ErrNotFound = errors.New("not found")
 	// ErrInvalidName means that a kind, queue or other name is empty, too long or has a forbidden character.
 	ErrInvalidName = errors.New("invalid name")
@@ -14,8 +14,21 @@ var (
 	ErrTooLarge = errors.New("too large")
 	// ErrLeaseLost means that a worker no longer holds a job. It is the cause of that handler's context.
 	ErrLeaseLost = errors.New("the job's lease is lost")
+	// ErrCancelled is the cause of the context of a handler whose job was cancelled or deleted.
+	ErrCancelled = errors.New("the job was cancelled")
+	// ErrWrongState means that an action does not apply to a job as it stands.
+	ErrWrongState = errors.New("the job's state does not allow it")
+	// ErrBatchClosed means that a batch cannot grow, because all its jobs have finished.
+	ErrBatchClosed = errors.New("the batch has finished; add jobs from one of its own handlers, or in the call that creates it")
+	// ErrCycle means that a job would wait, through its batch, for itself.
+	ErrCycle = errors.New("a job in a batch cannot wait for that batch's follow-up")
 	// ErrEffectEndedTx means that the function given to [Complete] committed or rolled back its transaction.
 	ErrEffectEndedTx = errors.New("the function given to Complete ended its transaction; return nil to commit, or an error to roll back")
+
+	// ErrNoSchema means that a store was told not to migrate, and its database lacks the queue's current tables.
+	ErrNoSchema = errors.New("there is no queue of a usable format there")
+	// ErrFormatTooNew means that a later release has changed the queue's tables in a way that this one cannot follow.
+	ErrFormatTooNew = errors.New("the queue's format is too new")
 
 	// ErrBusy marks a store error that wrote nothing and may pass. The queue tries such a call again.
 	ErrBusy = errors.New("the database is busy or out of reach")
@@ -36,3 +49,22 @@ func (e *OutcomeUnknownError) Error() string {
 }
 
 func (e *OutcomeUnknownError) Unwrap() error { return e.Err }
+
+// DuplicateError means that another job holds the unique key.
+type DuplicateError struct {
+	Holder ID
+	State  State // The holder's.
+}
+
+func (e *DuplicateError) Error() string {
+	return fmt.Sprintf("the unique key is held by job %v, which is %v; delete that job to free the key", e.Holder, e.State)
+}
+
+// MissingError means that a job names a parent or batch that does not exist. It wraps [ErrNotFound].
+type MissingError struct{ ID ID }
+
+func (e *MissingError) Error() string {
+	return fmt.Sprintf("the parent or batch %v was not found; enqueue it earlier or in the same call, and make a batch with Kind.Batch", e.ID)
+}
+
+func (e *MissingError) Unwrap() error { return ErrNotFound }

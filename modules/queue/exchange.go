@@ -32,7 +32,7 @@ func (s *shift) exchange(leave bool) error {
 	waiters := s.contact.begin()
 	// A silent connection is dropped in time to renew on another; a slow database gets longer each try.
 	ctx, cancel := context.WithTimeout(s.calls, max(s.cfg.Lease/3, time.Second)<<min(s.line.failures, 4))
-	reply, err := s.q.store.Exchange(ctx, request)
+	reply, err := s.q.store.Exchange(ctx, s.q.cfg.Prefix, request)
 	cancel()
 	s.contact.end(waiters, err == nil && s.line.failures == 0 && time.Since(began) < s.cfg.Lease/3, s.cfg.Lease)
 
@@ -54,7 +54,10 @@ func (s *shift) compose(leave bool) *Exchange {
 	s.q.mu.Unlock()
 	request := &Exchange{
 		Worker: s.line.worker, Number: s.line.number + 1, Lease: s.cfg.Lease, Shared: shared,
-		Outcomes: s.outcomes, Leave: leave,
+		Notes: s.notes.send(), Outcomes: s.outcomes, Leave: leave,
+	}
+	if request.Number == 1 {
+		request.Profile = &Profile{Name: s.cfg.Name, Slots: s.cfg.Slots, Queues: s.cfg.Queues, Kinds: s.kinds}
 	}
 	s.outcomes = nil
 	if request.Number > 1 && s.freeSlots() > 0 {
@@ -64,6 +67,7 @@ func (s *shift) compose(leave bool) *Exchange {
 		default:
 		}
 		request.Demand = s.demand(s.q.suspectRunning.CompareAndSwap(false, true))
+		s.weigher.share(&request.Demand)
 	}
 	return request
 }
@@ -78,7 +82,12 @@ func (s *shift) accept(request *Exchange, reply *Reply, began time.Time) {
 		s.line = newLine()
 	}
 	s.renewAt = began.Add(s.cfg.Lease / 3)
-	s.hungry = repeated || len(reply.Claims) == request.Demand.Slots
+	s.hungry = repeated || reply.More || len(reply.Claims) == request.Demand.Slots
+	if request.Demand.Slots > 0 {
+		s.lastNextDue = reply.NextDue
+	}
+	s.cancelRevoked(reply.Revoked)
+	s.notes.confirm()
 	if s.dueAt = (time.Time{}); reply.NextDue > 0 {
 		s.dueAt = time.Now().Add(reply.NextDue)
 	}
@@ -99,6 +108,23 @@ func (s *shift) accept(request *Exchange, reply *Reply, began time.Time) {
 	}
 }
 
+func (s *shift) cancelRevoked(leases []Lease) {
+	if len(leases) == 0 {
+		return
+	}
+	byLease := make(map[Lease]*execution, len(s.running))
+	for e := range s.running {
+		byLease[e.claim.Lease] = e
+	}
+	for _, lease := range leases {
+		if e := byLease[lease]; e != nil {
+			e.revoke(ErrCancelled)
+		} else { // It was revoked before its claim arrived.
+			s.outcomes = append(s.outcomes, Outcome{Lease: lease, State: Ready})
+		}
+	}
+}
+
 func (s *shift) returnSuspectSlot(request *Exchange) {
 	if request != nil && request.Demand.Suspect {
 		s.q.suspectRunning.Store(false)
@@ -116,6 +142,7 @@ func (s *shift) startOver(request *Exchange) {
 		}
 	}
 	s.returnSuspectSlot(request)
+	s.notes.confirm() // Their executions are revoked, which is the answer.
 	s.line, s.outcomes, s.renewAt = newLine(), nil, time.Time{}
 	s.busy.Store(false)
 }

@@ -25,6 +25,9 @@ type execution struct {
 	completed   atomic.Bool           // Complete has stored the success.
 	completeErr atomic.Pointer[error] // Why the latest Complete was rolled back.
 
+	result  atomic.Pointer[[]byte]
+	revoked atomic.Pointer[error] // Why the job is no longer this worker's.
+
 	watchdog atomic.Pointer[time.Timer]
 	settled  atomic.Bool
 	outcome  Outcome
@@ -43,6 +46,8 @@ type Info struct {
 	ID                   ID
 	Kind, Queue          string
 	Attempt, MaxAttempts int
+	Recurring            string    // The name of the recurring job that it is a run of, if any,
+	Tick                 time.Time // and the time that the run is for.
 }
 
 // Current returns the job whose handler received ctx, or false outside a handler.
@@ -51,7 +56,8 @@ func Current(ctx context.Context) (Info, bool) {
 	if e == nil {
 		return Info{}, false
 	}
-	return Info{ID: e.claim.Job, Kind: e.claim.Kind, Queue: e.claim.Queue, Attempt: e.claim.Attempt, MaxAttempts: e.claim.MaxAttempts}, true
+	c, m := e.claim, decodeMeta(e.claim.Meta)
+	return Info{ID: c.Job, Kind: c.Kind, Queue: c.Queue, Attempt: c.Attempt, MaxAttempts: c.MaxAttempts, Recurring: m.Recurring, Tick: m.Tick}, true
 }
 
 func describe(ctx context.Context) []slog.Attr {
@@ -95,7 +101,8 @@ func (e *execution) run() bool {
 			e.fail(errGoexit)
 		}
 	}()
-	result := runner.Attempt(e.ctx, e.claim.Payload, e.claim.Attempt)
+	e.shift.q.metrics.recordWait(e.ctx, e.shift.q.cfg.Prefix, e.claim)
+	result := runner.Attempt(decodeMeta(e.claim.Meta).continueTrace(e.ctx), e.claim.Payload, e.claim.Attempt)
 	returned = true
 	return e.settle(e.outcomeOf(result), true)
 }
@@ -113,17 +120,18 @@ func (e *execution) outcomeOf(result work.Result) Outcome {
 	outcome := Outcome{Lease: e.claim.Lease, Delay: result.Delay}
 	switch result.Verdict {
 	case work.Succeeded:
-		outcome.State = Succeeded
+		outcome.State, outcome.Result = Succeeded, e.storedResult()
 	case work.Interrupted:
 		outcome.State, outcome.Refund = Ready, true
 	case work.Snoozed:
 		outcome.State, outcome.Refund = Scheduled, true
 	case work.Retry, work.Failed:
-		if outcome.State = Scheduled; result.Verdict == work.Failed {
-			outcome.State = Failed
-		}
+		outcome.State = Scheduled
 		outcome.Error = cmp.Or(e.shift.q.cfg.Telemetry.ErrorText(result.Err), "(an error with no text)")
 		outcome.Stack = redact.Cut(work.Stack(result.Err), work.MaxErrorText)
+		if result.Verdict == work.Failed {
+			outcome.fail(e.claim.Kind)
+		}
 	}
 	return outcome
 }
@@ -137,6 +145,9 @@ func (e *execution) settle(outcome Outcome, returned bool) bool {
 		watchdog.Stop()
 	}
 	e.cancel(nil)
+	if outcome.State == Failed && e.revoked.Load() == nil {
+		e.shift.q.armOnFailed(e.shift.calls, e.claim)
+	}
 	e.outcome, e.returned = outcome, returned
 	e.shift.handBack(e)
 	return true
@@ -144,8 +155,10 @@ func (e *execution) settle(outcome Outcome, returned bool) bool {
 
 // revoke cancels a handler whose job is no longer this worker's.
 func (e *execution) revoke(cause error) {
-	e.cancel(cause)
-	e.watch(0, cause)
+	if e.revoked.CompareAndSwap(nil, &cause) {
+		e.cancel(cause)
+		e.watch(0, cause)
+	}
 }
 
 // watch guards against a handler that does not return after its context ends, which it does

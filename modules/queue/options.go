@@ -34,11 +34,27 @@ func MaxAttempts(n int) Option {
 func After(d time.Duration) Option { return func(s *Spec) { s.job.Due = Moment{In: max(d, 0)} } }
 
 // At delays the job until the database's clock shows t. A time in the past means now.
-func At(t time.Time) Option {
+func At(t time.Time) Option { return func(s *Spec) { s.job.Due = s.moment("At", t) } }
+
+// StartWithin ends the job as Expired unless its first attempt starts within d of its enqueue.
+func StartWithin(d time.Duration) Option {
 	return func(s *Spec) {
-		s.job.Due = Moment{At: t}
-		s.fail(checkRange("the year of At", t.UTC().Year(), 1, 9999))
+		s.job.Deadline = Moment{In: d}
+		s.fail(checkRange("StartWithin", d, time.Microsecond, Forever))
 	}
+}
+
+// StartBy ends the job as Expired unless its first attempt starts by t on the database's clock.
+func StartBy(t time.Time) Option {
+	return func(s *Spec) {
+		s.job.Deadline = s.moment("StartBy", t)
+		s.fail(checkRange("the year of StartBy", t.UTC().Year(), 1971, 9999))
+	}
+}
+
+func (s *Spec) moment(option string, t time.Time) Moment {
+	s.fail(checkRange("the year of "+option, t.UTC().Year(), 1, 9999))
+	return Moment{At: t}
 }
 
 func (s *Spec) fail(err error) {

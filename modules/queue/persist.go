@@ -45,3 +45,21 @@ func persist[T any](ctx context.Context, call func(context.Context) (T, error)) 
 		return value, err
 	}
 }
+
+// read makes one call that needs only the prefix, and says what failed.
+func read[T any](ctx context.Context, q *Queue, what string, call func(ctx context.Context, prefix string) (T, error)) (T, error) {
+	value, err := persist(ctx, func(ctx context.Context) (T, error) { return call(ctx, q.cfg.Prefix) })
+	if err != nil {
+		err = fmt.Errorf("queue: %s: %w", what, err)
+	}
+	return value, err
+}
+
+// change is read for a call that writes, which inside Complete would wait for itself.
+func change[T any](ctx context.Context, q *Queue, what string, call func(ctx context.Context, prefix string) (T, error)) (none T, _ error) {
+	if insideComplete(ctx) {
+		return none, fmt.Errorf("queue: %s: inside Complete this would wait for Complete's own transaction; do it before or after", what)
+	}
+	defer q.wakeWorkers()
+	return read(ctx, q, what, call)
+}

@@ -71,7 +71,12 @@ func (s *shift) rescue(ctx context.Context, orphans []Orphan) {
 	}
 	for _, orphan := range orphans {
 		eviction := &Exchange{Worker: orphan.Worker, Number: orphan.Number + 1, Outcomes: crashOutcomes(orphan), Leave: true, Evict: true}
-		_, err := s.q.store.Exchange(ctx, eviction)
+		for i, outcome := range eviction.Outcomes {
+			if outcome.State == Failed {
+				s.q.armOnFailed(ctx, &orphan.Claims[i])
+			}
+		}
+		_, err := s.q.store.Exchange(ctx, s.q.cfg.Prefix, eviction)
 		switch {
 		case err == nil && len(orphan.Claims) > 0:
 			s.q.log.Warn("rescued the jobs of a worker whose lease ran out", "jobs", len(orphan.Claims))
@@ -95,7 +100,7 @@ func crashOutcomes(orphan Orphan) []Outcome {
 		}
 		if claim.Attempt >= claim.MaxAttempts {
 			if alone || claim.suspect() {
-				outcome.State = Failed
+				outcome.fail(claim.Kind)
 			} else {
 				outcome.Refund = true
 			}

@@ -38,6 +38,11 @@ type shift struct {
 	hungry   bool // Whether the store may have jobs for this worker.
 	renewAt  time.Time
 	dueAt    time.Time // Zero if no job is coming.
+	notes    noteBook
+	weigher  weigher
+
+	onIdle      func() // If set, called once no job runs and none can start.
+	lastNextDue time.Duration
 
 	starting        chan *execution // Feeds the spare goroutines.
 	spareGoroutines int
@@ -45,23 +50,27 @@ type shift struct {
 	busy    atomic.Bool // Whether the store thinks that this worker holds jobs.
 	contact contact
 
-	woken    chan struct{}
-	finished chan struct{}
-	mu       sync.Mutex
-	done     []*execution
+	woken       chan struct{}
+	choresWoken chan struct{}
+	finished    chan struct{}
+	mu          sync.Mutex
+	done        []*execution
 }
 
 func newShift(w *Worker, runners map[string]*work.Runner[[]byte]) *shift {
 	return &shift{
 		q: w.q, cfg: w.cfg, runners: runners, kinds: slices.Sorted(maps.Keys(runners)),
 		line: newLine(), running: map[*execution]struct{}{}, starting: make(chan *execution, w.cfg.Slots),
-		woken: make(chan struct{}, 1), finished: make(chan struct{}, 1),
+		woken: make(chan struct{}, 1), finished: make(chan struct{}, 1), choresWoken: make(chan struct{}, 1),
+		weigher: newWeigher(w.cfg.Queues, w.cfg.Weights),
 	}
 }
 
 func (s *shift) run(ctx context.Context) error {
 	defer s.enlist()()
 	defer close(s.starting)
+	defer s.q.observeDepth()()
+	defer s.notes.close()
 	handlers, endGrace := work.WithGrace(ctx, s.cfg.Grace)
 	defer endGrace()
 	calls, endCalls := context.WithCancel(context.WithoutCancel(ctx))
@@ -134,6 +143,9 @@ func (s *shift) work(lingerOver <-chan struct{}) {
 			combine.Gather(len(s.running), s.countDone)
 			continue
 		}
+		if s.onIdle != nil && len(s.running) == 0 && s.line.failures == 0 {
+			s.onIdle()
+		}
 		alarm.Reset(next.Sub(now))
 		select {
 		case <-alarm.C:
@@ -159,20 +171,27 @@ func (s *shift) nextExchange(now time.Time) time.Time {
 		return s.line.retryAt
 	case len(s.outcomes) > 0, s.hungry && s.freeSlots() > 0, s.contact.wanted():
 		return now
-	case !s.dueAt.IsZero() && s.dueAt.Before(s.renewAt):
-		return s.dueAt
 	}
-	return s.renewAt
+	next := s.renewAt
+	for _, at := range [...]time.Time{s.dueAt, s.notes.dueAt()} {
+		if !at.IsZero() && at.Before(next) {
+			next = at
+		}
+	}
+	return next
 }
 
+// poll asks whether there are jobs to claim, or running ones that have been cancelled.
 func (s *shift) poll() {
-	if s.hungry || s.line.failures > 0 || s.freeSlots() == 0 {
+	if s.line.failures > 0 {
 		return
 	}
-	ctx, cancel := context.WithDeadline(s.stop, s.renewAt)
+	ctx, cancel := context.WithDeadline(s.calls, s.renewAt)
 	defer cancel()
-	pending, err := s.q.store.Pending(ctx, s.demand(!s.q.suspectRunning.Load()))
-	s.hungry = pending || err != nil // An exchange reports the error, and backs off.
+	pending, err := s.q.store.Pending(ctx, s.q.cfg.Prefix, s.line.worker, s.demand(!s.q.suspectRunning.Load()))
+	if pending || err != nil { // An exchange reports the error, and backs off.
+		s.renewAt = time.Time{}
+	}
 }
 
 func (s *shift) demand(suspect bool) Demand {
@@ -218,7 +237,7 @@ func (s *shift) collect() {
 func (s *shift) leave() error {
 	for s.line.unconfirmed != nil || s.line.number > 0 {
 		// With no outcome at stake, one try is enough: the worker's row runs out by itself.
-		optional := s.line.unconfirmed == nil && len(s.outcomes) == 0
+		optional := s.line.unconfirmed == nil && len(s.outcomes) == 0 && s.notes.dueAt().IsZero()
 		err := s.exchange(true)
 		if err == nil || !optional && work.Sleep(s.calls, time.Until(s.line.retryAt)) == nil {
 			continue

@@ -67,9 +67,26 @@ func (k Kind[T]) Provide(constructor any, options ...HandleOption) func(*dig.Con
 	}
 }
 
+// ProvideRecurring returns a provider that calls [Kind.Recur] once, as a member of the group "checks".
+func (k Kind[T]) ProvideRecurring(name string, recurrence Recurrence, payload T, options ...Option) func(*dig.Container) error {
+	return func(c *dig.Container) error {
+		return c.Provide(func(q *Queue) func(context.Context) error {
+			registered := false
+			return func(ctx context.Context) (err error) {
+				if !registered {
+					err = k.Recur(ctx, q, name, recurrence, payload, options...)
+					registered = err == nil
+				}
+				return err
+			}
+		}, dig.Group("checks"))
+	}
+}
+
 // unused reports whether the program only enqueues.
 func (w *Worker) unused() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return len(w.runners)+len(w.mistakes) == 0
+	_, hook := w.runners[string(failureHook)]
+	return len(w.mistakes) == 0 && (len(w.runners) == 0 || hook && len(w.runners) == 1)
 }

@@ -7,17 +7,23 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
 // WorkerConfig tunes a [Worker]. The zero value is ready to use.
 type WorkerConfig struct {
+	Name   string   // Tells the worker apart in [Queue.Nodes]. Empty means the host's name and process id.
 	Slots  int      // Jobs that may run at once. Zero means 10.
 	Queues []string // The queues to serve; earlier ones are emptied first. Empty means "default".
+	// Weights, if set, replaces that strict order: busy queues then share the starts in these
+	// proportions, from 1 to 1,000,000. A queue that is left out has the weight 1.
+	Weights map[string]int
 
 	// Lease is how long after a worker falls silent its jobs are rescued. The worker renews it
 	// however long a job runs. Zero means 15 s; at least 100 ms.
@@ -52,6 +58,11 @@ func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
 		return nil, errors.New("queue: NewWorker needs a Queue; make one with queue.New")
 	}
 	const day = 24 * time.Hour
+	if cfg.Name == "" {
+		host, _ := os.Hostname() // The process id alone will do.
+		cfg.Name = fmt.Sprintf("%s:%d", host, os.Getpid())
+	}
+	cfg.Name = redact.Cut(cfg.Name, 200)
 	cfg.Slots = cmp.Or(cfg.Slots, 10)
 	cfg.Lease = cmp.Or(cfg.Lease, 15*time.Second)
 	cfg.Grace = cmp.Or(cfg.Grace, 20*time.Second)
@@ -73,10 +84,21 @@ func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
 			mistakes = append(mistakes, fmt.Errorf("queue %q is in Queues twice; list it once", name))
 		}
 	}
+	cfg.Weights = maps.Clone(cfg.Weights)
+	for name, weight := range cfg.Weights {
+		mistakes = append(mistakes, checkRange("the weight of "+name, weight, 1, 1_000_000))
+		if !slices.Contains(cfg.Queues, name) {
+			mistakes = append(mistakes, fmt.Errorf("queue %q has a weight but is not in Queues; add it there", name))
+		}
+	}
 	if err := errors.Join(mistakes...); err != nil {
 		return nil, fmt.Errorf("queue: worker: %w", err)
 	}
-	return &Worker{q: q, cfg: cfg, runners: map[string]*work.Runner[[]byte]{}}, nil
+	w := &Worker{q: q, cfg: cfg, runners: map[string]*work.Runner[[]byte]{}}
+	if q.cfg.OnFailed != nil {
+		failureHook.Handle(w, q.callOnFailed)
+	}
+	return w, nil
 }
 
 // HandleOption overrides part of the [WorkerConfig] for one kind.
@@ -135,6 +157,31 @@ func (w *Worker) register(kind string, handler work.Handler[[]byte], options []H
 // a handler was registered wrongly, or if the last outcomes could not be stored, in which case
 // those jobs run again. A handler that ignores its context may outlive Run.
 func (w *Worker) Run(ctx context.Context) error {
+	return w.onShift(func(s *shift) error { return s.run(ctx) })
+}
+
+// RunUntilIdle is like Run, but also returns once no job is running and none can start now.
+// It first fires recurring jobs that are due, and applies deadlines and retention.
+// It returns how long until time alone may bring more work, or zero if nothing is coming.
+func (w *Worker) RunUntilIdle(ctx context.Context) (next time.Duration, err error) {
+	err = w.onShift(func(s *shift) error {
+		if _, err := s.finishChores(ctx); err != nil {
+			return err
+		}
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		s.onIdle = stop
+		if err := s.run(ctx); err != nil {
+			return err
+		}
+		nextChore, err := s.finishChores(context.WithoutCancel(ctx))
+		next = Sooner(s.lastNextDue, nextChore)
+		return err
+	})
+	return next, err
+}
+
+func (w *Worker) onShift(work func(*shift) error) error {
 	runners, err := w.begin()
 	if err != nil {
 		return fmt.Errorf("queue: worker: %w", err)
@@ -144,7 +191,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		defer w.mu.Unlock()
 		w.running = false
 	}()
-	return newShift(w, runners).run(ctx)
+	return work(newShift(w, runners))
 }
 
 func (w *Worker) begin() (map[string]*work.Runner[[]byte], error) {

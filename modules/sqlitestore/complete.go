@@ -12,17 +12,18 @@ import (
 
 // completion is one handler's share of a transaction.
 type completion struct {
-	ctx     context.Context
-	worker  queue.WorkerID
-	outcome queue.Outcome
-	effect  func(*sql.Tx) error
-	err     error
+	ctx    context.Context
+	worker queue.WorkerID
+	prefix string
+	lease  queue.Lease
+	effect func(*sql.Tx) ([]byte, error)
+	err    error
 }
 
 // Complete implements [queue.Store]. Concurrent calls are savepoints in one transaction, and such
 // transactions take turns with exchanges, so a renewal waits for one of them at most.
-func (s *Store) Complete(ctx context.Context, worker queue.WorkerID, outcome queue.Outcome, effect func(*sql.Tx) error) error {
-	c := &completion{ctx: ctx, worker: worker, outcome: outcome, effect: effect}
+func (s *Store) Complete(ctx context.Context, prefix string, worker queue.WorkerID, lease queue.Lease, effect func(*sql.Tx) ([]byte, error)) error {
+	c := &completion{ctx: ctx, worker: worker, prefix: prefix, lease: lease, effect: effect}
 	// The caller must not return while its effect may still run.
 	if err := s.completions.Do(context.WithoutCancel(ctx), c); err != nil {
 		return err
@@ -40,9 +41,13 @@ const (
 func (s *Store) flushCompletions(ctx context.Context, calls []*completion) (handled int) {
 	lockWait, cancel := context.WithTimeout(ctx, completionLockWait)
 	defer cancel()
-	err := s.write(lockWait, func(t *txn) {
-		for began := time.Now(); handled < len(calls) && t.err == nil && (handled == 0 || time.Since(began) < completionBudget); handled++ {
-			calls[handled].err = s.complete(t, calls[handled])
+	err := s.write(lockWait, calls[0].prefix, func(t *txn) {
+		began := time.Now()
+		for _, c := range calls {
+			if c.prefix != t.prefix || t.err != nil || handled > 0 && time.Since(began) >= completionBudget {
+				break
+			}
+			c.err, handled = s.complete(t, c), handled+1
 		}
 	})
 	switch {
@@ -66,18 +71,22 @@ func (s *Store) flushCompletions(ctx context.Context, calls []*completion) (hand
 }
 
 func (s *Store) complete(t *txn, c *completion) error {
-	switch j := t.job(c.outcome.Job); {
+	switch j := t.job(c.lease.Job); {
 	case t.err != nil:
 		return nil // The transaction reports it.
-	case j.leasedTo(c.worker, c.outcome.Lease) && j.state == queue.Succeeded:
+	case j.leasedTo(c.worker, c.lease) && j.state == queue.Succeeded:
 		return nil
-	case !j.leasedTo(c.worker, c.outcome.Lease) || j.state != queue.Running:
+	case !j.leasedTo(c.worker, c.lease) || j.state != queue.Running:
 		return queue.ErrLeaseLost
 	case c.ctx.Err() != nil:
 		return context.Cause(c.ctx)
 	}
 	t.exec("SAVEPOINT jobmill_effect")
-	err := s.writer.runEffect(c.effect)
+	success := queue.Outcome{Lease: c.lease, State: queue.Succeeded}
+	err := s.writer.runEffect(func(tx *sql.Tx) (err error) {
+		success.Result, err = c.effect(tx)
+		return err
+	})
 	if s.writer.conn.GetAutocommit() {
 		t.fail(sqlite.ErrRolledBack)
 	}
@@ -86,7 +95,8 @@ func (s *Store) complete(t *txn, c *completion) error {
 	}
 	t.exec("RELEASE jobmill_effect")
 	if err == nil {
-		t.settle(c.worker, &c.outcome)
+		t.settle(c.worker, &success)
+		t.settleGates() // The next effect may enqueue into the same batch.
 	}
 	return err
 }

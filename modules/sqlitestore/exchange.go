@@ -2,20 +2,21 @@ package sqlitestore
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/jobmill/jobmill/modules/queue"
 )
 
 // Exchange implements [queue.Store].
-func (s *Store) Exchange(ctx context.Context, x *queue.Exchange) (*queue.Reply, error) {
+func (s *Store) Exchange(ctx context.Context, prefix string, x *queue.Exchange) (*queue.Reply, error) {
 	reply := &queue.Reply{}
-	return reply, s.write(ctx, func(t *txn) { t.exchange(x, reply) })
+	return reply, s.write(ctx, prefix, func(t *txn) { t.exchange(x, reply) })
 }
 
 func (t *txn) exchange(x *queue.Exchange, reply *queue.Reply) {
 	worker := int64(x.Worker)
 	var latest, token, expires int64
-	for row := range t.rows(`SELECT exchange, token, expires FROM jobmill_worker WHERE id = ?`, worker) {
+	for row := range t.rows(`SELECT exchange, token, expires FROM jobmill_worker WHERE id = ? AND prefix = ?`, worker, t.prefix) {
 		latest, token, expires = row.ColumnInt64(0), row.ColumnInt64(1), row.ColumnInt64(2)
 	}
 	switch {
@@ -25,38 +26,45 @@ func (t *txn) exchange(x *queue.Exchange, reply *queue.Reply) {
 		}
 	case x.Number != latest+1, x.Evict && expires > t.now:
 		t.fail(queue.ErrLeaseLost)
+	case x.Number == 1:
+		profile, err := json.Marshal(x.Profile)
+		t.fail(err)
+		token = t.now
+		t.exec(`INSERT INTO jobmill_worker VALUES (?, ?, 1, ?3, ?3, 0, ?3, ?4)`, worker, t.prefix, t.now, profile)
 	default:
+		for i := range x.Notes {
+			t.storeNote(x.Worker, &x.Notes[i])
+		}
 		for i := range x.Outcomes {
 			t.settle(x.Worker, &x.Outcomes[i])
 		}
 		if x.Leave {
-			t.removeWorker(worker)
+			t.removeWorker(x.Worker)
 			return
 		}
 		token = max(t.now, token+1)
 		if x.Demand.Slots > 0 {
-			t.promote()
-			reply.Claims = t.claim(x.Demand, x.Worker, token)
+			t.claim(x.Demand, x.Worker, token, reply)
 		}
 	}
-	t.exec(`INSERT INTO jobmill_worker (id, exchange, token, expires, shared) VALUES (?, ?, ?, ?, ?)
-		ON CONFLICT DO UPDATE SET exchange = excluded.exchange, token = excluded.token, expires = excluded.expires, shared = excluded.shared`,
-		worker, x.Number, token, t.now+x.Lease.Microseconds(), x.Shared)
-	if x.Demand.Slots > 0 {
-		if due, found := t.nextDue(); found {
-			reply.NextDue = t.until(due)
-		}
+	t.exec(`UPDATE jobmill_worker SET exchange = ?, token = ?, expires = ?, shared = ? WHERE id = ?`,
+		x.Number, token, t.now+x.Lease.Microseconds(), x.Shared, worker)
+	if reply.Revoked = t.revoked(x.Worker); len(reply.Revoked) > 0 {
+		t.exec(`UPDATE jobmill_revoked SET told = 1 WHERE worker = ?`, worker)
 	}
 }
 
-const whereHeld = `INDEXED BY jobmill_job_state WHERE state <> 3 AND state = 4 AND worker = ?`
+const whereHeld = inState + `state = 4 AND worker = ?`
 
 // removeWorker leaves the row of a worker that still holds jobs, expired, so that they are rescued.
-func (t *txn) removeWorker(worker int64) {
-	if t.exists(`SELECT 1 FROM jobmill_job `+whereHeld, worker) {
-		t.exec(`UPDATE jobmill_worker SET expires = ?, exchange = exchange + 2 WHERE id = ?`, t.now, worker)
+func (t *txn) removeWorker(worker queue.WorkerID) {
+	for _, lease := range t.revoked(worker) {
+		t.dropRevoked(worker, lease)
+	}
+	if t.exists(`SELECT 1 FROM jobmill_job `+whereHeld, int64(worker)) {
+		t.exec(`UPDATE jobmill_worker SET expires = ?, exchange = exchange + 2 WHERE id = ?`, t.now, int64(worker))
 	} else {
-		t.exec(`DELETE FROM jobmill_worker WHERE id = ?`, worker)
+		t.exec(`DELETE FROM jobmill_worker WHERE id = ?`, int64(worker))
 	}
 }
 
@@ -64,10 +72,15 @@ func (t *txn) removeWorker(worker int64) {
 func (t *txn) settle(worker queue.WorkerID, o *queue.Outcome) {
 	j := t.job(o.Job)
 	if !j.leasedTo(worker, o.Lease) || j.state != queue.Running {
+		t.dropRevoked(worker, o.Lease)
 		return
 	}
 	if o.Error != "" {
+		j.flags |= hasDetails
 		t.exec(`INSERT INTO jobmill_error (job, attempt, at, text, stack) VALUES (?, ?, ?, ?, ?)`, j.seq, j.attempt, t.now, o.Error, o.Stack)
+		if o.State != queue.Failed {
+			t.history.Retried++
+		}
 	}
 	if o.Refund {
 		j.attempt--
@@ -79,23 +92,35 @@ func (t *txn) settle(worker queue.WorkerID, o *queue.Outcome) {
 	case queue.Ready:
 		t.move(j, queue.Ready, min(j.created, t.now))
 	case queue.Scheduled:
-		state, at := t.stateAt(t.now + o.Delay.Microseconds())
-		t.move(j, state, at)
+		t.release(j, t.now+o.Delay.Microseconds())
+	case queue.Succeeded:
+		t.history.Succeeded++
+		t.storeResult(j, o.Result)
+		t.move(j, queue.Succeeded, t.now)
 	default:
-		t.move(j, o.State, t.now)
+		t.history.Failed++
+		t.joinFailureGroup(j, o.Failure)
+		t.move(j, queue.Failed, t.now)
 	}
 }
 
-// batchSize bounds the upkeep that one transaction does, so that it never holds the lock for long.
-const batchSize = 1000
-
-// promote makes due jobs ready.
-func (t *txn) promote() {
-	for _, j := range t.jobs(selectJob+`INDEXED BY jobmill_job_due WHERE state = 2 AND at <= ? ORDER BY at LIMIT +?`, t.now, batchSize) {
-		t.move(j, queue.Ready, j.at)
-	}
+// revoke tells the worker of a running job that is being cancelled.
+func (t *txn) revoke(j *job) {
+	t.exec(`INSERT INTO jobmill_revoked (worker, id, token, stream, limit_key) VALUES (?, ?, ?, ?, ?)`,
+		int64(j.worker), j.id[:], j.started, j.stream.id, j.key)
+	t.useKey(j.stream, j.key, +1)
 }
 
-func (t *txn) nextDue() (int64, bool) {
-	return t.number(`SELECT at FROM jobmill_job INDEXED BY jobmill_job_due WHERE state = 2 ORDER BY at LIMIT 1`)
+func (t *txn) revoked(worker queue.WorkerID) (leases []queue.Lease) {
+	for row := range t.rows(`SELECT id, token FROM jobmill_revoked WHERE worker = ?`, int64(worker)) {
+		leases = append(leases, queue.Lease{Job: idOf(row, 0), Token: row.ColumnInt64(1)})
+	}
+	return leases
+}
+
+func (t *txn) dropRevoked(worker queue.WorkerID, lease queue.Lease) {
+	for row := range t.rows(`DELETE FROM jobmill_revoked WHERE worker = ? AND id = ? AND token = ? RETURNING stream, limit_key`,
+		int64(worker), lease.Job[:], lease.Token) {
+		t.useKey(t.stream(row.ColumnInt64(0)), row.ColumnText(1), -1)
+	}
 }

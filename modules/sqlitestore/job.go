@@ -14,11 +14,31 @@ type job struct {
 	id  queue.ID
 	lane
 	state                         queue.State
+	revivable                     bool // With Cancelled: for a parent's sake.
 	at                            int64
 	attempt, maxAttempts, crashes int
 	worker                        queue.WorkerID
-	started, created              int64
-	payload                       []byte // Only from selectJobWithPayload.
+	started, created, deadline    int64
+	flags                         int
+	uniqueKey                     string
+	meta, payload                 []byte // Only from selectJobWithPayload.
+}
+
+// The flags spare a plain job every look into the other tables.
+const (
+	hasChildren = 1 << iota
+	hasGate
+	hasDetails // In the tables of payloads, details, errors or logs.
+)
+
+// revivableState is how a revivable job's state is stored.
+const revivableState = 9
+
+func stateOf(stored int) queue.State {
+	if stored == revivableState {
+		return queue.Cancelled
+	}
+	return queue.State(stored)
 }
 
 // A job's row number is the time in its id followed by a slot, so rows append in time order and
@@ -36,26 +56,38 @@ func preferredSeq(id queue.ID) int64 { return firstSeq(id) + int64(id[15]) }
 const neverLeased = -1 << 62
 
 const (
-	jobColumns           = `seq, id, stream, priority, suspect, state, at, attempt, max_attempts, crashes, worker, started, created`
-	payloadColumn        = `coalesce(payload, (SELECT payload FROM jobmill_payload WHERE job = seq))`
-	selectJob            = `SELECT ` + jobColumns + `, NULL FROM jobmill_job `
-	selectJobWithPayload = `SELECT ` + jobColumns + `, ` + payloadColumn + ` FROM jobmill_job `
+	jobColumns = `seq, id, stream, limit_key, priority, suspect, state, at, attempt, max_attempts, crashes,
+		worker, started, created, deadline, flags, unique_key`
+	selectJob            = `SELECT ` + jobColumns + ` FROM jobmill_job `
+	selectJobWithPayload = `SELECT ` + jobColumns + `, meta, coalesce(payload, (SELECT payload FROM jobmill_payload WHERE job = seq)) FROM jobmill_job `
 	whereID              = `WHERE seq BETWEEN ?1 AND ?1 + 255 AND id = ?2`
+	// inState starts a condition on the index of jobs by state, which lacks ready jobs without a limit key.
+	inState = `INDEXED BY jobmill_job_state WHERE (state <> 3 OR limit_key <> '') AND `
 )
 
 func (t *txn) scanJob(row sqlite.Row) *job {
+	state := row.ColumnInt(6)
 	j := &job{
-		seq:  row.ColumnInt64(0),
-		lane: lane{stream: t.stream(row.ColumnInt64(2)), priority: row.ColumnInt(3), suspect: row.ColumnInt(4) != 0},
+		seq: row.ColumnInt64(0), id: idOf(row, 1),
+		lane: lane{t.stream(row.ColumnInt64(2)), row.ColumnText(3), row.ColumnInt(4), row.ColumnInt(5) != 0},
 
-		state: queue.State(row.ColumnInt(5)), at: row.ColumnInt64(6),
-		attempt: row.ColumnInt(7), maxAttempts: row.ColumnInt(8), crashes: row.ColumnInt(9),
-		worker: queue.WorkerID(row.ColumnInt64(10)), started: row.ColumnInt64(11), created: row.ColumnInt64(12),
-		payload: bytes.Clone(row.ColumnRawBlob(13)),
+		state: stateOf(state), revivable: state == revivableState, at: row.ColumnInt64(7),
+		attempt: row.ColumnInt(8), maxAttempts: row.ColumnInt(9), crashes: row.ColumnInt(10),
+		worker: queue.WorkerID(row.ColumnInt64(11)), started: row.ColumnInt64(12), created: row.ColumnInt64(13),
+		deadline: row.ColumnInt64(14), flags: row.ColumnInt(15), uniqueKey: row.ColumnText(16),
 	}
-	copy(j.id[:], row.ColumnRawBlob(1))
+	if row.ColumnCount() > 17 {
+		j.meta, j.payload = blobOf(row, 17), blobOf(row, 18)
+	}
 	return j
 }
+
+func idOf(row sqlite.Row, column int) (id queue.ID) {
+	copy(id[:], row.ColumnRawBlob(column))
+	return id
+}
+
+func blobOf(row sqlite.Row, column int) []byte { return bytes.Clone(row.ColumnRawBlob(column)) }
 
 // jobs runs a query that starts with selectJob or selectJobWithPayload.
 // Write a limit as "LIMIT +?": SQLite plans a bare parameter there again for each value.
@@ -74,15 +106,56 @@ func (t *txn) firstJob(query string, args ...any) *job {
 	return nil
 }
 
-func (t *txn) job(id queue.ID) *job { return t.firstJob(selectJob+whereID, firstSeq(id), id[:]) }
+func (t *txn) jobAt(seq int64) *job { return t.firstJob(selectJob+`WHERE seq = ?`, seq) }
+
+// job returns nil unless the transaction's prefix has such a job.
+func (t *txn) job(id queue.ID) *job { return t.own(t.firstJob(selectJob+whereID, firstSeq(id), id[:])) }
+
+func (t *txn) own(j *job) *job {
+	if j == nil || j.stream.prefix != t.prefix {
+		return nil
+	}
+	return j
+}
 
 // move puts j in a state and saves its other changed fields. Every change of state passes through here.
 func (t *txn) move(j *job, state queue.State, at int64) {
 	t.leave(j)
+	previous, stored := j.state, int(state)
 	j.state, j.at, j.suspect = state, at, j.crashes >= queue.SuspectCrashes
-	t.exec(`UPDATE jobmill_job SET state = ?, at = ?, suspect = ?, attempt = ?, crashes = ?, worker = ?, started = ? WHERE seq = ?`,
-		int(j.state), j.at, j.suspect, j.attempt, j.crashes, int64(j.worker), j.started, j.seq)
+	if j.revivable = j.revivable && state == queue.Cancelled; j.revivable {
+		stored = revivableState
+	}
+	t.exec(`UPDATE jobmill_job SET state = ?, at = ?, suspect = ?, attempt = ?, crashes = ?, worker = ?, started = ?, flags = ? WHERE seq = ?`,
+		stored, j.at, j.suspect, j.attempt, j.crashes, int64(j.worker), j.started, j.flags, j.seq)
 	t.enter(j)
+	if j.deadline != 0 {
+		t.adjustDeadline(j)
+	}
+	if j.flags&hasChildren != 0 && previous != state && (previous.Finished() || state.Finished()) {
+		t.tellChildren(j, previous)
+	}
+}
+
+// adjustDeadline drops the deadline of a job that has started or ended, but keeps it aside for a revival.
+func (t *txn) adjustDeadline(j *job) {
+	deadline := max(j.deadline, -j.deadline)
+	if j.revivable {
+		deadline = -deadline
+	} else if j.state >= queue.Running {
+		deadline = 0
+	}
+	if deadline != j.deadline {
+		j.deadline = deadline
+		t.exec(`UPDATE jobmill_job SET deadline = ? WHERE seq = ?`, deadline, j.seq)
+	}
+}
+
+func (t *txn) flag(j *job, flag int) {
+	if j.flags&flag == 0 {
+		j.flags |= flag
+		t.exec(`UPDATE jobmill_job SET flags = ? WHERE seq = ?`, j.flags, j.seq)
+	}
 }
 
 // stateAt returns the state and time of a job that may run from due on.
@@ -93,9 +166,14 @@ func (t *txn) stateAt(due int64) (queue.State, int64) {
 	return queue.Ready, t.now
 }
 
+func (t *txn) release(j *job, due int64) {
+	state, at := t.stateAt(due)
+	t.move(j, state, at)
+}
+
 func (j *job) claim() queue.Claim {
 	return queue.Claim{
-		Lease: queue.Lease{Job: j.id, Token: j.started}, Kind: j.stream.kind, Queue: j.stream.queue, Payload: j.payload,
+		Lease: queue.Lease{Job: j.id, Token: j.started}, Kind: j.stream.kind, Queue: j.stream.queue, Payload: j.payload, Meta: j.meta,
 		Attempt: j.attempt, MaxAttempts: j.maxAttempts, Crashes: j.crashes,
 	}
 }

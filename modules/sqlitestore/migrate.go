@@ -11,6 +11,7 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
+	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/sqlitestore/internal/sqlite"
 	"github.com/jobmill/jobmill/modules/work"
 )
@@ -21,15 +22,15 @@ var migrations embed.FS
 // FormatVersion is the version of the tables that this package writes.
 const FormatVersion = 1
 
-// ErrFormatTooNew means that a later release has changed the file in a way that this one cannot follow.
-var ErrFormatTooNew = errors.New("the queue's format is too new")
-
 type format struct {
 	version, usableFrom int
 	databaseID          int64
 }
 
-func openAndMigrate(ctx context.Context, path string) (_ *sqlite.Conn, databaseID int64, err error) {
+func openAndMigrate(ctx context.Context, path string, access access) (_ *sqlite.Conn, databaseID int64, err error) {
+	if _, err := os.Stat(path); err != nil && access != createAndMigrate {
+		return nil, 0, fmt.Errorf("%w: check the path: %w", queue.ErrNoSchema, err)
+	}
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		return nil, 0, fmt.Errorf("its directory must exist: %w", err)
 	}
@@ -37,12 +38,12 @@ func openAndMigrate(ctx context.Context, path string) (_ *sqlite.Conn, databaseI
 	if info, err := os.Stat(path); err == nil && (info.Size() == 1 || !info.Mode().IsRegular()) {
 		return nil, 0, sqlite3.NOTADB
 	}
-	conn, err := sqlite.Open(ctx, path, sqlite3.OPEN_READWRITE|sqlite3.OPEN_CREATE, "")
+	conn, err := sqlite.Open(ctx, path, access.flags(), "")
 	if err != nil {
 		return nil, 0, err
 	}
 	restore := conn.Watch(ctx)
-	found, err := migrate(ctx, conn)
+	found, err := migrate(ctx, conn, access)
 	restore()
 	if err != nil {
 		// Closing would otherwise fold another program's log into a file that we refuse.
@@ -52,16 +53,23 @@ func openAndMigrate(ctx context.Context, path string) (_ *sqlite.Conn, databaseI
 	return conn, found.databaseID, nil
 }
 
+func (a access) flags() sqlite3.OpenFlag {
+	return [...]sqlite3.OpenFlag{sqlite3.OPEN_READWRITE | sqlite3.OPEN_CREATE, sqlite3.OPEN_READWRITE, sqlite3.OPEN_READONLY}[a]
+}
+
 func hasLog(path string) bool {
 	info, err := os.Stat(path + "-wal")
 	return err == nil && info.Size() > 0
 }
 
 // migrate takes the write lock only if there is something to change.
-func migrate(ctx context.Context, conn *sqlite.Conn) (format, error) {
+func migrate(ctx context.Context, conn *sqlite.Conn, access access) (format, error) {
 	s := &session{runner: conn}
 	found := s.readFormat()
-	if s.err != nil {
+	if found.version < FormatVersion && access != createAndMigrate {
+		s.fail(fmt.Errorf("%w: its format is %d and this program needs %d; check the path, or migrate it", queue.ErrNoSchema, found.version, FormatVersion))
+	}
+	if s.err != nil || access == readOnly {
 		return found, s.err
 	}
 	if err := errors.Join(useWAL(ctx, conn), conn.Exec(durable)); err != nil || found.version >= FormatVersion {
@@ -87,7 +95,7 @@ func (s *session) readFormat() (found format) {
 	}
 	if found.usableFrom > FormatVersion {
 		s.fail(fmt.Errorf("%w: the file has version %d and this program knows up to %d; upgrade the program",
-			ErrFormatTooNew, found.version, FormatVersion))
+			queue.ErrFormatTooNew, found.version, FormatVersion))
 	}
 	return found
 }

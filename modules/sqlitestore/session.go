@@ -55,6 +55,14 @@ func (s *session) number(query string, args ...any) (value int64, found bool) {
 	return 0, false
 }
 
+// numbers returns the first column of every row.
+func (s *session) numbers(query string, args ...any) (values []int64) {
+	for row := range s.rows(query, args...) {
+		values = append(values, row.ColumnInt64(0))
+	}
+	return values
+}
+
 func (s *session) exists(query string, args ...any) bool {
 	_, found := s.number(query, args...)
 	return found
@@ -104,6 +112,12 @@ func (r scannedRow) ColumnInt64(column int) int64 {
 	return value
 }
 
+func (r scannedRow) ColumnFloat(column int) float64 {
+	value, _ := r[column].(float64)
+	return value
+}
+
+func (r scannedRow) ColumnCount() int             { return len(r) }
 func (r scannedRow) ColumnInt(column int) int     { return int(r.ColumnInt64(column)) }
 func (r scannedRow) ColumnText(column int) string { return string(r.ColumnRawBlob(column)) }
 

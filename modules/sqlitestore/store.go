@@ -26,6 +26,7 @@ type Store struct {
 	path       string
 	databaseID int64
 	now        func() time.Time
+	access     access
 
 	writer      *writer
 	readers     chan *sqlite.Conn // A nil entry is a connection not opened yet.
@@ -47,6 +48,21 @@ type Option func(*Store)
 // Clock replaces the database's clock, which is the machine's, so that a test can move time.
 func Clock(now func() time.Time) Option { return func(s *Store) { s.now = now } }
 
+type access int
+
+const (
+	createAndMigrate access = iota
+	existing
+	readOnly
+)
+
+// Existing makes it an error if the file does not hold a queue in a usable format already.
+// Open then creates and migrates nothing.
+func Existing() Option { return func(s *Store) { s.access = max(s.access, existing) } }
+
+// ReadOnly is [Existing] for a store that cannot write, to serve as [queue.Config.Reader].
+func ReadOnly() Option { return func(s *Store) { s.access = readOnly } }
+
 // fullfsync makes macOS flush the drive's cache, which its fsync does not.
 const durable = `PRAGMA synchronous = FULL; PRAGMA fullfsync = on; PRAGMA journal_size_limit = 67108864;`
 
@@ -67,12 +83,16 @@ func Open(ctx context.Context, path string, options ...Option) (*Store, error) {
 	for _, option := range options {
 		option(s)
 	}
-	conn, databaseID, err := openAndMigrate(ctx, absolute)
+	conn, databaseID, err := openAndMigrate(ctx, absolute, s.access)
 	if err != nil {
 		return nil, fmt.Errorf("sqlitestore: open %s: %w", path, advise(err))
 	}
-	s.writer, s.databaseID = newWriter(conn), databaseID
-	for range maxReaders {
+	if s.databaseID = databaseID; s.access == readOnly {
+		s.readers <- conn
+	} else {
+		s.writer = newWriter(conn)
+	}
+	for len(s.readers) < maxReaders {
 		s.readers <- nil
 	}
 	s.completions.Flush = s.flushCompletions
@@ -84,7 +104,7 @@ func Open(ctx context.Context, path string, options ...Option) (*Store, error) {
 }
 
 func (s *Store) connect(ctx context.Context) (*sqlite.Conn, error) {
-	return sqlite.Open(ctx, s.path, sqlite3.OPEN_READWRITE, durable)
+	return sqlite.Open(ctx, s.path, s.access.flags()&^sqlite3.OPEN_CREATE, durable)
 }
 
 // DB returns a pool on the same file for the program's own tables, as durable as the queue.
@@ -108,7 +128,9 @@ func (s *Store) Close() (err error) {
 				err = errors.Join(err, conn.Close())
 			}
 		}
-		err = errors.Join(err, s.writer.close())
+		if s.writer != nil {
+			err = errors.Join(err, s.writer.close())
+		}
 	})
 	return err
 }

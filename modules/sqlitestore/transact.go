@@ -49,8 +49,11 @@ func (w *writer) letOthersIn() {
 }
 
 // write runs body in a write transaction. The context bounds only the wait for the lock.
-func (s *Store) write(ctx context.Context, body func(*txn)) error {
+func (s *Store) write(ctx context.Context, prefix string, body func(*txn)) error {
 	w := s.writer
+	if w == nil {
+		return errors.New("sqlitestore: the store was opened read-only; use it only as queue.Config.Reader")
+	}
 	select {
 	case w.turn <- struct{}{}:
 		defer func() { <-w.turn }()
@@ -67,11 +70,11 @@ func (s *Store) write(ctx context.Context, body func(*txn)) error {
 		return classify(ctx, err)
 	}
 	defer func() { w.lastCommit = time.Now() }()
-	return classify(ctx, s.finish(w.conn, body))
+	return classify(ctx, s.finish(w.conn, prefix, body))
 }
 
 // read runs body on one snapshot, and takes no write lock.
-func (s *Store) read(ctx context.Context, body func(*txn)) (err error) {
+func (s *Store) read(ctx context.Context, prefix string, body func(*txn)) (err error) {
 	var conn *sqlite.Conn
 	select {
 	case conn = <-s.readers:
@@ -89,20 +92,29 @@ func (s *Store) read(ctx context.Context, body func(*txn)) (err error) {
 	if _, err := conn.Run("BEGIN", nil); err != nil {
 		return classify(ctx, err)
 	}
-	return classify(ctx, s.finish(conn, func(t *txn) {
+	return classify(ctx, s.finish(conn, prefix, func(t *txn) {
 		defer conn.Watch(ctx)()
 		body(t)
 	}))
 }
 
+// view is read for a body that returns a value.
+func view[T any](ctx context.Context, s *Store, prefix string, body func(*txn) T) (value T, _ error) {
+	if err := s.read(ctx, prefix, func(t *txn) { value = body(t) }); err != nil {
+		var none T
+		return none, err
+	}
+	return value, nil
+}
+
 // finish runs body in the transaction that conn has open, and commits unless something failed.
-func (s *Store) finish(conn *sqlite.Conn, body func(*txn)) (err error) {
+func (s *Store) finish(conn *sqlite.Conn, prefix string, body func(*txn)) (err error) {
 	defer func() {
 		if !conn.GetAutocommit() {
 			err = errors.Join(err, conn.Exec("ROLLBACK"))
 		}
 	}()
-	t := s.newTxn(conn)
+	t := s.newTxn(conn, prefix)
 	body(t)
 	t.flush()
 	t.exec("COMMIT")
@@ -110,7 +122,7 @@ func (s *Store) finish(conn *sqlite.Conn, body func(*txn)) (err error) {
 }
 
 // writeInside runs body, all or nothing, inside a caller's transaction.
-func (s *Store) writeInside(ctx context.Context, tx *sql.Tx, body func(*txn)) error {
+func (s *Store) writeInside(ctx context.Context, prefix string, tx *sql.Tx, body func(*txn)) error {
 	// Writing first takes the lock, so no read below can be outdated by another writer.
 	matched, err := callerTx{ctx, tx}.Run(`UPDATE jobmill_schema SET version = version WHERE database_id = ?`, []any{s.databaseID})
 	if err != nil {
@@ -119,7 +131,7 @@ func (s *Store) writeInside(ctx context.Context, tx *sql.Tx, body func(*txn)) er
 		return fmt.Errorf("the transaction is on another database; begin it on %s", s.path)
 	}
 	// An interrupted statement would roll back the caller's whole transaction.
-	t := s.newTxn(callerTx{context.WithoutCancel(ctx), tx})
+	t := s.newTxn(callerTx{context.WithoutCancel(ctx), tx}, prefix)
 	t.exec("SAVEPOINT jobmill")
 	body(t)
 	t.flush()

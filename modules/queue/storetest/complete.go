@@ -24,13 +24,14 @@ func completeCases() []testCase {
 func effectAndSuccessCommitTogetherOnce(f *fixture) {
 	f.enqueue(1)
 	p := f.newPuppet(time.Minute)
-	success := ending(p.take(), queue.Succeeded)
-	stale := success
-	stale.Token--
-	f.ErrorIs(f.store.Complete(f.ctx, p.id, stale, f.write(1)), queue.ErrLeaseLost)
-	f.ErrorIs(f.store.Complete(f.ctx, p.id^1, success, f.write(2)), queue.ErrLeaseLost)
-	f.NoError(f.store.Complete(f.ctx, p.id, success, f.write(3)))
-	f.NoError(f.store.Complete(f.ctx, p.id, success, f.write(4)))
+	lease := p.take().Lease
+	complete := func(worker queue.WorkerID, lease queue.Lease, n int) error {
+		return f.store.Complete(f.ctx, "", worker, lease, func(tx *sql.Tx) ([]byte, error) { return nil, f.write(n)(tx) })
+	}
+	f.ErrorIs(complete(p.id, queue.Lease{Job: lease.Job, Token: lease.Token - 1}, 1), queue.ErrLeaseLost)
+	f.ErrorIs(complete(p.id^1, lease, 2), queue.ErrLeaseLost)
+	f.NoError(complete(p.id, lease, 3))
+	f.NoError(complete(p.id, lease, 4))
 	f.Equal([]int{3}, f.written())
 	f.Equal(queue.Counts{queue.Succeeded: 1}, f.counts())
 }

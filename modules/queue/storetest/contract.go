@@ -75,7 +75,7 @@ func idsOfOneInstantStayApart(f *fixture) {
 		group = append(group, queue.NewJob{ID: id, Kind: "task", Queue: "default", MaxAttempts: 1, Payload: []byte{'0' + byte(len(group))}})
 	}
 	for range 2 {
-		_, err := f.store.Insert(f.ctx, nil, [][]queue.NewJob{group})
+		_, err := f.store.Insert(f.ctx, "", nil, [][]queue.NewJob{group})
 		f.NoError(err)
 	}
 	for _, job := range group {
@@ -156,12 +156,15 @@ func aRepeatedExchangeHasNoSecondEffect(f *fixture) {
 	var repeats sync.WaitGroup
 	for i := range replies {
 		store := f.Open()
-		repeats.Go(func() { replies[i], errs[i] = store.Exchange(f.ctx, exchange) })
+		repeats.Go(func() { replies[i], errs[i] = store.Exchange(f.ctx, "", exchange) })
 	}
 	repeats.Wait()
 	for i, reply := range replies {
 		f.NoError(errs[i])
 		f.Equal([]int{2, 3, 4}, f.payloads(reply.Claims))
+		for k := range reply.Claims {
+			reply.Claims[k].Waited = 0 // A repeat need not know it.
+		}
 		f.Equal(replies[0].Claims, reply.Claims)
 	}
 	f.Len(f.job(ids[0]).Errors, 1)
@@ -175,13 +178,13 @@ func anExchangeOutOfOrderIsRefused(f *fixture) {
 	old := p.next(1)
 	claim := p.send(old).Claims[0]
 	p.exchange(0)
-	_, err := f.store.Exchange(f.ctx, old)
+	_, err := f.store.Exchange(f.ctx, "", old)
 	f.ErrorIs(err, queue.ErrLeaseLost)
 
 	farewell := p.next(0, ending(claim, queue.Succeeded))
 	farewell.Leave = true
 	p.send(farewell)
-	_, err = f.store.Exchange(f.ctx, p.next(1))
+	_, err = f.store.Exchange(f.ctx, "", p.next(1))
 	f.ErrorIs(err, queue.ErrLeaseLost)
 	f.Equal(queue.Counts{queue.Succeeded: 1, queue.Ready: 1}, f.counts())
 }
@@ -205,7 +208,7 @@ func outcomesNeedTheLease(f *fixture) {
 
 func (f *fixture) orphans() []queue.Orphan {
 	f.t.Helper()
-	chores, err := f.store.Maintain(f.ctx)
+	chores, err := f.store.Maintain(f.ctx, "")
 	f.NoError(err)
 	return chores.Orphans
 }
@@ -215,7 +218,7 @@ func onlyExpiredWorkersAreEvicted(f *fixture) {
 	p := f.newPuppet(time.Minute)
 	claim := p.take()
 	evict := func(after int64) error {
-		_, err := f.store.Exchange(f.ctx, &queue.Exchange{Worker: p.id, Number: after + 1, Leave: true, Evict: true,
+		_, err := f.store.Exchange(f.ctx, "", &queue.Exchange{Worker: p.id, Number: after + 1, Leave: true, Evict: true,
 			Outcomes: []queue.Outcome{{Lease: claim.Lease, State: queue.Ready, Crashed: true}}})
 		return err
 	}
@@ -225,13 +228,13 @@ func onlyExpiredWorkersAreEvicted(f *fixture) {
 	p.lease = f.seconds(.5)
 	p.exchange(0)
 	f.until("the lease has run out", func() bool { return len(f.orphans()) == 1 })
-	claim.Payload = nil
+	claim.Payload, claim.Waited = nil, 0
 	f.Equal([]queue.Orphan{{Worker: p.id, Number: p.number, Claims: []queue.Claim{claim}}}, f.orphans())
 	f.ErrorIs(evict(p.number-1), queue.ErrLeaseLost, "the worker has spoken since")
 	f.NoError(evict(p.number))
 	f.ErrorIs(evict(p.number), queue.ErrLeaseLost)
 
-	_, err := f.store.Exchange(f.ctx, p.next(0, ending(claim, queue.Succeeded)))
+	_, err := f.store.Exchange(f.ctx, "", p.next(0, ending(claim, queue.Succeeded)))
 	f.ErrorIs(err, queue.ErrLeaseLost)
 	f.Empty(f.orphans())
 	job := f.job(id)

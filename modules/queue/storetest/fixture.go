@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -31,6 +32,7 @@ type fixture struct {
 	ctx    context.Context
 	second time.Duration
 	logs   lockedBuffer
+	offset time.Duration // Of the database's clock.
 }
 
 func newFixture(t *testing.T, h Harness) *fixture {
@@ -64,6 +66,53 @@ func (f *fixture) seconds(n float64) time.Duration { return time.Duration(n * fl
 
 // pass lets time go by, where a scenario is about what happens, or does not, meanwhile.
 func (f *fixture) pass(seconds float64) { time.Sleep(f.seconds(seconds)) }
+
+// skipAhead moves the database's clock, for scenarios that span minutes or days.
+func (f *fixture) skipAhead(d time.Duration) {
+	if f.ShiftClock == nil {
+		f.t.Skip("the harness cannot shift this database's clock")
+	}
+	f.offset += d
+	f.ShiftClock(f.offset)
+}
+
+// workOff runs both of the suite's kinds until none can start.
+func (n *node) workOff(handler work.Handler[int]) {
+	n.f.t.Helper()
+	w := n.worker(queue.WorkerConfig{Lease: time.Minute})
+	task.Handle(w, handler)
+	other.Handle(w, handler)
+	_, err := w.RunUntilIdle(n.f.ctx)
+	n.f.NoError(err)
+}
+
+func (n *node) submit(specs ...queue.Spec) []queue.Receipt {
+	n.f.t.Helper()
+	receipts, err := n.q.Enqueue(n.f.ctx, specs...)
+	n.f.NoError(err)
+	return receipts
+}
+
+// expect checks the state of each job.
+func (n *node) expect(state queue.State, ids ...queue.ID) {
+	n.f.t.Helper()
+	for i, id := range ids {
+		n.f.Equal(state.String(), n.job(id).State.String(), "job %d of %d", i+1, len(ids))
+	}
+}
+
+func (n *node) list(filter queue.Filter) []int {
+	n.f.t.Helper()
+	page, err := n.q.List(n.f.ctx, filter, queue.Page{Size: queue.MaxPage, OldestFirst: true, Details: true})
+	n.f.NoError(err)
+	numbers := []int{}
+	for _, job := range page.Jobs {
+		number, err := strconv.Atoi(string(job.Payload))
+		n.f.NoError(err)
+		numbers = append(numbers, number)
+	}
+	return numbers
+}
 
 // worker returns a worker with a lease of 3 s and retries 0.1 s apart, unless cfg says otherwise.
 func (n *node) worker(cfg queue.WorkerConfig) *queue.Worker {
@@ -221,6 +270,16 @@ func (t *tally) add(n int) (times int) {
 func (t *tally) handle(_ context.Context, n int) error {
 	t.add(n)
 	return nil
+}
+
+// failing returns a handler that records its job, and fails the given ones for good.
+func (t *tally) failing(doomed ...int) work.Handler[int] {
+	return func(_ context.Context, n int) error {
+		if t.add(n); slices.Contains(doomed, n) {
+			return work.Permanent(fmt.Errorf("job %d is doomed", n))
+		}
+		return nil
+	}
 }
 
 // taking returns a handler that records its job and then takes d over it.

@@ -38,7 +38,7 @@ func (p *puppet) wanting(slots int) queue.Demand {
 
 func (p *puppet) send(exchange *queue.Exchange) *queue.Reply {
 	p.f.t.Helper()
-	reply, err := p.f.store.Exchange(p.f.ctx, exchange)
+	reply, err := p.f.store.Exchange(p.f.ctx, "", exchange)
 	p.f.NoError(err)
 	return reply
 }
@@ -58,7 +58,7 @@ func (p *puppet) take() queue.Claim {
 
 func (p *puppet) pending() bool {
 	p.f.t.Helper()
-	pending, err := p.f.store.Pending(p.f.ctx, p.wanting(1))
+	pending, err := p.f.store.Pending(p.f.ctx, "", p.id, p.wanting(1))
 	p.f.NoError(err)
 	return pending
 }
@@ -76,4 +76,14 @@ func (f *fixture) payloads(claims []queue.Claim) []int {
 		numbers = append(numbers, n)
 	}
 	return numbers
+}
+
+// fill claims up to the given number of jobs, in as many exchanges as the store asks for.
+func (p *puppet) fill(slots int) (claims []queue.Claim) {
+	p.f.t.Helper()
+	for more := true; more && len(claims) < slots; {
+		reply := p.send(p.next(slots - len(claims)))
+		claims, more = append(claims, reply.Claims...), reply.More
+	}
+	return claims
 }

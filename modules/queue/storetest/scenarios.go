@@ -221,10 +221,7 @@ func aHostileErrorIsCleanedAndCut(f *fixture) {
 }
 
 func onlyTheDatabasesClockCounts(f *fixture, databaseAhead time.Duration) {
-	if f.ShiftClock == nil {
-		f.t.Skip("the harness cannot shift this database's clock")
-	}
-	f.ShiftClock(databaseAhead)
+	f.skipAhead(databaseAhead)
 	var runs tally
 	f.serveOnTwoNodes(runs.taking(f.seconds(10)))
 	began := time.Now()

@@ -29,7 +29,8 @@ type Database struct {
 	Table string
 	// BlockWrites makes every write of a store wait until the returned function is called.
 	BlockWrites func() (unblock func())
-	// ShiftClock sets the database's clock off from the process's. If nil, its test is skipped.
+	// ShiftClock sets the database's clock off from the process's. If nil, the tests
+	// that need it are skipped.
 	ShiftClock func(offset time.Duration)
 }
 
@@ -49,6 +50,15 @@ func Run(t *testing.T, h Harness) {
 		{"Queue", queueCases()},
 		{"Crash", crashCases()},
 		{"Scenario", scenarioCases()},
+		{"Unique", uniqueCases()},
+		{"Workflow", workflowCases()},
+		{"Limit", limitCases()},
+		{"Recurring", recurringCases()},
+		{"Control", controlCases()},
+		{"Running", runningCases()},
+		{"Retention", retentionCases()},
+		{"Inspection", inspectionCases()},
+		{"Model", modelCases()},
 	} {
 		for _, c := range group.cases {
 			t.Run(group.name+"/"+c.name, func(t *testing.T) {

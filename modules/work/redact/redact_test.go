@@ -53,3 +53,9 @@ func TestCutAlwaysGivesCleanTextWithinItsLimit(t *testing.T) {
 	assert.Equal(t, "abcd", redact.Cut("abcd", 4))
 	assert.Equal(t, "a…", redact.Cut("a😀😀", 7))
 }
+
+func TestSecretKeysAreKnownInAnyCase(t *testing.T) {
+	for key, want := range map[string]bool{"Password": true, "ACCOUNTKEY": true, "sig": true, "design": false, "user": false} {
+		assert.Equal(t, want, redact.IsSecretKey(key), key)
+	}
+}

@@ -149,6 +149,8 @@ func (c *Conn) Run(query string, args []any) (int, error) {
 
 // Row is the current row of a query. NULL reads as the zero value.
 type Row interface {
+	ColumnCount() int
+	ColumnFloat(column int) float64
 	ColumnInt64(column int) int64
 	ColumnInt(column int) int
 	ColumnText(column int) string

@@ -1,0 +1,67 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"hash/fnv"
+	"strings"
+	"unicode"
+)
+
+// FailureID names a group of failed jobs: those of one kind whose last errors are the same
+// but for numbers and ids.
+type FailureID int64
+
+// FailureGroup is the failed jobs that share a [FailureID].
+type FailureGroup struct {
+	ID     FailureID `json:"id,string"`
+	Count  int       `json:"count"`
+	Latest *Job      `json:"latest"` // As a list gives it; it has the group's kind and an example of its error.
+}
+
+// Failures returns up to limit groups of failed jobs, the largest first.
+// [Filter.Failure] picks the jobs of one.
+func (q *Queue) Failures(ctx context.Context, limit int) ([]FailureGroup, error) {
+	return read(ctx, q, "group failures", func(ctx context.Context, prefix string) ([]FailureGroup, error) {
+		return q.cfg.Reader.Failures(ctx, prefix, min(max(limit, 1), MaxPage))
+	})
+}
+
+// fail makes o, which has its error, the end of a job of the given kind.
+func (o *Outcome) fail(kind string) {
+	firstLine, _, _ := strings.Cut(o.Error, "\n")
+	words := strings.FieldsFunc(firstLine, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' })
+	hash := fnv.New64a()
+	hash.Write([]byte(kind))
+	for _, word := range words {
+		if !strings.ContainsFunc(word, unicode.IsDigit) {
+			hash.Write([]byte(" " + word))
+		}
+	}
+	o.State, o.Failure = Failed, FailureID(hash.Sum64()>>1|1)
+}
+
+// failureHook is the job that calls [Config.OnFailed]; its payload is the failed job's id.
+const failureHook = Kind[ID]("jobmill.on-failed")
+
+// armOnFailed enqueues the hook as a child of a job that is about to be stored as Failed. The child
+// comes first, so no crash can lose it, and it runs only if the failure is indeed stored.
+func (q *Queue) armOnFailed(ctx context.Context, claim *Claim) {
+	if q.cfg.OnFailed == nil || claim.Kind == string(failureHook) {
+		return
+	}
+	_, err := failureHook.Enqueue(ctx, q, claim.Job, On(claim.Queue), Unique(claim.Job.String()), WaitFor(OnFailure, claim.Job))
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		q.log.Error("OnFailed may not be called for a job", "job", claim.Job.String(), q.cfg.Telemetry.ErrorAttr(err))
+	}
+}
+
+func (q *Queue) callOnFailed(ctx context.Context, id ID) error {
+	job, err := q.Job(ctx, id)
+	if errors.Is(err, ErrNotFound) {
+		return nil // Someone has dealt with it.
+	} else if err != nil {
+		return err
+	}
+	return q.cfg.OnFailed(ctx, job)
+}

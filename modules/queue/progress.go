@@ -1,0 +1,141 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/work/redact"
+)
+
+// Progress is how far a job has said that it is.
+type Progress struct {
+	Fraction float64 `json:"fraction"` // From 0 to 1.
+	Message  string  `json:"message,omitempty"`
+}
+
+// SetProgress reports how far the running job is, from 0 to 1. It does not block, so call it freely:
+// the latest report is stored within a quarter of a second. Outside a handler it does nothing.
+func SetProgress(ctx context.Context, fraction float64, message string) {
+	e, err := running(ctx, "SetProgress")
+	if err != nil {
+		return
+	}
+	if math.IsNaN(fraction) {
+		fraction = 0
+	}
+	progress := &Progress{Fraction: min(max(fraction, 0), 1), Message: e.clean(message)}
+	e.shift.note(e, func(n *Note) { n.Progress = progress }, nil)
+}
+
+// The bounds of a job's log.
+const (
+	MaxLogLines    = 500  // A job keeps its latest lines.
+	MaxLogLineSize = 2048 // A longer line, or progress message, is cut.
+)
+
+// LogLine is a line of a job's log. Its time is the worker's.
+type LogLine struct {
+	Attempt int        `json:"attempt"`
+	At      time.Time  `json:"at"`
+	Level   slog.Level `json:"level"`
+	Text    string     `json:"text"`
+}
+
+// Log returns a logger whose lines, from Info up, are kept with the running job, with secrets masked.
+// They also go to the queue's own logger. Outside a handler it returns slog.Default().
+func Log(ctx context.Context) *slog.Logger {
+	e := current(ctx)
+	if e == nil {
+		return slog.Default()
+	}
+	return slog.New(slog.NewMultiHandler(e.log().Handler(), jobLog{e: e, extend: func(h slog.Handler) slog.Handler { return h }}))
+}
+
+// jobLog turns records into a job's log lines.
+type jobLog struct {
+	e      *execution
+	extend func(slog.Handler) slog.Handler // Adds the logger's attributes and groups.
+}
+
+func (jobLog) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+
+func (l jobLog) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return jobLog{l.e, func(h slog.Handler) slog.Handler { return l.extend(h).WithAttrs(attrs) }}
+}
+
+func (l jobLog) WithGroup(name string) slog.Handler {
+	return jobLog{l.e, func(h slog.Handler) slog.Handler { return l.extend(h).WithGroup(name) }}
+}
+
+func (l jobLog) Handle(ctx context.Context, record slog.Record) error {
+	line := LogLine{Attempt: l.e.claim.Attempt, At: record.Time.UTC(), Level: record.Level}
+	message := record.Message
+	record.Time, record.Level, record.Message = time.Time{}, slog.LevelInfo, ""
+	var rendered strings.Builder
+	if err := l.extend(slog.NewTextHandler(&rendered, nil)).Handle(ctx, record); err != nil {
+		return err
+	}
+	line.Text = l.e.clean(message + strings.TrimSuffix(strings.TrimPrefix(rendered.String(), `level=INFO msg=""`), "\n"))
+	l.e.shift.note(l.e, func(n *Note) { n.Logs = append(n.Logs[max(len(n.Logs)+1-MaxLogLines, 0):], line) }, nil)
+	return nil
+}
+
+func (e *execution) clean(text string) string {
+	return redact.Cut(e.shift.q.cfg.Telemetry.Secrets.Mask(text[:min(len(text), 16*MaxLogLineSize)]), MaxLogLineSize)
+}
+
+// SaveCheckpoint stores state, as JSON, for [LoadCheckpoint] in a later attempt, and returns once it is
+// on disk. It has the same limit as a payload, and is dropped when the job succeeds.
+// It also works once ctx has ended, so that a handler can save its place at shutdown.
+func SaveCheckpoint[T any](ctx context.Context, state T) error {
+	e, err := running(ctx, "SaveCheckpoint")
+	if err != nil {
+		return err
+	}
+	if insideComplete(ctx) || e.completed.Load() {
+		return errors.New("queue: SaveCheckpoint has no use inside or after Complete, which ends the job")
+	}
+	data, err := e.shift.q.encodeBounded("checkpoint", state)
+	if err != nil {
+		return err
+	}
+	stored := make(chan bool, 1)
+	e.shift.note(e, func(n *Note) { n.Checkpoint = data }, stored)
+	select {
+	case ok := <-stored:
+		if cause := e.revoked.Load(); cause != nil {
+			err = *cause
+		} else if !ok || e.settled.Load() {
+			err = ErrLeaseLost
+		}
+	case <-time.After(callTimeout):
+		err = ErrNoReply
+	}
+	if err != nil {
+		return fmt.Errorf("queue: save the checkpoint: %w", err)
+	}
+	return nil
+}
+
+// LoadCheckpoint returns what the running job last saved, in this attempt or an earlier one,
+// or the zero T if it has saved nothing.
+func LoadCheckpoint[T any](ctx context.Context) (state T, _ error) {
+	job, err := ownJob(ctx, "LoadCheckpoint")
+	if err != nil {
+		return state, err
+	}
+	return decodeStored[T]("checkpoint", job.Checkpoint)
+}
+
+func ownJob(ctx context.Context, caller string) (*Job, error) {
+	e, err := running(ctx, caller)
+	if err != nil {
+		return nil, err
+	}
+	return e.shift.q.Job(ctx, e.claim.Job)
+}

@@ -1,0 +1,165 @@
+package storetest
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+func controlCases() []testCase {
+	return []testCase{
+		{"CancelReachesAHandlerOnAnotherNode", cancelReachesAHandlerOnAnotherNode},
+		{"EachActionKnowsItsStates", eachActionKnowsItsStates},
+		{"LostRepliesRepeatNoAction", lostRepliesRepeatNoAction},
+		{"BulkActionsTouchOnlyTheirMatches", bulkActionsTouchOnlyTheirMatches},
+		{"OnFailedHearsOfErrorsAndCrashes", onFailedHearsOfErrorsAndCrashes},
+		{"AJobThatMissesItsDeadlineExpires", aJobThatMissesItsDeadlineExpires},
+	}
+}
+
+func cancelReachesAHandlerOnAnotherNode(f *fixture) {
+	started, ends := make(chan int, 2), make(chan error, 6)
+	stop := f.newNode(queue.Config{}).serve(queue.WorkerConfig{Slots: 2, Lease: time.Hour}, func(ctx context.Context, n int) error {
+		started <- n
+		<-ctx.Done()
+		ends <- context.Cause(ctx)
+		ends <- queue.SaveCheckpoint(ctx, 1)
+		if err := queue.Complete(context.WithoutCancel(ctx), f.write(n)); !errors.Is(err, queue.ErrLeaseLost) {
+			ends <- errors.New("Complete was not refused")
+		}
+		return errors.New("this must not be retried")
+	})
+	ids := f.enqueueMany(2)
+	receive(f, started)
+	receive(f, started)
+	f.NoError(errors.Join(f.q.Cancel(f.ctx, ids[0]), f.q.Delete(f.ctx, ids[1])))
+	for range 4 {
+		f.ErrorIs(receive(f, ends), queue.ErrCancelled)
+	}
+	f.NoError(stop())
+	f.Empty(ends)
+	f.Equal(queue.Counts{queue.Cancelled: 1}, f.counts())
+	f.Equal("it was cancelled on request", f.job(ids[0]).Reason)
+	f.Empty(f.written())
+	_, err := queue.Await[int](f.ctx, f.q, ids[0])
+	f.ErrorAs(err, new(*queue.UnsuccessfulError))
+}
+
+func eachActionKnowsItsStates(f *fixture) {
+	id := f.enqueue(1, queue.After(time.Hour), queue.MaxAttempts(1))
+	f.ErrorIs(f.q.Retry(f.ctx, id), queue.ErrWrongState)
+	f.NoError(f.q.RunNow(f.ctx, id))
+	f.NoError(f.q.RunNow(f.ctx, id))
+	f.workOff(new(tally).failing(1))
+	f.ErrorContains(f.q.Cancel(f.ctx, id), "it is failed")
+	f.ErrorIs(f.q.RunNow(f.ctx, id), queue.ErrWrongState)
+
+	f.NoError(f.q.Retry(f.ctx, id))
+	job := f.job(id)
+	f.Equal([]any{queue.Ready, 0, 1}, []any{job.State, job.Attempt, len(job.Errors)})
+	f.NoError(f.q.Cancel(f.ctx, id))
+	f.NoError(f.q.Cancel(f.ctx, id))
+	f.Empty(f.newPuppet(time.Minute).exchange(10))
+	f.NoError(f.q.Delete(f.ctx, id))
+	for action := queue.Cancel; action <= queue.Delete; action++ {
+		f.ErrorIs(f.q.Apply(f.ctx, action, id), queue.ErrNotFound)
+		f.ErrorIs(f.q.Apply(f.ctx, action, queue.ID{}), queue.ErrNotFound)
+	}
+	f.Empty(f.counts())
+}
+
+func lostRepliesRepeatNoAction(f *fixture) {
+	id := f.enqueue(1, queue.After(time.Hour))
+	f.store.loseReplies.Store(true)
+	f.NoError(errors.Join(f.q.RunNow(f.ctx, id), f.q.Cancel(f.ctx, id), f.q.Retry(f.ctx, id), f.q.Cancel(f.ctx, id)))
+	f.store.loseReplies.Store(false)
+
+	retry := queue.Command{Action: queue.Retry, States: queue.Retry.States(), Targets: []queue.Target{{ID: id, At: f.job(id).At}}}
+	for _, want := range []error{nil, queue.ErrWrongState} {
+		refusals, err := f.store.Control(f.ctx, "", retry)
+		f.NoError(err)
+		f.Equal([]error{want}, refusals)
+		f.pass(.1)
+		f.workOff(new(tally).failing(1))
+	}
+	f.Len(f.job(id).Errors, 1)
+	f.store.loseReplies.Store(true)
+	f.NoError(f.q.Delete(f.ctx, id))
+}
+
+func bulkActionsTouchOnlyTheirMatches(f *fixture) {
+	const many = 1100 // More than one transaction takes.
+	applyAll := func(action queue.Action, filter queue.Filter) int {
+		changed, err := f.q.ApplyAll(f.ctx, action, filter)
+		f.NoError(err)
+		return changed
+	}
+	f.enqueueMany(many, queue.On("bulk"), queue.After(time.Hour))
+	parent := f.submit(other.Job(1, queue.On("bulk")))[0].ID
+	f.enqueue(2, queue.WaitFor(queue.OnSuccess, parent))
+
+	f.Equal(many, applyAll(queue.RunNow, queue.Filter{}))
+	f.Equal(many+1, applyAll(queue.Cancel, queue.Filter{Queue: "bulk"}))
+	f.Equal(many, applyAll(queue.Delete, queue.Filter{Kind: "task", Queue: "bulk", States: []queue.State{queue.Cancelled}}))
+	f.Equal(2, applyAll(queue.Retry, queue.Filter{States: []queue.State{queue.Cancelled}}))
+	f.Equal(queue.Counts{queue.Ready: 1, queue.Waiting: 1}, f.counts())
+
+	_, err := f.q.ApplyAll(f.ctx, queue.Delete, queue.Filter{})
+	f.ErrorContains(err, "name their states")
+	_, err = f.q.ApplyAll(f.ctx, queue.Cancel, queue.Filter{States: []queue.State{queue.Failed}})
+	f.ErrorIs(err, queue.ErrWrongState)
+}
+
+func onFailedHearsOfErrorsAndCrashes(f *fixture) {
+	crashed := f.enqueue(1, queue.MaxAttempts(1))
+	f.newPuppet(f.seconds(1)).take()
+	failed := f.enqueue(2, queue.MaxAttempts(2))
+	f.enqueue(3)
+
+	heard := make(chan *queue.Job, 10)
+	n := f.newNode(queue.Config{OnFailed: func(ctx context.Context, job *queue.Job) error {
+		if info, _ := queue.Current(ctx); info.Attempt == 1 {
+			return errors.New("the hook is retried too")
+		}
+		heard <- job
+		return nil
+	}})
+	stop := n.serve(queue.WorkerConfig{}, func(_ context.Context, n int) error {
+		if n == 2 {
+			return errors.New("boom")
+		}
+		return nil
+	})
+	causes := map[queue.ID]string{}
+	for range 2 {
+		job := receive(f, heard)
+		f.Equal(queue.Failed, job.State)
+		causes[job.ID] = job.LastError()
+	}
+	f.Equal("boom", causes[failed])
+	f.Contains(causes[crashed], "crashed")
+	f.NoError(stop())
+	f.Equal(queue.Counts{queue.Failed: 2, queue.Succeeded: 3}, f.counts())
+}
+
+func aJobThatMissesItsDeadlineExpires(f *fixture) {
+	p := f.newPuppet(time.Minute)
+	started := f.enqueue(1, queue.StartWithin(f.seconds(3)))
+	p.exchange(0, queue.Outcome{Lease: p.take().Lease, State: queue.Scheduled, Delay: f.seconds(4), Error: "once"})
+	late := f.enqueueMany(3, queue.StartWithin(f.seconds(1)))
+	unserved := f.enqueue(4, queue.On("unserved"), queue.StartBy(time.Now().Add(f.seconds(6))))
+	f.enqueue(5, queue.StartWithin(time.Hour))
+	f.pass(2)
+	f.Equal([]int{5}, f.payloads(p.fill(1)))
+	f.expect(queue.Expired, late...)
+
+	var runs tally
+	f.serve(queue.WorkerConfig{}, runs.handle)
+	f.Equal("it did not start by its deadline", f.await(unserved, queue.Expired).Reason)
+	f.await(started, queue.Succeeded)
+	f.NoError(f.q.Retry(f.ctx, late[2]))
+	f.await(late[2], queue.Succeeded)
+	f.Equal([]int{1, 2}, runs.list())
+}

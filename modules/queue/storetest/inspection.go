@@ -1,0 +1,197 @@
+package storetest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+func inspectionCases() []testCase {
+	return []testCase{
+		{"PagesCoverEachMatchOnceInOrder", pagesCoverEachMatchOnceInOrder},
+		{"TextFindsIDsKeysErrorsAndPayloads", textFindsIDsKeysErrorsAndPayloads},
+		{"FailuresAreGroupedByKindAndError", failuresAreGroupedByKindAndError},
+		{"QueuesAndNodesShowWhatIsGoingOn", queuesAndNodesShowWhatIsGoingOn},
+		{"HistoryCountsAttempts", historyCountsAttempts},
+	}
+}
+
+func pagesCoverEachMatchOnceInOrder(f *fixture) {
+	random := rand.New(rand.NewPCG(7, 7))
+	batch := other.Batch(queue.OnEnd, 0)
+	ids := []queue.ID{batch.ID()}
+	for round := range 4 {
+		specs := []queue.Spec{batch}
+		for range 12 {
+			options := []queue.Option{queue.On([]string{"default", "b"}[random.IntN(2)]), queue.Priority(random.IntN(2)),
+				[]queue.Option{tenant("a"), tenant("b"), queue.After(time.Hour), queue.InBatch(batch.ID()), queue.MaxAttempts(1),
+					queue.WaitFor(queue.OnSuccess, ids[len(ids)-1])}[random.IntN(6)]}
+			specs = append(specs, []queue.Kind[int]{task, other}[random.IntN(2)].Job(random.IntN(2), options...))
+			ids = append(ids, specs[len(specs)-1].ID())
+		}
+		f.submit(append(specs, task.Job(0, queue.InBatch(batch.ID()), queue.On("b")))...)
+		ids = append(ids, f.lastID(queue.Filter{Batch: batch.ID(), Queue: "b", Kind: "task", States: []queue.State{queue.Ready}}))
+		if f.pass(.1); round < 2 {
+			f.workOff(new(tally).failing(1))
+		}
+	}
+	var all []*queue.Job
+	for _, id := range ids {
+		all = append(all, f.job(id))
+	}
+	slices.SortFunc(all, func(a, b *queue.Job) int { return cmp.Or(a.At.Compare(b.At), a.ID.Compare(b.ID)) })
+
+	for _, filter := range []queue.Filter{
+		{}, {Queue: "b"}, {Kind: "task", States: []queue.State{queue.Ready}}, {States: []queue.State{queue.Cancelled, queue.Failed}},
+		{Since: all[10].At, Until: all[30].At}, {Batch: batch.ID()}, {Batch: batch.ID(), Queue: "b", Until: all[30].At},
+	} {
+		var want []queue.ID
+		for _, job := range all {
+			member := slices.ContainsFunc(job.Children, func(l queue.Link) bool { return l.When == queue.AsMember })
+			if filter.Admits(job.Queue, job.Kind, job.State) && !job.At.Before(filter.Since) &&
+				(filter.Until.IsZero() || !job.At.After(filter.Until)) && (filter.Batch.IsZero() || member) {
+				want = append(want, job.ID)
+			}
+		}
+		f.NotEmpty(want)
+		f.Equal(want, f.pageThrough(filter, queue.Page{Size: 4, OldestFirst: true}), "%+v", filter)
+		slices.Reverse(want)
+		f.Equal(want, f.pageThrough(filter, queue.Page{Size: 5}), "%+v", filter)
+		count, exact, err := f.q.Count(f.ctx, filter)
+		f.NoError(err)
+		f.Equal([]any{len(want), true}, []any{count, exact})
+	}
+}
+
+func (f *fixture) lastID(filter queue.Filter) queue.ID {
+	f.t.Helper()
+	return f.pageThrough(filter, queue.Page{})[0]
+}
+
+func (f *fixture) pageThrough(filter queue.Filter, page queue.Page) (ids []queue.ID) {
+	f.t.Helper()
+	for {
+		result, err := f.q.List(f.ctx, filter, page)
+		f.NoError(err)
+		for _, job := range result.Jobs {
+			ids = append(ids, job.ID)
+		}
+		if result.Next == nil {
+			return ids
+		}
+		text, err := result.Next.MarshalText()
+		page.After = &queue.Cursor{}
+		f.NoError(errors.Join(err, page.After.UnmarshalText(text)))
+	}
+}
+
+func textFindsIDsKeysErrorsAndPayloads(f *fixture) {
+	byKey, byError := f.enqueue(1, queue.Unique("Order-7")), f.enqueue(2, queue.MaxAttempts(2))
+	f.serve(queue.WorkerConfig{Lease: time.Minute}, func(ctx context.Context, n int) error {
+		if n == 2 {
+			return errors.New([]string{"DISK 100% full", "later"}[work.Attempt(ctx)-1])
+		}
+		return nil
+	})
+	f.await(byError, queue.Failed)
+	byPayload := f.submit(queue.Kind[string]("text").Job("Café <b> & order-77 of " + byKey.String()))[0].ID
+	f.enqueueMany(70, queue.On("unserved"))
+
+	for text, want := range map[string][]queue.ID{
+		byKey.String(): {byKey}, "Order-7": {byKey}, "order-7": {byPayload, byKey}, "disk 100%": {byError},
+		"CAFÉ <b> &": {byPayload}, "%": {byError}, "_": nil, "'; --": nil,
+	} {
+		f.Equal(want, f.pageThrough(queue.Filter{Text: text}, queue.Page{Size: 1}), text)
+	}
+	hide := func(job *queue.Job) { job.Payload, job.UniqueKey = nil, "" }
+	f.Empty(f.pageThrough(queue.Filter{Text: "Order-7", Redact: hide}, queue.Page{}))
+}
+
+func failuresAreGroupedByKindAndError(f *fixture) {
+	ids := f.enqueueMany(5)
+	f.submit(other.Job(0))
+	f.workOff(func(_ context.Context, n int) error {
+		if n == 4 {
+			return work.Permanent(errors.New("no such user"))
+		}
+		return work.Permanent(fmt.Errorf("order %d (%v) timed out after %d.5s", 99*n, queue.NewID(), n))
+	})
+	groups, err := f.q.Failures(f.ctx, 10)
+	f.NoError(err)
+	f.Len(groups, 3)
+	f.Equal([]any{4, "task"}, []any{groups[0].Count, groups[0].Latest.Kind})
+	f.Contains(groups[0].Latest.LastError(), "timed out")
+	f.ElementsMatch(ids[:4], f.pageThrough(queue.Filter{Failure: groups[0].ID}, queue.Page{Size: 3}))
+
+	f.NoError(f.q.Delete(f.ctx, ids[0]))
+	changed, err := f.q.ApplyAll(f.ctx, queue.Retry, queue.Filter{Failure: groups[0].ID})
+	f.NoError(err)
+	f.Equal(3, changed)
+	groups, err = f.q.Failures(f.ctx, 10)
+	f.NoError(err)
+	f.Len(groups, 2)
+}
+
+func queuesAndNodesShowWhatIsGoingOn(f *fixture) {
+	f.submit(task.Job(1), task.Job(2, tenant("a"), queue.Priority(-1)), other.Job(3), task.Job(4, queue.On("stray")))
+	f.NoError(f.q.Pause(f.ctx, "empty"))
+	f.limit(queue.Scope{Queue: "default"}, queue.Limit{Concurrency: 5})
+	f.pass(2)
+	stop := f.serve(queue.WorkerConfig{Name: "é-1", Slots: 1, Lease: time.Minute}, new(tally).taking(time.Hour))
+	f.awaitCount(queue.Running, 1)
+
+	nodes, err := f.q.Nodes(f.ctx)
+	f.NoError(err)
+	f.Len(nodes, 1)
+	f.Equal(queue.Profile{Name: "é-1", Slots: 1, Queues: []string{"default"}, Kinds: []string{"task"}}, nodes[0].Profile)
+	f.Equal([]any{1, true}, []any{nodes[0].Running, nodes[0].Live})
+	f.WithinDuration(time.Now(), nodes[0].SeenAt, time.Minute)
+	f.Equal([]int{1}, f.list(queue.Filter{Node: nodes[0].ID}))
+
+	statuses, err := f.q.Queues(f.ctx)
+	f.NoError(err)
+	var summary []string
+	for _, s := range statuses {
+		summary = append(summary, fmt.Sprint(s.Name, " ", s.Counts[queue.Ready], s.OldestAge >= f.seconds(2), s.Paused, s.Limit, s.Workers, s.Unserved))
+	}
+	f.Equal([]string{"default 2 true false 5 at once 1 [other]", "empty 0 false true no limit 0 []", "stray 1 true false no limit 0 [task]"}, summary)
+	streams, err := f.q.Streams(f.ctx)
+	f.NoError(err)
+	f.GreaterOrEqual(streams[1].OldestAge, f.seconds(2), "a job with a limit key has an age too")
+
+	f.NoError(stop())
+	nodes, err = f.q.Nodes(f.ctx)
+	f.NoError(err)
+	f.Empty(nodes)
+}
+
+func historyCountsAttempts(f *fixture) {
+	f.enqueueMany(4, queue.MaxAttempts(3))
+	f.pass(2)
+	f.serve(queue.WorkerConfig{Lease: time.Minute}, func(_ context.Context, n int) error {
+		if n == 0 {
+			return errors.New(strconv.Itoa(n))
+		}
+		return nil
+	})
+	f.awaitCount(queue.Failed, 1)
+	minutes, err := f.q.History(f.ctx, time.Hour)
+	f.NoError(err)
+	f.Len(minutes, 60)
+	f.Equal(59*time.Minute, minutes[59].At.Sub(minutes[0].At))
+	var sum queue.Minute
+	for _, m := range minutes {
+		sum = queue.Minute{Started: sum.Started + m.Started, Waited: sum.Waited + m.Waited,
+			Succeeded: sum.Succeeded + m.Succeeded, Retried: sum.Retried + m.Retried, Failed: sum.Failed + m.Failed}
+	}
+	f.Equal(queue.Minute{Started: 6, Waited: sum.Waited, Succeeded: 3, Retried: 2, Failed: 1}, sum)
+	f.GreaterOrEqual(sum.Waited, f.seconds(7.9))
+}

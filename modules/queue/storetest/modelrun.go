@@ -1,0 +1,216 @@
+package storetest
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+func modelCases() (cases []testCase) {
+	for seed := range uint64(6) {
+		cases = append(cases, testCase{fmt.Sprint("Seed", seed), func(f *fixture) { runModel(f, seed, 250) }})
+	}
+	return cases
+}
+
+// modelRun does random operations on a store and its model, and compares every job after each.
+type modelRun struct {
+	*fixture
+	model
+	random  *rand.Rand
+	puppets []*puppet
+}
+
+func pick[T any](r *modelRun, choices ...T) T { return choices[r.random.IntN(len(choices))] }
+
+func runModel(f *fixture, seed uint64, steps int) {
+	r := &modelRun{fixture: f, random: rand.New(rand.NewPCG(seed, 1)), puppets: []*puppet{f.newPuppet(time.Hour), f.newPuppet(time.Hour)},
+		model: model{holders: map[[2]string]*modelJob{}, limits: map[queue.Scope]int{}, paused: map[string]bool{}}}
+	for _, p := range r.puppets {
+		p.demand.Queues = []string{"default", "second"}
+	}
+	for step := range steps {
+		pick(r, r.add, r.add, r.addBatch, r.claim, r.claim, r.finish, r.finish, r.finish, r.act, r.act, r.configure)()
+		r.compare(step)
+	}
+
+	// With nothing in their way, all jobs must come to an end.
+	for scope := range r.limits {
+		r.limit(scope, queue.Limit{})
+	}
+	clear(r.limits)
+	r.NoError(r.q.Resume(r.ctx, "second"))
+	clear(r.paused)
+	for round := 0; r.counts().Unfinished() > 0; round++ {
+		r.Less(round, 10*steps, "a job is stranded")
+		for _, j := range r.stored(func(j *modelJob) bool { return j.state == queue.Scheduled }) {
+			r.do(queue.RunNow, j)
+		}
+		for r.claim(); len(r.held) > 0; r.settle() {
+			r.finish()
+		}
+		r.compare(steps + round)
+	}
+}
+
+func (r *modelRun) stored(keep func(*modelJob) bool) []*modelJob {
+	return slices.DeleteFunc(slices.Clone(r.jobs), func(j *modelJob) bool { return j.deleted || !keep(j) })
+}
+
+// recent picks one of the latest jobs that keep allows, or nil.
+func (r *modelRun) recent(keep func(*modelJob) bool) *modelJob {
+	jobs := r.stored(keep)
+	if len(jobs) == 0 {
+		return nil
+	}
+	return pick(r, jobs[max(len(jobs)-12, 0):]...)
+}
+
+func anyJob(*modelJob) bool { return true }
+
+func (r *modelRun) compare(step int) {
+	r.settle()
+	want, got, counts := map[queue.ID]queue.State{}, map[queue.ID]queue.State{}, queue.Counts{}
+	for _, j := range r.stored(anyJob) {
+		want[j.id] = j.state
+		counts[j.state]++
+	}
+	page, err := r.q.List(r.ctx, queue.Filter{}, queue.Page{Size: queue.MaxPage})
+	r.NoError(err)
+	for _, job := range page.Jobs {
+		got[job.ID] = job.State
+	}
+	r.Equal(want, got, "step %d", step)
+	r.Equal(counts, r.counts(), "step %d", step)
+}
+
+func (r *modelRun) draft() (*modelJob, []queue.Option) {
+	j := &modelJob{kind: string(pick(r, task, other)), queue: pick(r, "default", "second"), tenant: pick(r, "", "", "a", "b"), delayed: r.random.IntN(8) == 0}
+	options := []queue.Option{queue.On(j.queue), queue.Priority(r.random.IntN(2)), queue.MaxAttempts(1000)}
+	if j.tenant != "" {
+		options = append(options, tenant(j.tenant))
+	}
+	if j.delayed {
+		options = append(options, queue.After(time.Hour))
+	}
+	return j, options
+}
+
+func (r *modelRun) admit(j *modelJob, id queue.ID) {
+	if j.id, j.state = id, j.firstState(); j.gated {
+		j.state = queue.Waiting
+	}
+	r.jobs = append(r.jobs, j)
+}
+
+func (r *modelRun) add() {
+	j, options := r.draft()
+	var batch *modelJob
+	if r.random.IntN(4) == 0 {
+		j.unique = pick(r, "x", "y")
+		options = append(options, queue.Unique(j.unique))
+	} else {
+		for range r.random.IntN(3) {
+			if parent := r.recent(anyJob); parent != nil {
+				when := pick(r, queue.OnSuccess, queue.OnSuccess, queue.OnFailure, queue.OnEnd)
+				j.parents, j.gated = append(j.parents, modelLink{parent, when}), true
+				options = append(options, queue.WaitFor(when, parent.id))
+			}
+		}
+		if batch = r.recent(func(j *modelJob) bool { return j.follows != 0 && r.random.IntN(8) == 0 }); batch != nil {
+			options = append(options, queue.InBatch(batch.id))
+		}
+	}
+	receipt, err := queue.Kind[int](j.kind).Enqueue(r.ctx, r.q, 0, options...)
+	key := [2]string{j.kind, j.unique}
+	switch holder := r.holders[key]; {
+	case batch != nil && !batch.batchOpen():
+		r.ErrorIs(err, queue.ErrBatchClosed)
+	case batch != nil && j.waitsFor(batch):
+		r.ErrorIs(err, queue.ErrCycle)
+	case holder != nil && !holder.state.Finished():
+		r.Equal(queue.Receipt{ID: holder.id, Duplicate: true}, receipt)
+	default:
+		r.NoError(err)
+		r.False(receipt.Duplicate)
+		if r.admit(j, receipt.ID); batch != nil {
+			batch.members = append(batch.members, j)
+		}
+		if j.unique != "" {
+			r.holders[key] = j
+		}
+	}
+}
+
+func (r *modelRun) addBatch() {
+	batch, options := r.draft()
+	batch.follows, batch.gated = pick(r, queue.OnSuccess, queue.OnFailure, queue.OnEnd), true
+	specs := []queue.Spec{queue.Kind[int](batch.kind).Batch(batch.follows, 0, options...)}
+	r.admit(batch, specs[0].ID())
+	for range r.random.IntN(3) {
+		member, options := r.draft()
+		specs = append(specs, queue.Kind[int](member.kind).Job(0, append(options, queue.InBatch(batch.id))...))
+		r.admit(member, specs[len(specs)-1].ID())
+		batch.members = append(batch.members, member)
+	}
+	r.submit(specs...)
+}
+
+func (r *modelRun) claim() {
+	p, slots := pick(r, r.puppets...), 1+r.random.IntN(4)
+	canStart := func(j *modelJob) bool { return j.state == queue.Ready && r.hasRoom(j) }
+	if len(r.stored(canStart)) > 0 {
+		r.True(p.pending())
+	}
+	claims := p.fill(slots)
+	for _, claim := range claims {
+		j := r.stored(func(j *modelJob) bool { return j.id == claim.Job })[0]
+		r.True(canStart(j), "a claim took a job that is %v, paused or over a limit", j.state)
+		j.state, r.held = queue.Running, append(r.held, heldJob{job: j, claim: claim, puppet: p})
+	}
+	if len(claims) < slots {
+		r.Empty(r.stored(canStart), "a claim left a job behind")
+	}
+}
+
+func (r *modelRun) finish() {
+	if len(r.held) == 0 {
+		return
+	}
+	at := r.random.IntN(len(r.held))
+	held, state := r.held[at], pick(r, queue.Succeeded, queue.Succeeded, queue.Succeeded, queue.Failed, queue.Scheduled, queue.Ready)
+	r.held = slices.Delete(r.held, at, at+1)
+	held.puppet.exchange(0, queue.Outcome{Lease: held.claim.Lease, State: state, Delay: time.Hour, Failure: 1})
+	if !held.revoked {
+		held.job.state = state
+	}
+}
+
+func (r *modelRun) act() {
+	action := pick(r, queue.Cancel, queue.Retry, queue.Retry, queue.Retry, queue.RunNow, queue.Delete)
+	if j := r.recent(func(j *modelJob) bool { return slices.Contains(action.States(), j.state) || r.random.IntN(10) == 0 }); j != nil {
+		r.do(action, j)
+	}
+}
+
+func (r *modelRun) do(action queue.Action, j *modelJob) {
+	err, before := r.q.Apply(r.ctx, action, j.id), j.state
+	r.Equal(r.apply(action, j), err == nil, "%v of a job that is %v: %v", action, before, err)
+}
+
+func (r *modelRun) configure() {
+	if r.random.IntN(4) == 0 {
+		if r.paused["second"] = !r.paused["second"]; r.paused["second"] {
+			r.NoError(r.q.Pause(r.ctx, "second"))
+		} else {
+			r.NoError(r.q.Resume(r.ctx, "second"))
+		}
+		return
+	}
+	scope := pick(r, queue.Scope{Queue: "default"}, queue.Scope{Kind: "other"}, queue.Scope{Group: "tenant"})
+	r.limits[scope] = r.random.IntN(3)
+	r.limit(scope, queue.Limit{Concurrency: r.limits[scope]})
+}

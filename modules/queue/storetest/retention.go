@@ -1,0 +1,68 @@
+package storetest
+
+import (
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+func retentionCases() []testCase {
+	return []testCase{
+		{"FailuresAndWhatTheyCancelledOutlastTheRest", failuresAndWhatTheyCancelledOutlastTheRest},
+		{"S18_APurgeKeepsItsProgressAndHoldsUpNothing", aPurgeKeepsItsProgressAndHoldsUpNothing},
+	}
+}
+
+func failuresAndWhatTheyCancelledOutlastTheRest(f *fixture) {
+	f.enqueue(1, queue.Unique("k"))
+	failed := f.enqueue(2)
+	f.enqueue(3, queue.WaitFor(queue.OnSuccess, f.enqueue(4, queue.WaitFor(queue.OnSuccess, failed))))
+	f.enqueue(5, queue.WaitFor(queue.OnFailure, f.enqueue(6)))
+	f.NoError(f.q.Cancel(f.ctx, f.enqueue(7)))
+	f.enqueue(8, queue.On("unserved"), queue.StartBy(time.Now().Add(-time.Hour)))
+	f.enqueue(9, queue.On("unserved"))
+	idle := new(tally).failing(2)
+	f.workOff(idle)
+
+	f.skipAhead(6 * day)
+	f.workOff(idle)
+	f.Len(f.list(queue.Filter{}), 9)
+	f.skipAhead(2 * day)
+	f.workOff(idle)
+	f.ElementsMatch([]int{2, 3, 4, 9}, f.list(queue.Filter{}))
+	f.enqueue(1, queue.Unique("k"), queue.OnDuplicate(queue.RejectDuplicate), queue.On("unserved"))
+
+	f.NoError(f.q.SetRetention(f.ctx, queue.Failed, day))
+	f.workOff(idle)
+	f.Equal(queue.Counts{queue.Ready: 2}, f.counts())
+	groups, err := f.q.Failures(f.ctx, 10)
+	f.NoError(err)
+	f.Empty(groups)
+}
+
+func aPurgeKeepsItsProgressAndHoldsUpNothing(f *fixture) {
+	const old = 3500
+	f.enqueueMany(old)
+	_, err := f.q.ApplyAll(f.ctx, queue.Cancel, queue.Filter{})
+	f.NoError(err)
+	f.NoError(f.q.SetRetention(f.ctx, queue.Cancelled, time.Second))
+	f.until("they are past it", func() bool {
+		chores, err := f.store.Maintain(f.ctx, "")
+		f.NoError(err)
+		return chores.More
+	})
+	left := f.newNode(queue.Config{}).counts()[queue.Cancelled] // Nothing goes on with the purge.
+	f.Less(left, old)
+	f.GreaterOrEqual(left, old-1000)
+
+	f.serve(queue.WorkerConfig{Lease: time.Minute}, new(tally).handle)
+	var fresh []queue.ID
+	for len(fresh) < 10 || f.counts()[queue.Cancelled] > 0 {
+		fresh = append(fresh, f.enqueue(0))
+		f.pass(.01)
+	}
+	for _, id := range fresh {
+		job := f.succeededCleanly(id)
+		f.Less(job.StartedAt.Sub(job.CreatedAt), 2*time.Second)
+	}
+}
