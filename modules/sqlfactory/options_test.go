@@ -89,7 +89,7 @@ func TestAnyPasswordArrivesIntact(t *testing.T) {
 func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                 "empty",
-		"Server=db;Encrypted=True":           `"Encrypted" is unknown`,
+		"Server=db;Encrypted=True":         `"Encrypted" is unknown`,
 		"Server=db;Password=a;hunter2":     "part 3 is not Key=Value",
 		"Server=db;Password=a;hunter2=b":   "part 3 is unknown",
 		"Server=db;Password='hunter2":      "part 2 has no key, or a quote",
