@@ -1,0 +1,94 @@
+package broker
+
+import (
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tailscale/hujson"
+
+	"github.com/jobmill/jobmill/modules/argparse/scalar"
+)
+
+// The milliseconds are since 1970 in UTC; an offset after them only says where the writer was.
+var legacyDate = regexp.MustCompile(`^/Date\((-?\d{1,15})(?:[+-]\d{4})?\)/$`)
+
+// translate rewrites the strings that .NET writes for times, durations and numbers into what
+// encoding/json reads for t. name is the field that holds value.
+func translate(value *hujson.Value, t reflect.Type, name string) (err error) {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t != reflect.TypeFor[time.Time]() && decodesItself(t) {
+		return nil
+	}
+	switch node := value.Value.(type) {
+	case hujson.Literal:
+		if node.Kind() == '"' {
+			value.Value, err = translateText(node, t, name)
+		}
+	case *hujson.Array:
+		for i := 0; i < len(node.Elements) && err == nil && (t.Kind() == reflect.Slice || t.Kind() == reflect.Array); i++ {
+			err = translate(&node.Elements[i], t.Elem(), name)
+		}
+	case *hujson.Object:
+		for i := 0; i < len(node.Members) && err == nil; i++ {
+			member := &node.Members[i]
+			if t.Kind() == reflect.Map {
+				err = translate(&member.Value, t.Elem(), name)
+			} else if field, ok := fieldFor(t, member.Name.Value.(hujson.Literal).String()); ok {
+				err = translate(&member.Value, field.Type, field.Name)
+			}
+		}
+	}
+	return err
+}
+
+func decodesItself(t reflect.Type) bool {
+	pointer := reflect.PointerTo(t)
+	return pointer.Implements(reflect.TypeFor[json.Unmarshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+}
+
+func translateText(literal hujson.Literal, t reflect.Type, name string) (hujson.Literal, error) {
+	text, target := literal.String(), reflect.New(t).Elem()
+	isTime, isDuration := t == reflect.TypeFor[time.Time](), t == reflect.TypeFor[time.Duration]()
+	switch {
+	case isDuration && !strings.Contains(text, ":"):
+		return nil, fmt.Errorf("%s must be a TimeSpan, such as 00:05:00, or a number of nanoseconds", name)
+	case isTime:
+		if match := legacyDate.FindStringSubmatch(text); match != nil {
+			milliseconds, _ := strconv.ParseInt(match[1], 10, 64) // The pattern bounds it.
+			return time.UnixMilli(milliseconds).UTC().MarshalJSON()
+		}
+	case !target.CanInt() && !target.CanUint() && !target.CanFloat():
+		return literal, nil
+	}
+	if err := scalar.Set(target, text); err != nil {
+		return nil, fmt.Errorf("%s %w", name, err)
+	}
+	return json.Marshal(target.Interface())
+}
+
+// fieldFor returns the field that a member fills, unless encoding/json already reads it from a string.
+func fieldFor(t reflect.Type, member string) (found reflect.StructField, ok bool) {
+	if t.Kind() != reflect.Struct {
+		return found, false
+	}
+	for _, field := range reflect.VisibleFields(t) {
+		tag := strings.Split(field.Tag.Get("json"), ",")
+		name := tag[0]
+		if name == "" && !field.Anonymous {
+			name = field.Name
+		}
+		if field.IsExported() && strings.EqualFold(name, member) && (found.Index == nil || len(field.Index) < len(found.Index)) {
+			found, ok = field, !slices.Contains(tag[1:], "string")
+		}
+	}
+	return found, ok
+}

@@ -1,0 +1,102 @@
+package eventhub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+
+	"github.com/jobmill/jobmill/modules/broker"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// Skip is what an [OnError] returns to let the checkpoint pass an event that failed.
+var Skip = errors.New("skip the event") //nolint:revive,staticcheck // It is a decision and no failure, like fs.SkipDir.
+
+// OnError receives an event whose attempts are used up, or whose error is permanent, and again after
+// each further failure. Unless it returns [Skip], the event is tried again and its partition waits.
+// Partitions call it at the same time.
+type OnError func(ctx context.Context, event *Event, err error) error
+
+const maxPrefetch = 5000 // The SDK's limit.
+
+// Config describes a [Consumer]. It needs a connection, a hub and a container.
+type Config struct {
+	broker.Connection
+	EventHubName  string // Empty means the connection string's EntityPath.
+	ConsumerGroup string // Empty means "$Default".
+
+	// Checkpoints is an existing container. It holds the checkpoints, and who owns each partition.
+	Checkpoints *container.Client `settings:"-"`
+	// Storage is where [Provide] finds that container, if Checkpoints is nil.
+	Storage Storage
+
+	Name         string        // Labels logs, spans and metrics. Empty means the hub.
+	Prefetch     int           // Events that the SDK fetches ahead in each partition. Zero means 300.
+	BatchSize    int           // The most events in a batch, and the most read ahead of the handler. Zero means 300.
+	MinBatchSize int           // A batch waits for this many events. Zero means 1: it takes what has arrived.
+	MaxWait      time.Duration // The longest such wait. Zero means 10 s.
+
+	CheckpointInterval time.Duration // Between a partition's checkpoints. Zero means 5 s.
+	BalanceInterval    time.Duration // Between renewals of ownership, and readings of the lag. Zero means 30 s.
+	OwnershipExpiry    time.Duration // After this long without a renewal, a partition is free. Zero means 4 intervals.
+
+	Policy  work.Policy   // By default a timeout of 30 min, 4 attempts, and a backoff from 1 s to 1 min.
+	Grace   time.Duration // How long handlers may go on at shutdown. Zero means 20 s.
+	OnError OnError       // Nil skips nothing.
+
+	// Optional lets [Provide] add nothing when the settings give no connection.
+	Optional  bool `settings:"-"`
+	Telemetry work.Telemetry
+
+	currentCheckpoints func(context.Context) (*container.Client, error) // Nil means always Checkpoints.
+}
+
+func (cfg *Config) checkpoints(ctx context.Context) (*container.Client, error) {
+	if cfg.currentCheckpoints == nil {
+		return cfg.Checkpoints, nil
+	}
+	return cfg.currentCheckpoints(ctx)
+}
+
+// Storage names a blob container.
+type Storage struct {
+	ConnectionString string // Or the URL or the name of the account, for a managed identity.
+	Container        string
+}
+
+// complete checks cfg and fills in its defaults.
+func (cfg *Config) complete(endpoint broker.Endpoint) error {
+	cfg.EventHubName, cfg.ConsumerGroup = cmp.Or(cfg.EventHubName, endpoint.Entity), cmp.Or(cfg.ConsumerGroup, "$Default")
+	cfg.Name = cmp.Or(cfg.Name, cfg.EventHubName)
+	cfg.Prefetch, cfg.BatchSize, cfg.MinBatchSize = cmp.Or(cfg.Prefetch, 300), cmp.Or(cfg.BatchSize, 300), cmp.Or(cfg.MinBatchSize, 1)
+	cfg.MaxWait, cfg.Grace = cmp.Or(cfg.MaxWait, 10*time.Second), cmp.Or(cfg.Grace, 20*time.Second)
+	cfg.CheckpointInterval, cfg.BalanceInterval = cmp.Or(cfg.CheckpointInterval, 5*time.Second), cmp.Or(cfg.BalanceInterval, 30*time.Second)
+	cfg.OwnershipExpiry = cmp.Or(cfg.OwnershipExpiry, 4*cfg.BalanceInterval)
+	cfg.Policy = cfg.Policy.Or(work.Policy{Timeout: 30 * time.Minute, MaxAttempts: 4})
+	cfg.Policy.Backoff.Max = cmp.Or(cfg.Policy.Backoff.Max, max(cfg.Policy.Backoff.Initial, time.Minute))
+
+	switch {
+	case cfg.EventHubName == "":
+		return errors.New("set EventHubName, or use a connection string with an EntityPath")
+	case endpoint.Entity != "" && !strings.EqualFold(endpoint.Entity, cfg.EventHubName):
+		return errors.New("the connection string's EntityPath is not EventHubName; make them agree")
+	case cfg.Checkpoints == nil:
+		return errors.New("set Checkpoints to a blob container, or in the settings Storage:ConnectionString and Storage:Container")
+	case cfg.Prefetch < 0 || cfg.Prefetch > maxPrefetch:
+		return fmt.Errorf("field Prefetch is %d; set it from 1 to %d, or omit it for 300", cfg.Prefetch, maxPrefetch)
+	case cfg.BatchSize < 0 || cfg.BatchSize > maxPrefetch:
+		return fmt.Errorf("field BatchSize is %d; set it from 1 to %d, or omit it for 300", cfg.BatchSize, maxPrefetch)
+	case cfg.MinBatchSize < 0 || cfg.MinBatchSize > cfg.BatchSize:
+		return fmt.Errorf("field MinBatchSize is %d; set it from 1 to BatchSize, which is %d", cfg.MinBatchSize, cfg.BatchSize)
+	case min(cfg.MaxWait, cfg.Grace, cfg.CheckpointInterval, cfg.BalanceInterval) < 0:
+		return errors.New("one of MaxWait, Grace, CheckpointInterval and BalanceInterval is negative; set it above 0, or omit it")
+	case cfg.OwnershipExpiry < 2*cfg.BalanceInterval:
+		return fmt.Errorf("field OwnershipExpiry is %v; set it to at least twice BalanceInterval, which is %v", cfg.OwnershipExpiry, cfg.BalanceInterval)
+	}
+	return nil
+}

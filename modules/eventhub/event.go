@@ -1,0 +1,62 @@
+package eventhub
+
+import (
+	"context"
+	"log/slog"
+	"strconv"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/broker"
+)
+
+// Event is what is known of an event beyond its decoded body. Handlers must not change it.
+type Event struct {
+	Source         string // The namespace and the hub, in lower case.
+	Partition      string
+	SequenceNumber int64
+	Offset         string
+	EnqueuedAt     time.Time
+	PartitionKey   string
+	Properties     map[string]any // The application properties.
+	Body           []byte
+}
+
+// batch is the events of one call of a handler. They follow each other in one partition.
+type batch []*Event
+
+// Keys implements [broker.Delivery]. A hub that is made again repeats its numbers, so a key has the time too.
+func (b batch) Keys() []string {
+	keys := make([]string, len(b))
+	for i, e := range b {
+		keys[i] = e.Source + "/" + e.Partition + " at " + strconv.FormatInt(e.EnqueuedAt.UnixMilli(), 10) + " " + strconv.FormatInt(e.SequenceNumber, 10)
+	}
+	return keys
+}
+
+// EventsFrom returns the events that a handler is handling, one for each item, or nil under another trigger.
+func EventsFrom(ctx context.Context) []*Event {
+	events, _ := broker.DeliveryFrom(ctx).(batch)
+	return events
+}
+
+// EventFrom returns the first of [EventsFrom], or nil.
+func EventFrom(ctx context.Context) *Event {
+	if events := EventsFrom(ctx); len(events) > 0 {
+		return events[0]
+	}
+	return nil
+}
+
+func describe(ctx context.Context) []slog.Attr {
+	events := EventsFrom(ctx)
+	return []slog.Attr{slog.String("partition", events[0].Partition), slog.Int64("sequence_number", events[0].SequenceNumber), slog.Int("events", len(events))}
+}
+
+// position is the last event that was handled. The zero value is before the earliest.
+type position struct {
+	offset      string // Empty if unknown.
+	sequence    int64
+	hasSequence bool
+}
+
+func positionOf(e *Event) position { return position{e.Offset, e.SequenceNumber, true} }

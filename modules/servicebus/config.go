@@ -1,0 +1,73 @@
+package servicebus
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/broker"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+const maxWindow = 5000 // The most messages that the SDK asks for at once.
+
+// Config describes a [Consumer]. It needs a connection, and a queue or a subscription.
+type Config struct {
+	broker.Connection
+	QueueName        string // Empty means the connection string's EntityPath.
+	TopicPath        string // Likewise, when SubscriptionName is set.
+	SubscriptionName string
+
+	Name        string // Labels logs, spans and metrics. Empty means the queue or the subscription.
+	Concurrency int    // Messages handled at once. Zero means 1.
+	Prefetch    int    // Further messages held, locked, ahead of the handlers.
+	// MaxWaiting is how many messages may sit out a backoff or a snooze while others take their
+	// place. Past it, the consumer slows down. Zero means 100, or Concurrency if that is more.
+	MaxWaiting int
+	// Policy has by default a timeout of 30 min and a backoff from 5 s to 5 min. An attempt is a
+	// delivery; without MaxAttempts, the entity's MaxDeliveryCount is the only limit.
+	Policy work.Policy
+	Grace  time.Duration // How long handlers may go on at shutdown. Zero means 20 s.
+
+	// Optional lets [Provide] add nothing when the settings give no connection.
+	Optional  bool `settings:"-"`
+	Telemetry work.Telemetry
+}
+
+// complete checks cfg and fills in its defaults.
+func (cfg *Config) complete(endpoint broker.Endpoint) error {
+	if cfg.SubscriptionName != "" {
+		cfg.TopicPath = cmp.Or(cfg.TopicPath, endpoint.Entity)
+	} else if cfg.TopicPath == "" {
+		cfg.QueueName = cmp.Or(cfg.QueueName, endpoint.Entity)
+	}
+	cfg.Concurrency = cmp.Or(cfg.Concurrency, 1)
+	switch {
+	case cfg.QueueName != "" && cfg.TopicPath+cfg.SubscriptionName != "":
+		return errors.New("set QueueName, or TopicPath and SubscriptionName, not both")
+	case cfg.QueueName == "" && (cfg.TopicPath == "" || cfg.SubscriptionName == ""):
+		return errors.New("set QueueName, or both TopicPath and SubscriptionName")
+	case endpoint.Entity != "" && !strings.EqualFold(endpoint.Entity, cfg.QueueName+cfg.TopicPath):
+		return errors.New("the connection string's EntityPath is another queue or topic; make them agree")
+	case cfg.Concurrency < 0 || cfg.Prefetch < 0 || cfg.Prefetch > maxWindow-cfg.Concurrency:
+		return fmt.Errorf("field Concurrency is %d and Prefetch is %d; neither may be negative, nor their sum above %d", cfg.Concurrency, cfg.Prefetch, maxWindow)
+	case cfg.MaxWaiting < 0:
+		return fmt.Errorf("field MaxWaiting is %d; set it above 0, or omit it for 100", cfg.MaxWaiting)
+	case cfg.Grace < 0:
+		return fmt.Errorf("field Grace is %v; set it above 0, or omit it for 20s", cfg.Grace)
+	}
+	cfg.Name = cmp.Or(cfg.Name, cfg.path())
+	cfg.MaxWaiting = cmp.Or(cfg.MaxWaiting, max(100, cfg.Concurrency))
+	cfg.Grace = cmp.Or(cfg.Grace, 20*time.Second)
+	cfg.Policy = cfg.Policy.Or(work.Policy{
+		Timeout: 30 * time.Minute, MaxAttempts: math.MaxInt32, Backoff: work.Backoff{Initial: 5 * time.Second, Max: 5 * time.Minute},
+	})
+	return nil
+}
+
+func (cfg *Config) path() string {
+	return cmp.Or(cfg.QueueName, cfg.TopicPath+"/subscriptions/"+cfg.SubscriptionName)
+}

@@ -1,0 +1,168 @@
+// Package servicebus runs a handler for each message of an Azure Service Bus queue or subscription.
+//
+// Delivery is at least once. Success completes a message, an error abandons it after a backoff,
+// and [work.Permanent] or a body that cannot be decoded sends it to the dead-letter queue.
+package servicebus
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/jobmill/jobmill/modules/broker"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// Consumer receives from one queue or subscription.
+type Consumer struct {
+	cfg       Config
+	source    string
+	runner    *work.Runner[*Message]
+	telemetry work.Telemetry
+	connect   func(context.Context) (link, error)
+}
+
+// New checks cfg and returns an idle Consumer. Nothing is sent until [Consumer.Run].
+// The handler gets each body as [broker.Decode] reads it, and the rest from [MessageFrom].
+func New[T any](handler work.Handler[T], cfg Config) (_ *Consumer, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("servicebus: %w", err)
+		}
+	}()
+	endpoint, err := cfg.Endpoint()
+	if err != nil {
+		return nil, err
+	}
+	if err := cfg.complete(endpoint); err != nil {
+		return nil, err
+	}
+	if _, err := newSDKLink(endpoint, &cfg); err != nil {
+		return nil, err
+	}
+	c := &Consumer{cfg: cfg, source: strings.ToLower(endpoint.Hostname() + "/" + cfg.path()), telemetry: cfg.Telemetry}
+	c.telemetry.Logger = cfg.Telemetry.Log().With("trigger", "servicebus", "handler", cfg.Name)
+	c.connect = func(ctx context.Context) (link, error) {
+		endpoint, err := cfg.Current(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return newSDKLink(endpoint, &cfg)
+	}
+	c.runner, err = work.NewRunner(decoding(handler), work.Config{
+		Trigger: "servicebus", Name: cfg.Name, Policy: cfg.Policy, Telemetry: cfg.Telemetry, Describe: describe,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func decoding[T any](handler work.Handler[T]) work.Handler[*Message] {
+	if handler == nil {
+		return nil
+	}
+	return func(ctx context.Context, m *Message) error {
+		var item T
+		if err := broker.Decode(m.Body, &item); err != nil {
+			return work.Permanent(undecodable{err})
+		}
+		return handler(ctx, item)
+	}
+}
+
+// undecodable tells the message's own body from one that its handler failed to decode.
+type undecodable struct{ error }
+
+// run is the state of one call of Run. Its channels are semaphores.
+type run struct {
+	*Consumer
+	running  context.Context // Ends when shutdown begins,
+	handlers context.Context // when the grace is over,
+	settling context.Context // and a little later.
+
+	window  chan struct{} // Messages asked for, or held and not waiting.
+	slots   chan struct{} // Running handlers.
+	waiting chan struct{} // Messages that sit out a backoff or a snooze.
+	turn    chan struct{} // Closed when the latest message has had its turn for a slot.
+}
+
+// Run receives until ctx ends, and reconnects after any failure. Then it lets running handlers
+// finish within the grace, releases the other messages, and returns nil.
+func (c *Consumer) Run(ctx context.Context) error {
+	handlers, release := work.WithGrace(ctx, c.cfg.Grace)
+	defer release()
+	settling, release := broker.Linger(handlers)
+	defer release()
+	r := &run{
+		Consumer: c, running: ctx, handlers: handlers, settling: settling,
+		window: make(chan struct{}, c.cfg.Concurrency+c.cfg.Prefetch), slots: make(chan struct{}, c.cfg.Concurrency),
+		waiting: make(chan struct{}, c.cfg.MaxWaiting), turn: make(chan struct{}),
+	}
+	close(r.turn)
+
+	c.telemetry.Logger.InfoContext(ctx, "receiving", "source", c.source)
+	outage := broker.Outage{Telemetry: c.telemetry, What: "receive from Service Bus"}
+	var links sync.WaitGroup
+	for ctx.Err() == nil {
+		l, err := c.connect(ctx)
+		if err == nil {
+			var held sync.WaitGroup
+			err = r.receive(l, &held, &outage)
+			links.Go(func() { // The messages that a link brought are renewed and settled through it.
+				held.Wait()
+				l.close(settling)
+			})
+		}
+		outage.Wait(ctx, err)
+	}
+	links.Wait()
+	return nil
+}
+
+// receive asks for as many messages as there is room for, until the link fails or shutdown begins.
+func (r *run) receive(l link, held *sync.WaitGroup, outage *broker.Outage) error {
+	for acquire(r.running, r.window) {
+		room := 1
+		for tryAcquire(r.window) {
+			room++
+		}
+		messages, err := l.receive(r.running, room)
+		for range room - len(messages) {
+			<-r.window
+		}
+		for _, m := range messages {
+			d := &delivery{run: r, link: l, received: m, place: r.window, after: r.turn, started: make(chan struct{})}
+			r.turn = d.started
+			held.Go(d.process)
+		}
+		if err != nil {
+			return err
+		}
+		outage.End(r.running)
+	}
+	return nil
+}
+
+func tryAcquire(semaphore chan<- struct{}) bool {
+	select {
+	case semaphore <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+// acquire takes a token, unless ctx has ended.
+func acquire(ctx context.Context, semaphore chan struct{}) bool {
+	select {
+	case semaphore <- struct{}{}:
+		if ctx.Err() == nil {
+			return true
+		}
+		<-semaphore
+	case <-ctx.Done():
+	}
+	return false
+}

@@ -1,0 +1,117 @@
+package servicebus
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/broker"
+	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/redact"
+)
+
+// The reasons that a dead-lettered message carries. Its description is the error, with secrets masked.
+const (
+	ReasonUndecodable = "UndecodableBody"
+	ReasonPermanent   = "PermanentError"
+	ReasonAttempts    = "MaxAttemptsExceeded"
+)
+
+const maxDescription = 4096 // The broker's limit.
+
+// delivery follows one message from its arrival to its settlement.
+type delivery struct {
+	*run
+	link     link
+	received *received
+	place    chan struct{}   // The semaphore of which it holds a token: window or waiting.
+	after    <-chan struct{} // The started of the message before it.
+	started  chan struct{}
+}
+
+func (d *delivery) process() {
+	defer func() { <-d.place }()
+	message := newMessage(d.source, d.received)
+	ctx, cancel := context.WithCancelCause(broker.WithDelivery(d.handlers, message))
+	stopRenewing := keepLocked(ctx, d.link, d.received, func(err error) {
+		d.warn(ctx, "a lock was lost, so the message will be delivered again", err)
+		cancel(err)
+	})
+	how := d.handle(ctx, message)
+	stopRenewing()
+	cancel(nil)
+	if how == (settlement{}) && errors.Is(context.Cause(ctx), ErrLockLost) {
+		return
+	}
+	if err := d.link.settle(d.settling, d.received, how); err != nil {
+		d.warn(ctx, "a message was not settled, and may be delivered again", err)
+	}
+}
+
+func (d *delivery) handle(ctx context.Context, message *Message) settlement {
+	<-d.after
+	mayRun := d.takeSlot(ctx)
+	close(d.started)
+	for ; mayRun; mayRun = d.takeSlot(ctx) {
+		result := d.runner.Attempt(ctx, message, message.DeliveryCount)
+		<-d.slots
+		switch result.Verdict {
+		case work.Succeeded:
+			return settlement{complete: true}
+		case work.Failed:
+			return settlement{reason: reasonFor(result.Err), description: redact.Cut(d.telemetry.ErrorText(result.Err), maxDescription)}
+		case work.Retry, work.Snoozed:
+			d.wait(ctx, result.Delay)
+		}
+		if result.Verdict != work.Snoozed {
+			break
+		}
+	}
+	return settlement{}
+}
+
+func (d *delivery) takeSlot(ctx context.Context) bool {
+	if !acquire(d.running, d.slots) {
+		return false
+	}
+	if ctx.Err() != nil {
+		<-d.slots
+		return false
+	}
+	return true
+}
+
+// wait holds the message for delay, and gives its place in the window to another as soon as it may.
+func (d *delivery) wait(ctx context.Context, delay time.Duration) {
+	for over := time.After(delay); ; {
+		aside := d.waiting
+		if d.place == d.waiting {
+			aside = nil
+		}
+		select {
+		case aside <- struct{}{}:
+			<-d.place
+			d.place = d.waiting
+			continue
+		case <-over:
+		case <-ctx.Done():
+		case <-d.running.Done():
+		}
+		return
+	}
+}
+
+func reasonFor(err error) string {
+	switch {
+	case errors.As(err, new(undecodable)):
+		return ReasonUndecodable
+	case work.IsPermanent(err):
+		return ReasonPermanent
+	}
+	return ReasonAttempts
+}
+
+func (d *delivery) warn(ctx context.Context, text string, err error) {
+	d.telemetry.Logger.LogAttrs(ctx, slog.LevelWarn, text, append(describe(ctx), d.telemetry.ErrorAttr(err))...)
+}

@@ -1,0 +1,102 @@
+package servicebus
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
+
+	"github.com/jobmill/jobmill/modules/broker"
+)
+
+type received = azservicebus.ReceivedMessage
+
+// link is one connection to the entity. Its errors wrap [ErrLockLost] where that is the cause.
+type link interface {
+	// receive waits for a message, and returns up to limit.
+	receive(ctx context.Context, limit int) ([]*received, error)
+	// renew extends the lock, and sets LockedUntil.
+	renew(ctx context.Context, m *received) error
+	settle(ctx context.Context, m *received, how settlement) error
+	close(ctx context.Context)
+}
+
+// settlement is what becomes of a message. The zero value abandons it.
+type settlement struct {
+	complete            bool
+	reason, description string // A reason sends it to the dead-letter queue.
+}
+
+type sdkLink struct {
+	client   *azservicebus.Client
+	receiver *azservicebus.Receiver
+}
+
+// newSDKLink sends nothing; the SDK connects at the first call.
+func newSDKLink(endpoint broker.Endpoint, cfg *Config) (_ link, err error) {
+	// The consumer does the retrying, so that failures are logged and new keys are read.
+	options := &azservicebus.ClientOptions{TLSConfig: endpoint.TLS, RetryOptions: azservicebus.RetryOptions{MaxRetries: -1}}
+	var l sdkLink
+	if endpoint.ConnectionString != "" {
+		l.client, err = azservicebus.NewClientFromConnectionString(endpoint.ConnectionString, options)
+	} else {
+		l.client, err = azservicebus.NewClient(endpoint.Host, endpoint.Credential, options)
+	}
+	switch {
+	case err != nil:
+	case cfg.QueueName != "":
+		l.receiver, err = l.client.NewReceiverForQueue(cfg.QueueName, nil)
+	default:
+		l.receiver, err = l.client.NewReceiverForSubscription(cfg.TopicPath, cfg.SubscriptionName, nil)
+	}
+	return l, err
+}
+
+func (l sdkLink) receive(ctx context.Context, limit int) ([]*received, error) {
+	messages, err := l.receiver.ReceiveMessages(ctx, limit, &azservicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: time.Millisecond})
+	if len(messages) == 0 && err == nil { // That is how the SDK reports it.
+		err = errors.New("the connection was lost")
+	}
+	return messages, err
+}
+
+func (l sdkLink) renew(ctx context.Context, m *received) error {
+	return markLockLost(l.receiver.RenewMessageLock(ctx, m, nil))
+}
+
+func (l sdkLink) settle(ctx context.Context, m *received, how settlement) error {
+	direct, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	err := l.send(direct, m, how)
+	if err == nil || errors.Is(err, ErrLockLost) || ctx.Err() != nil {
+		return err
+	}
+	// The SDK keeps trying the connection that brought a message, even a dead one. A bare lock token works on any.
+	byToken, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return l.send(byToken, &received{LockToken: m.LockToken}, how)
+}
+
+func (l sdkLink) send(ctx context.Context, m *received, how settlement) error {
+	switch {
+	case how.complete:
+		return markLockLost(l.receiver.CompleteMessage(ctx, m, nil))
+	case how.reason != "":
+		return markLockLost(l.receiver.DeadLetterMessage(ctx, m, &azservicebus.DeadLetterOptions{Reason: &how.reason, ErrorDescription: &how.description}))
+	}
+	return markLockLost(l.receiver.AbandonMessage(ctx, m, nil))
+}
+
+func (l sdkLink) close(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	_ = l.client.Close(ctx) // The broker clears up after a connection that ends badly.
+}
+
+func markLockLost(err error) error {
+	if failure, ok := errors.AsType[*azservicebus.Error](err); ok && failure.Code == azservicebus.CodeLockLost {
+		return ErrLockLost
+	}
+	return err
+}

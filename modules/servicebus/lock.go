@@ -1,0 +1,58 @@
+package servicebus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// ErrLockLost is the cause of a handler's context that ended because its message may now go to another consumer.
+var ErrLockLost = errors.New("the message's lock was lost")
+
+// The range of an entity's LockDuration.
+const shortestLock, longestLock = 5 * time.Second, 5 * time.Minute
+
+// lockLife returns how long a lock that was just granted lasts. LockedUntil is on the broker's clock,
+// so a value that no fresh lock can have is put down to this machine's.
+func lockLife(m *received) time.Duration {
+	life := time.Until(orZero(m.LockedUntil))
+	if life < time.Second {
+		return shortestLock
+	}
+	return min(life, longestLock)
+}
+
+// renewAfter leaves time for retries, and has a cap in case this machine's clock is behind.
+func renewAfter(life time.Duration) time.Duration { return min(life/3, 20*time.Second) }
+
+// keepLocked renews the lock of m until ctx ends or stop is called, and calls lost if it cannot.
+// A message that is settled soon costs only a timer.
+func keepLocked(ctx context.Context, l link, m *received, lost func(error)) (stop func() bool) {
+	life := lockLife(m)
+	expiry := time.Now().Add(life)
+	return time.AfterFunc(renewAfter(life), func() {
+		for ctx.Err() == nil {
+			call, cancel := context.WithTimeout(ctx, min(time.Until(expiry), max(renewAfter(life), shortestLock)))
+			err := l.renew(call, m)
+			cancel()
+			pause := min(life/10, time.Second, time.Until(expiry))
+			switch {
+			case ctx.Err() != nil:
+				return
+			case err == nil:
+				life = lockLife(m)
+				expiry, pause = time.Now().Add(life), renewAfter(life)
+			case errors.Is(err, ErrLockLost):
+				lost(err)
+				return
+			case pause <= 0:
+				lost(fmt.Errorf("%w, because it could not be renewed in time: %s", ErrLockLost, err.Error()))
+				return
+			}
+			_ = work.Sleep(ctx, pause) // The loop's condition sees why it ended.
+		}
+	}).Stop
+}
