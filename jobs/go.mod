@@ -22,13 +22,18 @@ require (
 	github.com/Azure/azure-sdk-for-go/sdk/storage/azblob v1.8.4
 	github.com/djherbis/times v1.6.0
 	github.com/jobmill/jobmill/modules/argparse v0.1.0
+	github.com/jobmill/jobmill/modules/bridge v0.1.0
+	github.com/jobmill/jobmill/modules/channel v0.1.0
 	github.com/jobmill/jobmill/modules/credential v0.1.0
+	github.com/jobmill/jobmill/modules/cron v0.1.0
+	github.com/jobmill/jobmill/modules/eventhub v0.1.0
 	github.com/jobmill/jobmill/modules/flagrefresh v0.1.0
 	github.com/jobmill/jobmill/modules/host v0.1.0
 	github.com/jobmill/jobmill/modules/loop v0.1.0
 	github.com/jobmill/jobmill/modules/msistorage v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
 	github.com/jobmill/jobmill/modules/secretinject v0.1.0
+	github.com/jobmill/jobmill/modules/servicebus v0.1.0
 	github.com/jobmill/jobmill/modules/settings v0.1.0
 	github.com/jobmill/jobmill/modules/sqlfactory v0.1.0
 	github.com/jobmill/jobmill/modules/sqlitestore v0.1.0
@@ -44,9 +49,12 @@ require (
 require (
 	github.com/Azure/azure-sdk-for-go/sdk/azidentity v1.15.0 // indirect
 	github.com/Azure/azure-sdk-for-go/sdk/internal v1.13.1 // indirect
+	github.com/Azure/azure-sdk-for-go/sdk/messaging/azeventhubs/v2 v2.0.2 // indirect
+	github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus v1.11.0 // indirect
 	github.com/Azure/azure-sdk-for-go/sdk/security/keyvault/azsecrets v1.5.1 // indirect
 	github.com/Azure/azure-sdk-for-go/sdk/security/keyvault/internal v1.2.0 // indirect
 	github.com/Azure/azure-sdk-for-go/sdk/storage/internal v0.1.0 // indirect
+	github.com/Azure/go-amqp v1.7.0 // indirect
 	github.com/AzureAD/microsoft-authentication-library-for-go v1.10.1 // indirect
 	github.com/agnivade/levenshtein v1.2.2 // indirect
 	github.com/apache/arrow-go/v18 v18.7.0 // indirect
@@ -63,7 +71,7 @@ require (
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/grpc-ecosystem/grpc-gateway/v2 v2.34.0 // indirect
 	github.com/jmoiron/sqlx v1.4.0 // indirect
-	github.com/jobmill/jobmill/modules/cron v0.1.0 // indirect
+	github.com/jobmill/jobmill/modules/broker v0.1.0 // indirect
 	github.com/klauspost/compress v1.19.2 // indirect
 	github.com/klauspost/cpuid/v2 v2.4.0 // indirect
 	github.com/kylelemons/godebug v1.1.0 // indirect
@@ -127,3 +135,13 @@ replace github.com/jobmill/jobmill/modules/sqlfactory => ../modules/sqlfactory
 replace github.com/jobmill/jobmill/modules/sqlretry => ../modules/sqlretry
 
 replace github.com/jobmill/jobmill/modules/cron => ../modules/cron
+
+replace github.com/jobmill/jobmill/modules/bridge => ../modules/bridge
+
+replace github.com/jobmill/jobmill/modules/broker => ../modules/broker
+
+replace github.com/jobmill/jobmill/modules/channel => ../modules/channel
+
+replace github.com/jobmill/jobmill/modules/eventhub => ../modules/eventhub
+
+replace github.com/jobmill/jobmill/modules/servicebus => ../modules/servicebus

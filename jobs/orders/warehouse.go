@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/host"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// Order is the item of every trigger, and the JSON of a message or an event.
+type Order struct {
+	ID       string
+	Product  string
+	Quantity int
+}
+
+// warehouse ships an order by printing it.
+type warehouse struct {
+	mu  sync.Mutex
+	out io.Writer
+}
+
+func newWarehouse(streams host.Streams) *warehouse { return &warehouse{out: streams.Stdout} }
+
+// ship is the one handler. It does not know which trigger called it.
+func (w *warehouse) ship(_ context.Context, order Order) error {
+	if order.ID == "" || order.Product == "" || order.Quantity < 1 {
+		return work.Permanent(errors.New("an order needs an ID, a Product and a Quantity of at least 1"))
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_, err := fmt.Fprintf(w.out, "shipped %q: %d of %q\n", order.ID, order.Quantity, order.Product)
+	return err
+}
+
+func (w *warehouse) handler() work.Handler[Order] { return w.ship }
+
+// standingOrders makes an order of each tick.
+func (w *warehouse) standingOrders() work.Handler[time.Time] {
+	return func(ctx context.Context, tick time.Time) error {
+		return w.ship(ctx, Order{ID: "cron-" + tick.Format(time.TimeOnly), Product: "milk", Quantity: 1})
+	}
+}
