@@ -11,13 +11,18 @@ replace github.com/jobmill/jobmill/modules/work => ../modules/work
 require (
 	github.com/Azure/azure-sdk-for-go/sdk/azcore v1.24.1
 	github.com/Azure/azure-sdk-for-go/sdk/data/aztables v1.4.1
+	github.com/Azure/azure-sdk-for-go/sdk/messaging/azeventhubs/v2 v2.0.2
+	github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus v1.11.0
 	github.com/Azure/azure-sdk-for-go/sdk/storage/azblob v1.8.4
+	github.com/jobmill/jobmill/modules/bridge v0.1.0
 	github.com/jobmill/jobmill/modules/credential v0.1.0
+	github.com/jobmill/jobmill/modules/eventhub v0.1.0
 	github.com/jobmill/jobmill/modules/flagrefresh v0.1.0
 	github.com/jobmill/jobmill/modules/host v0.1.0
 	github.com/jobmill/jobmill/modules/msistorage v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
 	github.com/jobmill/jobmill/modules/secretinject v0.1.0
+	github.com/jobmill/jobmill/modules/servicebus v0.1.0
 	github.com/jobmill/jobmill/modules/settings v0.1.0
 	github.com/jobmill/jobmill/modules/sqlfactory v0.1.0
 	github.com/jobmill/jobmill/modules/sqlitestore v0.1.0
@@ -39,6 +44,7 @@ require (
 	github.com/Azure/azure-sdk-for-go/sdk/security/keyvault/azsecrets v1.5.1 // indirect
 	github.com/Azure/azure-sdk-for-go/sdk/security/keyvault/internal v1.2.0 // indirect
 	github.com/Azure/azure-sdk-for-go/sdk/storage/internal v0.1.0 // indirect
+	github.com/Azure/go-amqp v1.7.0 // indirect
 	github.com/Azure/go-ansiterm v0.0.0-20261006220739-8c912ac31dd4 // indirect
 	github.com/AzureAD/microsoft-authentication-library-for-go v1.10.1 // indirect
 	github.com/Microsoft/go-winio v0.6.2 // indirect
@@ -69,6 +75,7 @@ require (
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/jmoiron/sqlx v1.4.0 // indirect
 	github.com/jobmill/jobmill/modules/argparse v0.1.0 // indirect
+	github.com/jobmill/jobmill/modules/broker v0.1.0 // indirect
 	github.com/jobmill/jobmill/modules/cron v0.1.0 // indirect
 	github.com/jobmill/jobmill/modules/loop v0.1.0 // indirect
 	github.com/klauspost/compress v1.20.1 // indirect
@@ -158,3 +165,11 @@ replace github.com/jobmill/jobmill/modules/sqlretry => ../modules/sqlretry
 replace github.com/jobmill/jobmill/modules/telemetry => ../modules/telemetry
 
 replace github.com/jobmill/jobmill/modules/cron => ../modules/cron
+
+replace github.com/jobmill/jobmill/modules/bridge => ../modules/bridge
+
+replace github.com/jobmill/jobmill/modules/broker => ../modules/broker
+
+replace github.com/jobmill/jobmill/modules/eventhub => ../modules/eventhub
+
+replace github.com/jobmill/jobmill/modules/servicebus => ../modules/servicebus

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -20,7 +21,7 @@ type Connection struct {
 	// Credential signs in where there is no key. A provider takes it from the container's credentials.
 	Credential azcore.TokenCredential `settings:"-"`
 	// ManagedIdentityClientID makes a provider use this identity in place of the program's.
-	ManagedIdentityClientID string
+	ManagedIdentityClientID string `settings:"ManagedIdentityClientId"`
 	// TLS verifies the server. Nil means the system's roots.
 	TLS *tls.Config `settings:"-"`
 
@@ -95,6 +96,10 @@ func (c Connection) parse() (Endpoint, error) {
 		return endpoint, errors.New("the namespace must be a host, such as orders.servicebus.windows.net, with no path or key")
 	}
 	endpoint.Host = strings.TrimSuffix(strings.ToLower(parsed.Host), ":443") // Azure shows a namespace with HTTPS's port.
+	if endpoint.Host != endpoint.Hostname() && (c.TLS == nil || c.TLS.ServerName == "") {
+		endpoint.TLS = cmp.Or(c.TLS, &tls.Config{}).Clone()
+		endpoint.TLS.ServerName = endpoint.Hostname() // The SDKs would look for the port in the certificate too.
+	}
 	return endpoint, nil
 }
 

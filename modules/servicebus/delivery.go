@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/broker"
@@ -34,13 +35,17 @@ func (d *delivery) process() {
 	defer func() { <-d.place }()
 	message := newMessage(d.source, d.received)
 	ctx, cancel := context.WithCancelCause(broker.WithDelivery(d.handlers, message))
+	defer cancel(nil)
+	var handled atomic.Bool // From then on, a renewal may fail because the message is settled.
 	stopRenewing := keepLocked(ctx, d.link, d.received, func(err error) {
-		d.warn(ctx, "a lock was lost, so the message will be delivered again", err)
-		cancel(err)
+		if !handled.Load() {
+			d.warn(ctx, "a lock was lost, so the message will be delivered again", err)
+			cancel(err)
+		}
 	})
+	defer stopRenewing()
 	how := d.handle(ctx, message)
-	stopRenewing()
-	cancel(nil)
+	handled.Store(true)
 	if how == (settlement{}) && errors.Is(context.Cause(ctx), ErrLockLost) {
 		return
 	}

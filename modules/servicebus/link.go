@@ -3,11 +3,13 @@ package servicebus
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 
 	"github.com/jobmill/jobmill/modules/broker"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 type received = azservicebus.ReceivedMessage
@@ -29,15 +31,16 @@ type settlement struct {
 }
 
 type sdkLink struct {
-	client   *azservicebus.Client
-	receiver *azservicebus.Receiver
+	client    *azservicebus.Client
+	receiver  *azservicebus.Receiver
+	abandoned atomic.Pointer[time.Time] // When a message last was.
 }
 
 // newSDKLink sends nothing; the SDK connects at the first call.
 func newSDKLink(endpoint broker.Endpoint, cfg *Config) (_ link, err error) {
 	// The consumer does the retrying, so that failures are logged and new keys are read.
 	options := &azservicebus.ClientOptions{TLSConfig: endpoint.TLS, RetryOptions: azservicebus.RetryOptions{MaxRetries: -1}}
-	var l sdkLink
+	l := &sdkLink{}
 	if endpoint.ConnectionString != "" {
 		l.client, err = azservicebus.NewClientFromConnectionString(endpoint.ConnectionString, options)
 	} else {
@@ -53,7 +56,7 @@ func newSDKLink(endpoint broker.Endpoint, cfg *Config) (_ link, err error) {
 	return l, err
 }
 
-func (l sdkLink) receive(ctx context.Context, limit int) ([]*received, error) {
+func (l *sdkLink) receive(ctx context.Context, limit int) ([]*received, error) {
 	messages, err := l.receiver.ReceiveMessages(ctx, limit, &azservicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: time.Millisecond})
 	if len(messages) == 0 && err == nil { // That is how the SDK reports it.
 		err = errors.New("the connection was lost")
@@ -61,11 +64,11 @@ func (l sdkLink) receive(ctx context.Context, limit int) ([]*received, error) {
 	return messages, err
 }
 
-func (l sdkLink) renew(ctx context.Context, m *received) error {
+func (l *sdkLink) renew(ctx context.Context, m *received) error {
 	return markLockLost(l.receiver.RenewMessageLock(ctx, m, nil))
 }
 
-func (l sdkLink) settle(ctx context.Context, m *received, how settlement) error {
+func (l *sdkLink) settle(ctx context.Context, m *received, how settlement) error {
 	direct, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	err := l.send(direct, m, how)
@@ -78,17 +81,23 @@ func (l sdkLink) settle(ctx context.Context, m *received, how settlement) error 
 	return l.send(byToken, &received{LockToken: m.LockToken}, how)
 }
 
-func (l sdkLink) send(ctx context.Context, m *received, how settlement) error {
+func (l *sdkLink) send(ctx context.Context, m *received, how settlement) error {
 	switch {
 	case how.complete:
 		return markLockLost(l.receiver.CompleteMessage(ctx, m, nil))
 	case how.reason != "":
 		return markLockLost(l.receiver.DeadLetterMessage(ctx, m, &azservicebus.DeadLetterOptions{Reason: &how.reason, ErrorDescription: &how.description}))
 	}
+	defer func() { l.abandoned.Store(new(time.Now())) }()
 	return markLockLost(l.receiver.AbandonMessage(ctx, m, nil))
 }
 
-func (l sdkLink) close(ctx context.Context) {
+func (l *sdkLink) close(ctx context.Context) {
+	// The SDK cannot take back a request for messages, so the broker may send an abandoned one straight
+	// back. The SDK releases it, given a moment; otherwise it stays locked until its lock expires.
+	if last := l.abandoned.Load(); last != nil {
+		_ = work.Sleep(ctx, 300*time.Millisecond-time.Since(*last)) // Closing goes on either way.
+	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	_ = l.client.Close(ctx) // The broker clears up after a connection that ends badly.

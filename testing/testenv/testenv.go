@@ -23,8 +23,10 @@ import (
 const (
 	EnvLeaveOut   = "JOBMILL_TEST_LEAVE_OUT"   // Server names, separated by commas.
 	EnvSQLServer  = "JOBMILL_TEST_SQLSERVER"   // A connection string whose login may create databases.
-	EnvAcceptEULA = "JOBMILL_TEST_ACCEPT_EULA" // Y accepts SQL Server's licence, so that it may be started.
+	EnvAcceptEULA = "JOBMILL_TEST_ACCEPT_EULA" // Y accepts the licences of SQL Server and the broker emulators, so that they may be started.
 	EnvAzurite    = "JOBMILL_TEST_AZURITE"     // The blob URL, the table URL and the certificate's file, separated by commas.
+	EnvServiceBus = "JOBMILL_TEST_SERVICEBUS"  // The connection string of a namespace with the entities that [Broker] hands out, empty.
+	EnvEventHubs  = "JOBMILL_TEST_EVENTHUBS"   // Likewise.
 )
 
 const startTimeout = 5 * time.Minute // An image may have to be pulled.
@@ -35,6 +37,8 @@ type Env struct {
 	sqlServer   func() (*SQLServer, error)
 	azurite     func() (*Azurite, error)
 	certificate func() (*Certificate, error)
+	serviceBus  func() (*Broker, error)
+	eventHubs   func() (*Broker, error)
 
 	mu    sync.Mutex
 	stops []func() error
@@ -44,6 +48,8 @@ type Env struct {
 func New() *Env {
 	e := &Env{}
 	e.sqlServer, e.azurite, e.certificate = once(e.findSQLServer), once(e.findAzurite), sync.OnceValues(e.newCertificate)
+	e.serviceBus = once(e.findBroker("Service Bus", EnvServiceBus, e.startServiceBusEmulator))
+	e.eventHubs = once(e.findBroker("Event Hubs", EnvEventHubs, e.startEventHubsEmulator))
 	return e
 }
 
