@@ -1,0 +1,100 @@
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// DefaultAddress is where a [Server] listens unless told otherwise.
+const DefaultAddress = "127.0.0.1:8080"
+
+// ErrNeedsToken means that a [Server] was given no token, and an address that other machines can reach.
+var ErrNeedsToken = errors.New("an address other than loopback needs a token")
+
+// ServerConfig tunes a [Server]. The zero value is ready to use.
+type ServerConfig struct {
+	Address   string // As host:port. Empty means [DefaultAddress]; port 0 picks a free one.
+	Token     string // If set, every request must carry it; see [Token]. If not, see [Loopback].
+	ReadOnly  bool   // Gives users the role Read in place of Operate.
+	Telemetry work.Telemetry
+}
+
+// Server is an HTTP server for a program that has none, or no sign-in, of its own.
+type Server struct {
+	cfg       ServerConfig
+	authorize Authorizer
+}
+
+// NewServer checks cfg and returns an idle Server. Its error wraps [ErrNeedsToken] if the address needs one.
+func NewServer(cfg ServerConfig) (*Server, error) {
+	cfg.Address = cmp.Or(cfg.Address, DefaultAddress)
+	host, _, err := net.SplitHostPort(cfg.Address)
+	if err != nil {
+		return nil, fmt.Errorf("dashboard: %w; write it as host:port, such as %s", err, DefaultAddress)
+	}
+	role := Operate
+	if cfg.ReadOnly {
+		role = Read
+	}
+	authorize := Loopback(role)
+	if cfg.Token != "" {
+		if authorize, err = Token(cfg.Token, role); err != nil {
+			return nil, err
+		}
+	} else if !isLoopback(host) {
+		return nil, fmt.Errorf("dashboard: listen on %s: %w; give one, or listen on %s", cfg.Address, ErrNeedsToken, DefaultAddress)
+	}
+	return &Server{cfg, authorize}, nil
+}
+
+// Authorizer returns the server's authorizer, to pass to [New].
+func (s *Server) Authorizer() Authorizer { return s.authorize }
+
+// Serve listens, and answers with handler behind [Authorizer.Guard] until ctx ends. It gives requests
+// under way 2 s more, and returns nil. Once it listens it calls ready, if not nil, with a URL to open.
+func (s *Server) Serve(ctx context.Context, handler http.Handler, ready func(url string)) error {
+	listener, err := net.Listen("tcp", s.cfg.Address)
+	if err != nil {
+		return fmt.Errorf("dashboard: %w; choose another address", err)
+	}
+	requests, release := work.WithGrace(ctx, 2*time.Second)
+	defer release()
+	server := &http.Server{
+		Handler:           s.authorize.Guard(handler),
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ErrorLog:          slog.NewLogLogger(s.cfg.Telemetry.Log().Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute,
+		IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
+	}
+	defer server.Close()
+	if ready != nil {
+		ready(browsable(listener.Addr().(*net.TCPAddr)))
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("dashboard: serve: %w", err)
+	case <-ctx.Done():
+		_ = server.Shutdown(requests) // Close ends whatever outlasts the grace.
+		<-failed
+		return nil
+	}
+}
+
+func browsable(address *net.TCPAddr) string {
+	host := address.IP.String()
+	if address.IP.IsUnspecified() {
+		host = "localhost"
+	}
+	return "http://" + net.JoinHostPort(host, strconv.Itoa(address.Port)) + "/"
+}
