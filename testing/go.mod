@@ -27,8 +27,10 @@ require (
 	github.com/jobmill/jobmill/modules/sqlfactory v0.1.0
 	github.com/jobmill/jobmill/modules/sqlitestore v0.1.0
 	github.com/jobmill/jobmill/modules/sqlretry v0.1.0
+	github.com/jobmill/jobmill/modules/sqlserverstore v0.1.0
 	github.com/jobmill/jobmill/modules/telemetry v0.1.0
 	github.com/jobmill/jobmill/modules/work v0.1.0
+	github.com/microsoft/go-mssqldb v1.12.0
 	github.com/moby/moby/api v1.57.1
 	github.com/stretchr/testify v1.12.1
 	github.com/testcontainers/testcontainers-go v0.45.0
@@ -84,7 +86,6 @@ require (
 	github.com/lufia/plan9stats v0.0.0-20260330125221-c963978e514e // indirect
 	github.com/magiconair/properties v1.18.12 // indirect
 	github.com/mattn/go-isatty v0.0.24 // indirect
-	github.com/microsoft/go-mssqldb v1.12.0 // indirect
 	github.com/moby/docker-image-spec v1.3.1 // indirect
 	github.com/moby/go-archive v0.3.3 // indirect
 	github.com/moby/moby/client v0.6.2 // indirect
@@ -173,3 +174,5 @@ replace github.com/jobmill/jobmill/modules/broker => ../modules/broker
 replace github.com/jobmill/jobmill/modules/eventhub => ../modules/eventhub
 
 replace github.com/jobmill/jobmill/modules/servicebus => ../modules/servicebus
+
+replace github.com/jobmill/jobmill/modules/sqlserverstore => ../modules/sqlserverstore

@@ -39,10 +39,7 @@ func (q *Queue) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
 		return nil, errors.New("queue: Enqueue inside Complete would wait for Complete's own transaction; use EnqueueTx")
 	}
 	ordered, restore := parentsFirst(jobs)
-	call := &insertion{jobs: ordered}
-	if err = q.inserts.Do(ctx, call); err == nil {
-		err = call.result.Err
-	}
+	receipts, err := q.commit(ctx, ordered)
 	switch {
 	case errors.Is(err, combine.ErrLeftLate), errors.Is(err, ErrNoReply):
 		unknown := &OutcomeUnknownError{Err: err}
@@ -53,7 +50,7 @@ func (q *Queue) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
 	case err != nil:
 		return nil, fmt.Errorf("queue: nothing was enqueued: %w", err)
 	}
-	return restore(call.result.Receipts), nil
+	return restore(receipts), nil
 }
 
 // EnqueueTx stores jobs inside tx, which must be on the queue's database. They exist if and when
@@ -114,45 +111,4 @@ func (q *Queue) checkSize(what string, data []byte) error {
 			what, ErrTooLarge, len(data), q.cfg.MaxPayload)
 	}
 	return nil
-}
-
-// insertion is one caller's share of a group commit.
-type insertion struct {
-	jobs   []NewJob
-	result InsertResult
-}
-
-// A group commit stops taking callers at these sizes, so that it holds the database only briefly.
-const groupJobs, groupBytes = 5000, 8 << 20
-
-func (q *Queue) flushInserts(ctx context.Context, calls []*insertion) (handled int) {
-	for jobs, bytes := 0, 0; handled < len(calls) && jobs < groupJobs && bytes < groupBytes; handled++ {
-		jobs += len(calls[handled].jobs)
-		for i := range calls[handled].jobs {
-			bytes += len(calls[handled].jobs[i].Payload)
-		}
-	}
-	q.insert(ctx, calls[:handled])
-	q.wakeWorkers()
-	return handled
-}
-
-func (q *Queue) insert(ctx context.Context, calls []*insertion) {
-	groups := make([][]NewJob, len(calls))
-	for i, call := range calls {
-		groups[i] = call.jobs
-	}
-	results, err := persist(ctx, func(ctx context.Context) ([]InsertResult, error) {
-		return q.store.Insert(ctx, q.cfg.Prefix, nil, groups)
-	})
-	for i, call := range calls {
-		switch {
-		case err == nil:
-			call.result = results[i]
-		case len(calls) > 1 && !transient(err):
-			q.insert(ctx, calls[i:i+1]) // The fault may lie in one caller's jobs.
-		default:
-			call.result.Err = err
-		}
-	}
 }

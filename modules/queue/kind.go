@@ -5,7 +5,9 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"unicode/utf8"
 )
 
 // Kind names a type of job whose payload is a T, stored as JSON:
@@ -57,6 +59,9 @@ func encode(value any) ([]byte, error) {
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return nil, fmt.Errorf("the value does not encode as JSON: %w", err)
+	}
+	if !utf8.Valid(buffer.Bytes()) { // Only a json.RawMessage or a MarshalJSON method can do this.
+		return nil, errors.New("the value's JSON is not valid UTF-8; put raw bytes in a []byte field")
 	}
 	return buffer.Bytes()[:buffer.Len()-len("\n")], nil
 }

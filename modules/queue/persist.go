@@ -22,7 +22,11 @@ func transient(err error) bool { return errors.Is(err, ErrBusy) || errors.Is(err
 // persist repeats a store call through transient errors, for up to callTimeout.
 // If any try may have written, its error wraps ErrNoReply.
 func persist[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	return persistFor(ctx, callTimeout, call)
+}
+
+func persistFor[T any](ctx context.Context, timeout time.Duration, call func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	unconfirmed := false
 	for failures := 1; ; failures++ {

@@ -44,7 +44,8 @@ type Queue struct {
 	cfg     Config
 	log     *slog.Logger
 	metrics metrics
-	inserts combine.Group[*insertion]
+	// A job with a key or a link may have to wait for a row, so plain jobs commit apart from those.
+	plainInserts, otherInserts combine.Group[*insertion]
 
 	mu     sync.Mutex
 	shifts []*shift // The running workers.
@@ -74,7 +75,7 @@ func New(store Store, cfg Config) (*Queue, error) {
 		return nil, fmt.Errorf("queue: create its metrics: %w", err)
 	}
 	q := &Queue{store: store, cfg: cfg, log: cfg.Telemetry.Log(), metrics: metrics}
-	q.inserts.Flush = q.flushInserts
+	q.plainInserts.Flush, q.otherInserts.Flush = q.flushInserts, q.flushInserts
 	return q, nil
 }
 

@@ -137,7 +137,8 @@ func (m Moment) Resolve(now time.Time) time.Time {
 }
 
 // InsertResult is the fate of one group of [Store.Insert]: a receipt for each job, or why none was
-// stored, which is a [*DuplicateError], a [*MissingError], [ErrBatchClosed] or [ErrCycle].
+// stored, which is a [*DuplicateError], a [*MissingError], [ErrBatchClosed] or [ErrCycle]; or wraps
+// [ErrBusy], if another transaction holds one of its keys.
 type InsertResult struct {
 	Receipts []Receipt
 	Err      error

@@ -12,6 +12,7 @@ import (
 type queueDependencies struct {
 	dig.In
 	Store     Store
+	Reader    Reader         `optional:"true"`
 	Config    Config         `optional:"true"`
 	Telemetry work.Telemetry `optional:"true"`
 }
@@ -23,12 +24,15 @@ type workerDependencies struct {
 	Handlers []func(*Worker) `group:"queue.handlers"`
 }
 
-// Provide adds a *[Queue] and a *[Worker]. They need a [Store], and take a [Config] and a [WorkerConfig]
-// if the container has them. A worker that has handlers joins the group "workers", which a host runs.
+// Provide adds a *[Queue] and a *[Worker]. They need a [Store], and take a [Config], a [WorkerConfig]
+// and a [Reader] if the container has them. A worker that has handlers joins the group "workers", which a host runs.
 func Provide(c *dig.Container) error {
 	return errors.Join(
 		c.Provide(func(in queueDependencies) (*Queue, error) {
 			in.Config.Telemetry = in.Config.Telemetry.Or(in.Telemetry)
+			if in.Config.Reader == nil {
+				in.Config.Reader = in.Reader
+			}
 			return New(in.Store, in.Config)
 		}),
 		c.Provide(func(in workerDependencies) (*Worker, error) {

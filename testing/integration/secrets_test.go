@@ -56,7 +56,7 @@ func TestPlantedSecretIsInNoOutput(t *testing.T) {
 
 	// Each of these servers does its worst: it repeats what it was sent.
 	echoLogin := env.ScriptedSQL(t, sqltest.Script{Login: func(l sqltest.Login) sqltest.Reply {
-		return sqltest.Reply{Errors: []sqltest.Error{{Number: 18456, Message: "refused " + l.Password}}}
+		return sqltest.Reply{Errors: []sqltest.Error{{Number: 18456, Message: "refused " + l.Password + l.Token}}}
 	}})
 	retried := false
 	echoQuery := env.ScriptedSQL(t, sqltest.Script{Request: func(r sqltest.Request) sqltest.Reply {
@@ -90,6 +90,8 @@ func TestPlantedSecretIsInNoOutput(t *testing.T) {
 		args      []string
 	}{
 		"refused login":          {want: "refused ***", variables: []string{sql + echoLogin.ConnectionString() + ";Password=$$Awkward$$"}},
+		"refused token":          {want: "refused ***", variables: []string{sql + echoLogin.ConnectionString() + ";User ID=;Password=;Authentication=Active Directory Managed Identity"}},
+		"echoed storage token":   {want: "Bearer ***", variables: []string{destination + echoHTTP}},
 		"literal password":       {want: "refused ***", variables: []string{sql + echoLogin.ConnectionString() + ";Pwd=" + planted}},
 		"failed query":           {want: "cannot convert ***", variables: []string{sql + echoQuery.ConnectionString() + ";Password=$$Awkward$$"}},
 		"closed port":            {want: "refused", variables: []string{sql + "Password=$$Awkward$$;Server=" + closed}},

@@ -26,7 +26,7 @@ func run(args []string, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	test := exec.Command("go", slices.Concat([]string{"test", "-json", "-count=1", "-timeout=15m", tag}, args, packages)...)
+	test := exec.Command("go", slices.Concat([]string{"test", "-json", "-count=1", "-timeout=20m", "-p=1", tag}, args, packages)...)
 	test.Stderr = os.Stderr
 	events, err := test.StdoutPipe()
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -29,6 +30,7 @@ type SQLServer struct {
 
 	admin           *sqlfactory.Pool
 	version, origin string
+	administering   sync.Mutex
 }
 
 func (s *SQLServer) String() string { return s.version + ", " + s.origin }
@@ -134,8 +136,15 @@ func (s *SQLServer) NewDatabase(t testing.TB, schema ...string) *Database {
 // Admin runs a batch outside any test's database.
 func (s *SQLServer) Admin(t testing.TB, batch string) {
 	t.Helper()
-	_, err := s.admin.SQL().ExecContext(t.Context(), batch)
-	assert.NoError(t, err)
+	assert.NoError(t, s.administer(t.Context(), batch))
+}
+
+// administer takes turns, since Babelfish cannot create or drop two databases at once.
+func (s *SQLServer) administer(ctx context.Context, batch string) error {
+	s.administering.Lock()
+	defer s.administering.Unlock()
+	_, err := s.admin.SQL().ExecContext(ctx, batch)
+	return err
 }
 
 // DropLater drops an object, such as "LOGIN name", when the test ends.
@@ -145,8 +154,7 @@ func (s *SQLServer) DropLater(t testing.TB, object string) {
 		defer cancel()
 		// The server takes a moment to notice that a connection has closed.
 		assert.NoError(t, await(ctx, func(ctx context.Context) error {
-			_, err := s.admin.SQL().ExecContext(ctx, "DROP "+object)
-			return err
+			return s.administer(ctx, "DROP "+object)
 		}))
 	})
 }

@@ -62,6 +62,9 @@ func (s *Secrets) known() []string {
 
 const secretKeys = "password|pwd|accountkey|sharedaccesskey|aadcertificate"
 
+// tokenStart is how a JSON Web Token, such as an access token, begins.
+const tokenStart = "eyJ"
+
 // secretForms match a secret by what surrounds it; the first group is the secret.
 // A connection string's value may hold spaces, so it runs to the next semicolon or line end.
 var secretForms = sync.OnceValue(func() []*regexp.Regexp {
@@ -70,6 +73,7 @@ var secretForms = sync.OnceValue(func() []*regexp.Regexp {
 			`((?:\\"(?:\\"\\"|[^"\\]|\\[^"])*\\"|"(?:""|[^"])*"|'(?:''|[^'])*'|\{(?:\}\}|[^}])*\})?[^;\r\n]*)`),
 		regexp.MustCompile(`(?i)(?:\b|\\u0026)sig=([^&;\s"']+)`),
 		regexp.MustCompile(`://[^/\s:@]*:([^/\s]+)@`),
+		regexp.MustCompile(`(` + tokenStart + `[\w-]+\.[\w-]+(?:\.[\w-]*)*)`),
 	}
 })
 
@@ -85,7 +89,7 @@ func IsSecretKey(key string) bool {
 	return key == "sig"
 }
 
-// Mask returns text with [Placeholder] in place of each added value, each URL's password, and the values
+// Mask returns text with [Placeholder] in place of each added value, each access token and URL's password, and the values
 // of Password=, Pwd=, AccountKey=, SharedAccessKey=, AadCertificate= and sig=, in any letter case.
 func (s *Secrets) Mask(text string) string {
 	// All spans are found in the original text, so that masking one secret cannot expose the rest of another.
@@ -100,7 +104,7 @@ func (s *Secrets) Mask(text string) string {
 			spans = append(spans, []int{at, at + len(value)})
 		}
 	}
-	if strings.ContainsAny(text, "=@") {
+	if strings.ContainsAny(text, "=@") || strings.Contains(text, tokenStart) {
 		for _, form := range secretForms() {
 			for _, match := range form.FindAllStringSubmatchIndex(text, -1) {
 				if match[2] < match[3] {

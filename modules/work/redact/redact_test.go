@@ -21,6 +21,7 @@ func TestMaskKnowsSecretsByTheirForm(t *testing.T) {
 		"AccountKey=ab+/c==;x=y":                 "AccountKey=***;x=y",
 		"https://h/c?sv=1&sig=a%2Fb&se=2 is bad": "https://h/c?sv=1&sig=***&se=2 is bad",
 		"sqlserver://sa:p@ss@host/db":            "sqlserver://sa:***@host/db",
+		"refused eyJhbGc.eyJh-_.c2ln, sorry":     "refused ***, sorry",
 		"design=good; mail a@example.com":        "design=good; mail a@example.com",
 	} {
 		assert.Equal(t, want, none.Mask(text))

@@ -1,0 +1,75 @@
+module github.com/jobmill/jobmill/modules/sqlserverstore
+
+go 1.26.0
+
+replace github.com/jobmill/jobmill/modules/argparse => ../argparse
+
+replace github.com/jobmill/jobmill/modules/credential => ../credential
+
+replace github.com/jobmill/jobmill/modules/cron => ../cron
+
+replace github.com/jobmill/jobmill/modules/queue => ../queue
+
+replace github.com/jobmill/jobmill/modules/secretinject => ../secretinject
+
+replace github.com/jobmill/jobmill/modules/settings => ../settings
+
+replace github.com/jobmill/jobmill/modules/sqlfactory => ../sqlfactory
+
+replace github.com/jobmill/jobmill/modules/sqlretry => ../sqlretry
+
+replace github.com/jobmill/jobmill/modules/telemetry => ../telemetry
+
+replace github.com/jobmill/jobmill/modules/work => ../work
+
+require (
+	github.com/jobmill/jobmill/modules/credential v0.1.0
+	github.com/jobmill/jobmill/modules/queue v0.1.0
+	github.com/jobmill/jobmill/modules/settings v0.1.0
+	github.com/jobmill/jobmill/modules/sqlfactory v0.1.0
+	github.com/jobmill/jobmill/modules/sqlretry v0.1.0
+	github.com/jobmill/jobmill/modules/work v0.1.0
+	github.com/microsoft/go-mssqldb v1.12.0
+	go.uber.org/dig v1.19.0
+)
+
+require (
+	github.com/Azure/azure-sdk-for-go/sdk/azcore v1.24.1 // indirect
+	github.com/Azure/azure-sdk-for-go/sdk/azidentity v1.15.0 // indirect
+	github.com/Azure/azure-sdk-for-go/sdk/internal v1.13.1 // indirect
+	github.com/AzureAD/microsoft-authentication-library-for-go v1.10.1 // indirect
+	github.com/agnivade/levenshtein v1.2.2 // indirect
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/felixge/httpsnoop v1.1.0 // indirect
+	github.com/go-logr/logr v1.4.4 // indirect
+	github.com/go-logr/stdr v1.2.2 // indirect
+	github.com/golang-jwt/jwt/v5 v5.4.0 // indirect
+	github.com/golang-sql/civil v0.0.0-20220223132316-b832511892a9 // indirect
+	github.com/golang-sql/sqlexp v0.1.0 // indirect
+	github.com/google/uuid v1.6.0 // indirect
+	github.com/jmoiron/sqlx v1.4.0 // indirect
+	github.com/jobmill/jobmill/modules/argparse v0.1.0 // indirect
+	github.com/jobmill/jobmill/modules/cron v0.1.0 // indirect
+	github.com/jobmill/jobmill/modules/secretinject v0.1.0 // indirect
+	github.com/jobmill/jobmill/modules/telemetry v0.1.0 // indirect
+	github.com/kylelemons/godebug v1.1.0 // indirect
+	github.com/netresearch/go-cron v0.15.1 // indirect
+	github.com/pkg/browser v0.0.0-20240102092130-5ac0b6a4141c // indirect
+	github.com/shopspring/decimal v1.4.0 // indirect
+	github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f // indirect
+	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
+	go.opentelemetry.io/contrib/bridges/otelslog v0.21.1 // indirect
+	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.73.0 // indirect
+	go.opentelemetry.io/otel v1.48.0 // indirect
+	go.opentelemetry.io/otel/log v1.48.0 // indirect
+	go.opentelemetry.io/otel/metric v1.48.0 // indirect
+	go.opentelemetry.io/otel/sdk v1.48.0 // indirect
+	go.opentelemetry.io/otel/sdk/log v1.48.0 // indirect
+	go.opentelemetry.io/otel/sdk/metric v1.48.0 // indirect
+	go.opentelemetry.io/otel/trace v1.48.0 // indirect
+	golang.org/x/crypto v0.60.0 // indirect
+	golang.org/x/sync v0.25.0 // indirect
+	golang.org/x/sys v0.50.0 // indirect
+	golang.org/x/text v0.45.0 // indirect
+	software.sslmate.com/src/go-pkcs12 v0.8.0 // indirect
+)

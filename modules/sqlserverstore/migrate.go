@@ -1,0 +1,42 @@
+package sqlserverstore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+// FormatVersion is the version of the tables that this package writes.
+const FormatVersion = 1
+
+// MigrationSQL returns the batch that [New] runs to create or upgrade the tables, for a DBA to run instead.
+// An empty schema means [DefaultSchema].
+func MigrationSQL(schema string) (string, error) {
+	batches, err := newBatches(cmp.Or(schema, DefaultSchema))
+	if err != nil {
+		return "", err
+	}
+	return batches.render(variant{name: "migrate"})
+}
+
+// migrate needs no right beyond reading unless there is something to change.
+func (s *Store) migrate(ctx context.Context) error {
+	var version, usableFrom int
+	err := s.read(ctx, call{variant: variant{name: "format"}, read: func(r *results) { r.each(nil, &version, &usableFrom) }})
+	switch {
+	case err != nil:
+		return err
+	case usableFrom > FormatVersion:
+		return fmt.Errorf("%w: it has version %d and this program knows up to %d; upgrade the program", queue.ErrFormatTooNew, version, FormatVersion)
+	case version >= FormatVersion:
+		return nil
+	case s.cfg.NoMigrate || s.cfg.ReadOnly:
+		return fmt.Errorf("%w: its format is %d and this program needs %d; check the database and schema, or migrate it", queue.ErrNoSchema, version, FormatVersion)
+	}
+	if err := s.write(ctx, call{variant: variant{name: "migrate"}}); err != nil {
+		return fmt.Errorf("create its tables (without the right to, have a DBA run what MigrationSQL or `jobmill migrate --print` gives): %w", err)
+	}
+	return nil
+}

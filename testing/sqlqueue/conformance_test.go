@@ -1,0 +1,88 @@
+//go:build integration
+
+package sqlqueue
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/microsoft/go-mssqldb/msdsn"
+	"github.com/stretchr/testify/require"
+
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/storetest"
+	"github.com/jobmill/jobmill/modules/sqlserverstore"
+	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/testing/testenv"
+)
+
+var env = testenv.New()
+
+func TestMain(m *testing.M) { os.Exit(env.Run(m)) }
+
+func quiet() work.Telemetry { return work.Telemetry{Logger: slog.New(slog.DiscardHandler)} }
+
+// database is an empty database, and a proxy in front of it.
+type database struct {
+	*testenv.Database
+	t       *testing.T
+	proxy   *testenv.Proxy
+	proxied string // The connection string through the proxy.
+}
+
+func newDatabase(t *testing.T, snapshotReads bool) *database {
+	server := env.SQLServer(t)
+	if !snapshotReads {
+		server.SkipOnBabelfish(t, "locking reads: its reads always see a snapshot")
+	}
+	d := &database{Database: server.NewDatabase(t, `CREATE TABLE effect (n int)`), t: t}
+	if snapshotReads && !server.IsBabelfish() {
+		_, err := d.SQL().Exec(`ALTER DATABASE CURRENT SET READ_COMMITTED_SNAPSHOT ON WITH ROLLBACK IMMEDIATE`)
+		require.NoError(t, err)
+	}
+	address, err := msdsn.Parse(d.ConnectionString)
+	require.NoError(t, err)
+	d.proxy = testenv.StartProxy(t, net.JoinHostPort(address.Host, strconv.FormatUint(cmp.Or(address.Port, 1433), 10)))
+	d.proxied = fmt.Sprintf("%s;Server=127.0.0.1,%d;HostNameInCertificate=%s", d.ConnectionString, d.proxy.Addr().Port, address.Host)
+	return d
+}
+
+func (d *database) open(cfg sqlserverstore.Config) *sqlserverstore.Store {
+	cfg.Telemetry = cfg.Telemetry.Or(quiet())
+	store, err := sqlserverstore.Open(d.t.Context(), d.proxied, cfg)
+	require.NoError(d.t, err)
+	d.t.Cleanup(func() { store.Close() })
+	return store
+}
+
+func withAndWithoutSnapshots(t *testing.T, test func(t *testing.T, snapshotReads bool)) {
+	t.Run("SnapshotReads", func(t *testing.T) { test(t, true) })
+	t.Run("LockingReads", func(t *testing.T) { test(t, false) })
+}
+
+func TestConformance(t *testing.T) {
+	withAndWithoutSnapshots(t, func(t *testing.T, snapshotReads bool) {
+		if server := env.SQLServer(t); !snapshotReads {
+			server.SkipOnBabelfish(t, "locking reads: its reads always see a snapshot")
+		}
+		storetest.Run(t, storetest.Harness{Second: time.Second, NewDatabase: func(t *testing.T) storetest.Database {
+			t.Parallel()
+			d := newDatabase(t, snapshotReads)
+			var offset atomic.Int64
+			return storetest.Database{
+				Open: func() queue.Store {
+					return d.open(sqlserverstore.Config{Schema: "my_jobs", ClockOffset: func() time.Duration { return time.Duration(offset.Load()) }})
+				},
+				DB: d.SQL(), Table: "effect", BlockWrites: d.proxy.Hold,
+				ShiftClock: func(by time.Duration) { offset.Store(int64(by)) },
+			}
+		}})
+	})
+}
