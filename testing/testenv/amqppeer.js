@@ -201,6 +201,7 @@ for (const [outcome, how] of Object.entries({ accepted: 'completed', modified: '
   peer.on(outcome, ({ delivery }) => {
     const held = settle(delivery.token, how, delivery.remote_state.error?.info);
     delivery.update(true, (held ? rhea.message.accepted() : rhea.message.rejected({ error: { condition: 'com.microsoft:message-lock-lost' } })).described());
+    delivery.remote_settled = true; // The client says no more, and rhea would keep the delivery until its buffer filled.
   });
 }
 
