@@ -76,7 +76,7 @@ func Token(token string, role Role) (Authorizer, error) {
 func (a Authorizer) Guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, refusal := a.admit(w, r); refusal != nil {
-			refusal.write(w)
+			refusal.write(w, r)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -89,7 +89,16 @@ type visitor struct {
 	Operates bool
 }
 
-type refusalKey struct{}
+type (
+	visitorKey struct{}
+	refusalKey struct{}
+)
+
+func withVisitor(ctx context.Context, who visitor) context.Context {
+	return context.WithValue(ctx, visitorKey{}, who)
+}
+
+func visitorOf(r *http.Request) visitor { return r.Context().Value(visitorKey{}).(visitor) }
 
 // deny lets this package's authorizers, also inside someone else's, say why they refuse.
 func deny(r *http.Request, status int, why string) (string, Role) {

@@ -13,15 +13,16 @@ replace github.com/jobmill/jobmill/modules/settings => ../settings
 replace github.com/jobmill/jobmill/modules/work => ../work
 
 require (
+	github.com/jobmill/jobmill/modules/argparse v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
 	github.com/jobmill/jobmill/modules/work v0.1.0
+	go.uber.org/dig v1.19.0
 )
 
 require (
 	github.com/agnivade/levenshtein v1.2.2 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/google/uuid v1.6.0 // indirect
-	github.com/jobmill/jobmill/modules/argparse v0.1.0 // indirect
 	github.com/jobmill/jobmill/modules/cron v0.1.0 // indirect
 	github.com/jobmill/jobmill/modules/settings v0.1.0 // indirect
 	github.com/netresearch/go-cron v0.15.1 // indirect
@@ -29,6 +30,5 @@ require (
 	go.opentelemetry.io/otel v1.48.0 // indirect
 	go.opentelemetry.io/otel/metric v1.48.0 // indirect
 	go.opentelemetry.io/otel/trace v1.48.0 // indirect
-	go.uber.org/dig v1.19.0 // indirect
 	golang.org/x/text v0.45.0 // indirect
 )

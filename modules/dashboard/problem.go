@@ -1,8 +1,14 @@
 package dashboard
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
+	"strings"
+
+	"github.com/jobmill/jobmill/modules/queue"
 )
 
 // problem is an error that is fit to show, with its status.
@@ -11,14 +17,56 @@ type problem struct {
 	text   string
 }
 
+func invalid(format string, args ...any) *problem {
+	return &problem{http.StatusBadRequest, fmt.Sprintf(format, args...)}
+}
+
 func (p *problem) Error() string { return p.text }
 
-func (p *problem) write(w http.ResponseWriter) {
+// write answers without a page, whose assets someone who was refused could not load.
+func (p *problem) write(w http.ResponseWriter, r *http.Request) {
+	if strings.Contains(r.Header.Get("Accept"), "text/html") {
+		http.Error(w, p.text, p.status)
+		return
+	}
 	writeJSON(w, p.status, map[string]string{"error": p.text})
 }
 
 func writeJSON(w http.ResponseWriter, status int, value any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value)
+	_ = json.NewEncoder(w).Encode(value) // It fails only when the client has gone.
+}
+
+// explain masks err and finds its status, which is otherwise if the error is of no known sort.
+func (h *Handler) explain(err error, otherwise int) *problem {
+	p := &problem{otherwise, h.cfg.Telemetry.ErrorText(err)}
+	var known *problem
+	var duplicate *queue.DuplicateError
+	switch {
+	case errors.As(err, &known):
+		p.status = known.status
+	case errors.Is(err, queue.ErrNotFound):
+		p.status = http.StatusNotFound
+	case errors.Is(err, queue.ErrInvalidName):
+		p.status = http.StatusBadRequest
+	case errors.Is(err, queue.ErrWrongState), errors.As(err, &duplicate):
+		p.status = http.StatusConflict
+	case errors.Is(err, queue.ErrBusy), errors.Is(err, queue.ErrNoReply), errors.Is(err, context.DeadlineExceeded):
+		p.status, p.text = http.StatusServiceUnavailable, "The database did not answer in time: "+p.text
+	}
+	return p
+}
+
+// fail answers with an error, as JSON or as a page.
+func (h *Handler) fail(w http.ResponseWriter, r *http.Request, err error) {
+	p := h.explain(err, http.StatusInternalServerError)
+	if p.status >= http.StatusInternalServerError && r.Context().Err() == nil {
+		h.log.ErrorContext(r.Context(), "a dashboard request failed", "path", r.URL.Path, h.cfg.Telemetry.ErrorAttr(err))
+	}
+	frame := h.newFrame(r, "error", http.StatusText(p.status))
+	frame.Data = map[string]any{"Text": p.text, "Passes": p.status >= http.StatusTooManyRequests}
+	if strings.HasPrefix(r.URL.Path, "/api/") || h.site.render(w, p.status, frame) != nil {
+		writeJSON(w, p.status, map[string]string{"error": p.text})
+	}
 }

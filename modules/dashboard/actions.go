@@ -1,0 +1,149 @@
+package dashboard
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+// outcome is the answer to an action, and its line in the log.
+type outcome struct {
+	Changed int                 `json:"changed"`
+	More    bool                `json:"more,omitempty"`    // Time ran out; the same request goes on.
+	Refused map[queue.ID]string `json:"refused,omitempty"` // Why chosen jobs were left as they were.
+	Job     queue.ID            `json:"job,omitzero"`      // The job that it made.
+
+	action, target string // Empty if the request was refused before anything was tried.
+}
+
+// An act changes something. It fills in the outcome also when it fails, since it may have done a part.
+type act func(ctx context.Context, r *http.Request, o *outcome) error
+
+func (h *Handler) action(do act) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), bulkTime)
+		defer cancel()
+		var o outcome
+		err := do(ctx, r, &o)
+		if o.action != "" {
+			level, attrs := slog.LevelInfo, []any{"user", visitorOf(r).User, "action", o.action,
+				"target", h.cfg.Telemetry.Secrets.Mask(o.target), "changed", o.Changed, "address", r.RemoteAddr}
+			if err != nil {
+				level, attrs = slog.LevelWarn, append(attrs, h.cfg.Telemetry.ErrorAttr(err))
+			}
+			h.log.Log(r.Context(), level, "dashboard action", attrs...)
+		}
+		if err != nil {
+			h.fail(w, r, err)
+			return
+		}
+		writeJSON(w, http.StatusOK, o)
+	}
+}
+
+// one records an action on one thing.
+func (o *outcome) one(action, target string, err error) error {
+	if o.action, o.target = action, target; err == nil {
+		o.Changed = 1
+	}
+	return err
+}
+
+func readBody[T any](r *http.Request) (body T, _ error) {
+	content, err := io.ReadAll(r.Body)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return body, &problem{http.StatusRequestEntityTooLarge, fmt.Sprintf("The body is too large. Keep it within %d bytes.", MaxRequest)}
+	}
+	decoder := json.NewDecoder(bytes.NewReader(content))
+	decoder.DisallowUnknownFields()
+	if err == nil {
+		err = decoder.Decode(&body)
+	}
+	if err == nil && decoder.More() {
+		err = errors.New("more follows it")
+	}
+	if err != nil {
+		return body, invalid("The body must be one JSON object with this action's fields: %v.", err)
+	}
+	return body, nil
+}
+
+func (h *Handler) actOnJob(ctx context.Context, r *http.Request, o *outcome) error {
+	id, err1 := parseID(r.PathValue("id"))
+	verb, err2 := parseVerb(r.PathValue("action"))
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	return o.one(verb.Name, "job "+id.String(), h.queue.Apply(ctx, verb.action, id))
+}
+
+type named struct {
+	Name string `json:"name"` // In the body, as a name may have a slash.
+}
+
+func (h *Handler) actOnQueue(ctx context.Context, r *http.Request, o *outcome) error {
+	return actByName(ctx, r, o, "queue", "pause or resume", map[string]func(context.Context, string) error{
+		"pause": h.queue.Pause, "resume": h.queue.Resume,
+	})
+}
+
+func (h *Handler) actOnRecurring(ctx context.Context, r *http.Request, o *outcome) error {
+	return actByName(ctx, r, o, "recurring job", "pause, resume, run or delete", map[string]func(context.Context, string) error{
+		"pause": h.queue.PauseRecurring, "resume": h.queue.ResumeRecurring, "delete": h.queue.DeleteRecurring,
+		"run": func(ctx context.Context, name string) error {
+			receipt, err := h.queue.RunRecurring(ctx, name)
+			o.Job = receipt.ID
+			return err
+		},
+	})
+}
+
+func actByName(ctx context.Context, r *http.Request, o *outcome, noun, choices string, actions map[string]func(context.Context, string) error) error {
+	action := r.PathValue("action")
+	if actions[action] == nil {
+		return invalid("%.40q is not an action on a %s. Use %s.", action, noun, choices)
+	}
+	body, err := readBody[named](r)
+	if err != nil {
+		return err
+	}
+	if body.Name == "" {
+		return invalid(`Name the %s, as in {"name": "default"}.`, noun)
+	}
+	return o.one(action, noun+" "+body.Name, actions[action](ctx, body.Name))
+}
+
+func (h *Handler) setLimit(ctx context.Context, r *http.Request, o *outcome) error {
+	body, err := readBody[queue.ScopedLimit](r)
+	if err != nil {
+		return err
+	}
+	return o.one("limit", fmt.Sprintf("%v to %v", body.Scope, body.Limit), h.refusedSetting(h.queue.SetLimit(ctx, body.Scope, body.Limit)))
+}
+
+func (h *Handler) setRetention(ctx context.Context, r *http.Request, o *outcome) error {
+	body, err := readBody[struct {
+		State queue.State   `json:"state"`
+		Keep  time.Duration `json:"keep_ns"`
+	}](r)
+	if err != nil {
+		return err
+	}
+	return o.one("retention", fmt.Sprintf("%v jobs to %v", body.State, body.Keep), h.refusedSetting(h.queue.SetRetention(ctx, body.State, body.Keep)))
+}
+
+// refusedSetting lays an error of no known sort on the request: the queue does not mark values that are out of range.
+func (h *Handler) refusedSetting(err error) error {
+	if err == nil {
+		return nil
+	}
+	return h.explain(err, http.StatusBadRequest)
+}

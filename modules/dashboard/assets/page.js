@@ -1,0 +1,175 @@
+// The theme, local times, live updates and filters. Stored text is only ever set as text.
+"use strict";
+
+const $ = (selector, within = document) => within.querySelector(selector);
+const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+// fetch refuses a URL with a password in it, which a relative one would inherit.
+const local = (path) => new URL(path, location.origin + location.pathname);
+
+// remembered reads or sets a choice. A browser may forbid storage.
+function remembered(storage, name, value) {
+  try {
+    if (value !== undefined) window[storage].setItem("jobmill-" + name, value);
+    return window[storage].getItem("jobmill-" + name) ?? "";
+  } catch {
+    return value ?? "";
+  }
+}
+
+document.documentElement.dataset.theme = remembered("localStorage", "theme");
+
+const timeFormats = Object.fromEntries(Object.entries({
+  full: { dateStyle: "medium", timeStyle: "long" },
+  date: { dateStyle: "medium", timeStyle: "medium" },
+  day: { weekday: "short", hour: "numeric", minute: "2-digit" },
+  minute: { timeStyle: "short" },
+  second: { timeStyle: "medium" },
+}).map(([name, options]) => [name, new Intl.DateTimeFormat(undefined, options)]));
+
+function localize(root) {
+  for (const time of $$("time", root)) {
+    const at = new Date(time.dateTime);
+    time.title = timeFormats.full.format(at);
+    if (time.dataset.show) time.textContent = timeFormats[time.dataset.show].format(at);
+  }
+}
+
+// morph makes old look like fresh, and keeps the nodes that it can, with their focus, scroll and folding.
+function morph(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (old.hasAttribute("data-keep") || old.isEqualNode(fresh)) return;
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open") continue;
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    else if (old.getAttribute(name) !== fresh.getAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
+  }
+  const key = (node) => node.nodeName + "#" + (node.id ?? "");
+  let next = old.firstChild;
+  for (const child of [...fresh.childNodes]) {
+    let match = next;
+    while (child.id && match && key(match) !== key(child)) match = match.nextSibling;
+    if (!match || key(match) !== key(child)) {
+      old.insertBefore(child, next);
+      continue;
+    }
+    while (next !== match) next = drop(next);
+    next = match.nextSibling;
+    morph(match, child);
+  }
+  while (next) next = drop(next);
+}
+
+function drop(node) {
+  const next = node.nextSibling;
+  node.remove();
+  return next;
+}
+
+const atEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 24;
+let refreshes = 0;
+
+// refresh brings the page up to date, unless a later call overtakes it or it is no longer wanted.
+async function refresh(wanted = () => true) {
+  const turn = ++refreshes;
+  let trouble = "";
+  try {
+    const response = await fetch(local(location.search), { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(15000) });
+    const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (turn !== refreshes || !wanted()) return;
+    if (!response.ok || !$("#main", fresh)) {
+      trouble = $("#problem", fresh)?.textContent ?? `The server answered ${response.status}; reload if you need to sign in again.`;
+    } else {
+      const scrolledUp = $$("[data-follow]").filter((box) => !atEnd(box));
+      localize(fresh);
+      morph($("#nav"), $("#nav", fresh));
+      morph($("#main"), $("#main", fresh));
+      document.title = fresh.title;
+      for (const box of $$("[data-follow]")) if (!scrolledUp.includes(box)) box.scrollTop = box.scrollHeight;
+    }
+  } catch {
+    trouble = "The server cannot be reached.";
+  }
+  $("#stale").hidden = !trouble || trouble === $("#problem")?.textContent;
+  $("#stale").textContent = trouble && "This page is out of date. " + trouble;
+}
+
+// Nothing moves under someone who is choosing, reading a selection or about to click a row.
+function mayRefresh() {
+  const pointing = matchMedia("(hover: hover)").matches && $(".jobs:hover, .chart svg:hover");
+  return $("#live").ariaPressed === "true" && !document.hidden && !pointing && getSelection().isCollapsed &&
+    !$("dialog[open], .jobs :checked, .jobs :focus-visible, [data-still]");
+}
+
+async function keepFresh() {
+  for (let took = 0; ; ) {
+    await new Promise((resolve) => setTimeout(resolve, Math.max(2000, 10 * Math.min(took, 1000))));
+    const began = performance.now();
+    if (mayRefresh()) await refresh(mayRefresh);
+    took = performance.now() - began;
+  }
+}
+
+function setLive(on) {
+  $("#live").ariaPressed = String(on);
+  $("#live").textContent = on ? "Live" : "Paused";
+}
+
+function setUpFilters(form) {
+  for (const input of $$("[data-bound]", form)) {
+    const at = new Date(input.dataset.at);
+    if (input.dataset.at) input.value = new Date(at - at.getTimezoneOffset() * 60000).toISOString().slice(0, 19);
+  }
+  form.addEventListener("change", ({ target }) => {
+    if (target.matches("select") && target.value !== "between" && !target.dataset.byKey) form.requestSubmit();
+  });
+  // Arrow keys change a closed list at each step, so from the keyboard the button applies it.
+  form.addEventListener("keydown", ({ target }) => (target.dataset.byKey = "yes"));
+  form.addEventListener("pointerdown", ({ target }) => delete target.dataset.byKey);
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+    if (query.get("since") === "between") {
+      query.delete("since");
+      for (const input of $$("[data-bound]", form)) if (input.value) query.set(input.dataset.bound, new Date(input.value).toISOString());
+    }
+    location.assign(local("jobs" + (query.size ? "?" + query : "")));
+  });
+}
+
+// readOut shows the figures of the bar under the pointer in place of its chart's summary.
+function readOut({ type, target }) {
+  const bar = target.closest?.(".chart g");
+  if (!bar) return;
+  const summary = $("figcaption b", bar.closest(".chart"));
+  summary.dataset.whole ??= summary.textContent;
+  summary.textContent = type === "pointerout" ? summary.dataset.whole : `${timeFormats.day.format(new Date(bar.dataset.at))}: ${bar.dataset.text}`;
+}
+
+addEventListener("DOMContentLoaded", () => {
+  localize(document);
+  for (const box of $$("[data-follow]")) box.scrollTop = box.scrollHeight;
+  for (const current of $$("nav [aria-current], .graph [aria-current]")) {
+    const strip = current.closest("nav, .scroll");
+    strip.scrollLeft += current.getBoundingClientRect().right - strip.getBoundingClientRect().right + 40;
+  }
+  if ($("#filters")) setUpFilters($("#filters"));
+  setLive(remembered("sessionStorage", "live") !== "off");
+  $("#live").addEventListener("click", () => setLive(remembered("sessionStorage", "live", $("#live").ariaPressed === "true" ? "off" : "on") === "on"));
+  $("#theme").addEventListener("click", () => {
+    const root = document.documentElement;
+    const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    root.dataset.theme = remembered("localStorage", "theme", dark ? "light" : "dark");
+  });
+  addEventListener("pointerover", readOut);
+  addEventListener("pointerout", readOut);
+  addEventListener("keydown", (event) => {
+    if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.closest("input:not([type=checkbox]), select, dialog")) return;
+    event.preventDefault();
+    $(".find input").focus();
+  });
+  keepFresh();
+});

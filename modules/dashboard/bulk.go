@@ -1,0 +1,162 @@
+package dashboard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+// tally is what a bulk action would change.
+type tally struct {
+	Count int       `json:"count"`
+	Exact bool      `json:"exact"` // If not, there are at least that many.
+	AsOf  time.Time `json:"as_of"`
+}
+
+func (h *Handler) count(ctx context.Context, query url.Values) (any, error) {
+	filter, err := h.parseFilter(query, "action")
+	if err == nil && query.Has("action") {
+		_, filter, err = narrow(query.Get("action"), filter)
+	}
+	if err != nil {
+		return nil, err
+	}
+	end, err := h.beginSearch(filter)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+	// The time comes first, so that each job that the action will change is among those counted.
+	clock, err := h.queue.List(ctx, queue.Filter{States: []queue.State{queue.Running}}, queue.Page{Size: 1})
+	if err != nil {
+		return nil, err
+	}
+	if byStreamAlone(filter) && filter.Queue == "" && filter.Kind == "" && slices.Equal(filter.States, []queue.State{queue.Failed}) {
+		if group, err := h.failureGroup(ctx, filter.Failure); err == nil && group != nil {
+			return tally{group.Count, true, clock.Now}, nil
+		}
+	}
+	count, exact, err := h.queue.Count(ctx, filter)
+	return tally{count, exact, clock.Now}, err
+}
+
+func narrow(action string, filter queue.Filter) (verb, queue.Filter, error) {
+	verb, err := parseVerb(action)
+	if err != nil {
+		return verb, filter, err
+	}
+	if filter, err = verb.action.Narrow(filter); err != nil {
+		return verb, filter, invalid("%v.", err)
+	}
+	return verb, filter, nil
+}
+
+func (h *Handler) actOnJobs(ctx context.Context, r *http.Request, o *outcome) error {
+	body, err := readBody[struct {
+		IDs  []queue.ID `json:"ids"`
+		AsOf time.Time  `json:"as_of"`
+	}](r)
+	switch {
+	case err != nil:
+		return err
+	case len(body.IDs) > 0 && len(body.IDs) <= MaxPage && body.AsOf.IsZero() && r.URL.RawQuery == "":
+		return h.actOnChosen(ctx, r.PathValue("action"), body.IDs, o)
+	case body.IDs != nil || body.AsOf.IsZero():
+		return invalid(`Send either "ids", 1 to %d of them, or a filter in the query and the "as_of" that api/count gave for it.`, MaxPage)
+	}
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return invalid("The query is malformed: %v.", err)
+	}
+	filter, err := h.parseFilter(query)
+	if err != nil {
+		return err
+	}
+	verb, filter, err := narrow(r.PathValue("action"), filter)
+	if err != nil {
+		return err
+	}
+	end, err := h.beginSearch(filter)
+	if err != nil {
+		return err
+	}
+	defer end()
+	o.action, o.target = verb.Name, fmt.Sprintf("jobs with %q as of %s", query.Encode(), body.AsOf.Format(time.RFC3339))
+	err = h.applyAsOf(ctx, verb.action, filter, body.AsOf, o)
+	if o.More = err != nil && o.Changed > 0 && errors.Is(ctx.Err(), context.DeadlineExceeded); o.More {
+		return nil
+	}
+	return err
+}
+
+func (h *Handler) actOnChosen(ctx context.Context, action string, ids []queue.ID, o *outcome) error {
+	verb, err := parseVerb(action)
+	if err != nil {
+		return err
+	}
+	o.action, o.target, o.Refused = verb.Name, fmt.Sprint("jobs ", ids), map[queue.ID]string{}
+	for _, id := range ids {
+		refusal, err := h.applyOne(ctx, verb.action, id, o)
+		if err != nil {
+			return err
+		}
+		if refusal != "" {
+			o.Refused[id] = refusal
+		}
+	}
+	return nil
+}
+
+// applyOne tells a job that the action does not fit from a fault, which stops the rest.
+func (h *Handler) applyOne(ctx context.Context, action queue.Action, id queue.ID, o *outcome) (refusal string, _ error) {
+	err := h.queue.Apply(ctx, action, id)
+	if err == nil {
+		o.Changed++
+		return "", nil
+	}
+	if p := h.explain(err, http.StatusInternalServerError); p.status < http.StatusInternalServerError {
+		return p.text, nil
+	}
+	return "", err
+}
+
+// applyAsOf acts on the jobs that matched at a time, and leaves those that have come to match since.
+func (h *Handler) applyAsOf(ctx context.Context, action queue.Action, filter queue.Filter, asOf time.Time, o *outcome) (err error) {
+	entered := filter
+	entered.States = slices.DeleteFunc(slices.Clone(filter.States), func(s queue.State) bool { return s == queue.Scheduled })
+	if entered.Until.IsZero() || entered.Until.After(asOf) {
+		entered.Until = asOf
+	}
+	if len(entered.States) > 0 {
+		o.Changed, err = h.queue.ApplyAll(ctx, action, entered)
+	}
+	if err != nil || len(entered.States) == len(filter.States) {
+		return err
+	}
+
+	// A scheduled job's time is when it is due, so no filter can tell when it came. Those go one by one.
+	filter.States = []queue.State{queue.Scheduled}
+	for page := (queue.Page{Size: queue.MaxPage}); ; {
+		found, err := h.queue.List(ctx, filter, page)
+		if err != nil {
+			return err
+		}
+		for _, job := range found.Jobs {
+			if job.CreatedAt.After(asOf) || job.StartedAt.After(asOf) {
+				continue
+			}
+			if _, err := h.applyOne(ctx, action, job.ID, o); err != nil {
+				return err
+			}
+		}
+		if page.After = found.Next; page.After == nil {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package dashboard
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+// chart is stacked bars on a grid that is 100 high and 10 wide for each bar.
+type chart struct {
+	Title, Summary, Unit string
+	Top, Middle          string // The labels of the scale.
+	Width                int
+	Bars                 []bar
+	From, Halfway        time.Time
+	Empty                bool
+}
+
+type bar struct {
+	X     int
+	At    time.Time
+	Text  string
+	Parts []part
+}
+
+type part struct {
+	Class     string
+	Y, Height float64
+}
+
+func (b *bar) stack(class string, value float64) {
+	if value > 0 {
+		b.Parts = append(b.Parts, part{Class: class, Height: value})
+	}
+}
+
+func sumMinutes(minutes []queue.Minute, each int) (sums []queue.Minute) {
+	for some := range slices.Chunk(minutes, each) {
+		sum := queue.Minute{At: some[0].At}
+		for _, m := range some {
+			sum.Started, sum.Succeeded, sum.Retried, sum.Failed = sum.Started+m.Started, sum.Succeeded+m.Succeeded, sum.Retried+m.Retried, sum.Failed+m.Failed
+			sum.Waited += min(m.Waited, math.MaxInt64-sum.Waited) // A million jobs that waited a day each would overflow.
+		}
+		sums = append(sums, sum)
+	}
+	return sums
+}
+
+func charts(history []queue.Minute, step time.Duration) []chart {
+	done, failed, waited := make([]bar, len(history)), make([]bar, len(history)), make([]bar, len(history))
+	var all queue.Minute
+	var allWaited float64
+	failures := func(m queue.Minute) string { return number(m.Failed) + " failed, " + number(m.Retried) + " retried" }
+	for i, m := range history {
+		wait := m.Waited / time.Duration(max(m.Started, 1))
+		done[i] = bar{X: 10 * i, At: m.At, Text: number(m.Succeeded) + " succeeded"}
+		done[i].stack("succeeded", float64(m.Succeeded))
+		failed[i] = bar{X: 10 * i, At: m.At, Text: failures(m)}
+		failed[i].stack("failed", float64(m.Failed))
+		failed[i].stack("retried", float64(m.Retried))
+		waited[i] = bar{X: 10 * i, At: m.At, Text: span(wait) + " on average"}
+		waited[i].stack("running", float64(wait)/float64(time.Millisecond))
+		allWaited += float64(m.Waited)
+		all.Started, all.Succeeded, all.Retried, all.Failed = all.Started+m.Started, all.Succeeded+m.Succeeded, all.Retried+m.Retried, all.Failed+m.Failed
+	}
+	count := func(value float64) string { return number(int(value)) }
+	milliseconds := func(value float64) string { return span(time.Duration(value) * time.Millisecond) }
+	return []chart{
+		newChart("Throughput", "jobs per "+span(step), number(all.Succeeded)+" succeeded", done, count),
+		newChart("Failures", "attempts per "+span(step), failures(all), failed, count),
+		newChart("Waiting time", "from ready to start", span(time.Duration(allWaited/float64(max(all.Started, 1))))+" on average", waited, milliseconds),
+	}
+}
+
+// newChart scales bars, whose parts come with their values as heights.
+func newChart(title, unit, summary string, bars []bar, label func(float64) string) chart {
+	var tallest float64
+	for _, b := range bars {
+		var height float64
+		for _, p := range b.Parts {
+			height += p.Height
+		}
+		tallest = max(tallest, height)
+	}
+	magnitude := math.Pow(10, math.Floor(math.Log10(max(tallest/2, 1))))
+	top := 2 * max(math.Ceil(tallest/2/magnitude), 1) * magnitude // Its half is round too.
+	for _, b := range bars {
+		y := 100.0
+		for i := range b.Parts {
+			p := &b.Parts[i]
+			p.Height = max(math.Round(p.Height/top*100), 1)
+			y -= p.Height
+			p.Y = y
+		}
+	}
+	return chart{Title: title, Summary: summary, Unit: unit, Top: label(top), Middle: label(top / 2), Width: 10 * len(bars),
+		Bars: bars, From: bars[0].At, Halfway: bars[len(bars)/2].At, Empty: tallest == 0}
+}

@@ -1,0 +1,128 @@
+package dashboard
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+const maxSearchText = 400
+
+// parseFilter reads a filter from a query. A name that is neither a filter's nor among others is an
+// error, since a mistyped one would widen a bulk action.
+func (h *Handler) parseFilter(query url.Values, others ...string) (queue.Filter, error) {
+	filter := queue.Filter{Redact: h.redact}
+	for name, values := range query {
+		value := values[0]
+		var err error
+		switch {
+		case name == "state":
+			filter.States, err = parseStates(values)
+		case len(values) > 1:
+			err = errors.New("give it once")
+		case value == "" || slices.Contains(others, name):
+		case name == "queue":
+			filter.Queue = value
+		case name == "kind":
+			filter.Kind = value
+		case name == "since":
+			filter.Since, err = parseTime(value)
+		case name == "until":
+			filter.Until, err = parseTime(value)
+		case name == "batch":
+			filter.Batch, err = parseID(value)
+		case name == "node":
+			filter.Node, err = parseSerial[queue.WorkerID](value)
+		case name == "failure":
+			filter.Failure, err = parseSerial[queue.FailureID](value)
+		case name == "q":
+			if filter.Text = value; len(value) > maxSearchText {
+				err = fmt.Errorf("search for at most %d bytes", maxSearchText)
+			}
+		default:
+			err = errors.New("there is no such filter; use state, queue, kind, since, until, batch, node, failure or q")
+		}
+		if err != nil {
+			return filter, invalid("The parameter %.40q is not usable: %v.", name, err)
+		}
+	}
+	return filter, nil
+}
+
+func parseStates(values []string) (states []queue.State, _ error) {
+	for name := range strings.FieldsFuncSeq(strings.Join(values, ","), func(r rune) bool { return r == ',' }) {
+		state, err := queue.ParseState(name)
+		if err != nil {
+			return nil, err
+		}
+		states = append(states, state)
+	}
+	return states, nil
+}
+
+func parseTime(text string) (time.Time, error) {
+	if ago, err := time.ParseDuration(text); err == nil {
+		return time.Now().Add(-ago), nil
+	}
+	if t, err := time.Parse(time.RFC3339, text); err == nil && !t.IsZero() {
+		return t, nil
+	}
+	return time.Time{}, errors.New("give a time such as 2030-01-31T12:00:00Z, or how long ago, such as 15m")
+}
+
+// parseID refuses the zero id, which a filter would take for none.
+func parseID(text string) (queue.ID, error) {
+	id, err := queue.ParseID(text)
+	if err != nil || id.IsZero() {
+		return id, invalid("%.60q is not a job's id", text)
+	}
+	return id, nil
+}
+
+func parseSerial[T ~int64](text string) (T, error) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n <= 0 {
+		return 0, errors.New("give the id as the API lists it")
+	}
+	return T(n), nil
+}
+
+func parsePage(query url.Values) (page queue.Page, err error) {
+	if size := query.Get("size"); size != "" {
+		if page.Size, err = strconv.Atoi(size); err != nil || page.Size < 1 || page.Size > MaxPage {
+			return page, invalid("The page's size must be from 1 to %d.", MaxPage)
+		}
+	}
+	if after := query.Get("after"); after != "" {
+		page.After = new(queue.Cursor)
+		if err := page.After.UnmarshalText([]byte(after)); err != nil {
+			return page, invalid("%v.", err)
+		}
+	}
+	order := query.Get("order")
+	if order != "" && order != "oldest" && order != "newest" {
+		return page, invalid("The order must be newest or oldest.")
+	}
+	page.OldestFirst = order == "oldest" || order == "" && query.Get("state") == queue.Scheduled.String() // What is due next.
+	return page, nil
+}
+
+// beginSearch bounds the searches for text that run at once. Call end when the filter has been used.
+func (h *Handler) beginSearch(filter queue.Filter) (end func(), _ error) {
+	if filter.Text == "" {
+		return func() {}, nil
+	}
+	select {
+	case h.searches <- struct{}{}:
+		return func() { <-h.searches }, nil
+	default:
+		return nil, &problem{http.StatusTooManyRequests, "Other searches are running. Try again in a second."}
+	}
+}

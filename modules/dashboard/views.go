@@ -1,0 +1,92 @@
+package dashboard
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/url"
+	"slices"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+type queuesView struct {
+	Queues []queue.Status `json:"queues"`
+	Kinds  []*kindStatus  `json:"kinds"`
+}
+
+type kindStatus struct {
+	Name   string       `json:"name"`
+	Counts queue.Counts `json:"counts"`
+	Limit  queue.Limit  `json:"limit"`
+}
+
+func (h *Handler) queues(ctx context.Context, _ url.Values) (any, error) {
+	queues, err := h.queue.Queues(ctx)
+	streams, err1 := h.queue.Streams(ctx)
+	settings, err2 := h.queue.Settings(ctx)
+	if err := errors.Join(err, err1, err2); err != nil {
+		return nil, err
+	}
+	kinds := map[string]*kindStatus{}
+	for _, stream := range streams {
+		if kinds[stream.Kind] == nil {
+			kinds[stream.Kind] = &kindStatus{Name: stream.Kind, Counts: queue.Counts{}}
+		}
+		addCounts(kinds[stream.Kind].Counts, stream.Counts)
+	}
+	for _, limit := range settings.Limits {
+		if kind := kinds[limit.Scope.Kind]; kind != nil {
+			kind.Limit = limit.Limit
+		}
+	}
+	v := queuesView{Queues: queues, Kinds: []*kindStatus{}}
+	for _, name := range slices.Sorted(maps.Keys(kinds)) {
+		v.Kinds = append(v.Kinds, kinds[name])
+	}
+	return v, nil
+}
+
+type recurringView struct {
+	Recurring []schedule `json:"recurring"`
+}
+
+type schedule struct {
+	queue.Recurring
+	LastState queue.State `json:"last_state,omitempty"`
+}
+
+// maxLastRuns is how many recurring jobs get the state of their last run, at one read each.
+const maxLastRuns = 100
+
+func (h *Handler) recurring(ctx context.Context, _ url.Values) (any, error) {
+	stored, err := h.queue.Recurring(ctx)
+	v := recurringView{make([]schedule, len(stored))}
+	for i, r := range stored {
+		run := queue.Job{Kind: r.Kind, Queue: r.Queue, Payload: r.Payload}
+		h.redact(&run)
+		r.Payload = run.Payload
+		if v.Recurring[i].Recurring = r; i >= maxLastRuns || r.LastJob.IsZero() {
+			continue
+		}
+		if last, err := h.queue.Job(ctx, r.LastJob); err == nil {
+			v.Recurring[i].LastState = last.State
+		} else if !errors.Is(err, queue.ErrNotFound) {
+			return nil, err
+		}
+	}
+	return v, err
+}
+
+type nodesView struct {
+	Nodes []queue.Node `json:"nodes"`
+}
+
+func (h *Handler) nodes(ctx context.Context, _ url.Values) (any, error) {
+	nodes, err := h.queue.Nodes(ctx)
+	return nodesView{orEmpty(nodes)}, err
+}
+
+func (h *Handler) settings(ctx context.Context, _ url.Values) (any, error) {
+	return h.queue.Settings(ctx)
+}

@@ -1,0 +1,75 @@
+package dashboard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"go.uber.org/dig"
+
+	"github.com/jobmill/jobmill/modules/argparse"
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// TokenVariable is the environment variable from which [Provide] takes the server's token.
+const TokenVariable = "JOBMILL_DASHBOARD_TOKEN"
+
+// Path is where [Provide] mounts the dashboard.
+const Path = "/dashboard/"
+
+// Arguments are the arguments that [Provide] reads.
+type Arguments struct {
+	Listen string `help:"the address of the dashboard; any but loopback needs a token in JOBMILL_DASHBOARD_TOKEN"`
+}
+
+type dependencies struct {
+	dig.In
+	Queue     *queue.Queue
+	Arguments Arguments
+	Getenv    argparse.Getenv
+	Config    Config                 `optional:"true"`
+	Telemetry work.Telemetry         `optional:"true"`
+	Routes    []func(*http.ServeMux) `group:"dashboard.routes"`
+}
+
+// Provide serves the dashboard at [Path] on the address that -Listen names, as a member of the group
+// "sources". It needs a *[queue.Queue] and an *[argparse.Args], and takes a [Config] if there is one.
+func Provide(c *dig.Container) error {
+	return errors.Join(
+		argparse.DeclareModule("Dashboard", Arguments{Listen: DefaultAddress})(c),
+		c.Provide(newService, dig.Group("sources")),
+	)
+}
+
+// ProvideRoutes returns a provider that adds the program's own endpoints to the server of [Provide],
+// behind the same guard. The constructor takes its dependencies from the container, and returns a func(*http.ServeMux).
+func ProvideRoutes(constructor any) func(*dig.Container) error {
+	return func(c *dig.Container) error { return c.Provide(constructor, dig.Group("dashboard.routes")) }
+}
+
+func newService(in dependencies) (func(context.Context) error, error) {
+	telemetry, token := in.Config.Telemetry.Or(in.Telemetry), in.Getenv(TokenVariable)
+	if telemetry.Secrets != nil {
+		telemetry.Secrets.Add(token)
+	}
+	server, err := NewServer(ServerConfig{Address: in.Arguments.Listen, Token: token, Telemetry: telemetry})
+	if err != nil {
+		return nil, fmt.Errorf("%w (the address is -Listen, and the token is the variable %s)", err, TokenVariable)
+	}
+	in.Config.Telemetry = telemetry
+	handler, err := New(in.Queue, server.Authorizer(), in.Config)
+	if err != nil {
+		return nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle(Path, http.StripPrefix(Path, handler))
+	mux.Handle("GET /{$}", http.RedirectHandler(Path, http.StatusFound))
+	for _, add := range in.Routes {
+		add(mux)
+	}
+	return func(ctx context.Context) error {
+		return server.Serve(ctx, mux, func(url string) { telemetry.Log().InfoContext(ctx, "serving the dashboard", "url", url+Path[1:]) })
+	}, nil
+}
