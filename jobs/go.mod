@@ -38,6 +38,7 @@ require (
 	github.com/jobmill/jobmill/modules/sqlfactory v0.1.0
 	github.com/jobmill/jobmill/modules/sqlitestore v0.1.0
 	github.com/jobmill/jobmill/modules/sqlretry v0.1.0
+	github.com/jobmill/jobmill/modules/sqlserverstore v0.1.0
 	github.com/jobmill/jobmill/modules/telemetry v0.1.0
 	github.com/jobmill/jobmill/modules/work v0.1.0
 	github.com/schollz/progressbar/v3 v3.19.1
@@ -145,3 +146,5 @@ replace github.com/jobmill/jobmill/modules/channel => ../modules/channel
 replace github.com/jobmill/jobmill/modules/eventhub => ../modules/eventhub
 
 replace github.com/jobmill/jobmill/modules/servicebus => ../modules/servicebus
+
+replace github.com/jobmill/jobmill/modules/sqlserverstore => ../modules/sqlserverstore

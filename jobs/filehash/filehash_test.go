@@ -114,7 +114,7 @@ func TestSha256sumAcceptsOddNames(t *testing.T) {
 		t.Skip("sha256sum is not installed")
 	}
 	files := map[string]string{}
-	for _, name := range []string{"-", " lead", "trail ", "*star", `back\slash`, "new\nline", "return\r", "\xff\xfe", "é/😀", "%41?#", "a:b", `"'`} {
+	for _, name := range []string{"-", " lead", "trail ", "*star", `back\slash`, "new\nline", "return\r", "\xff\xfe", "é/😀", "%41?#", "a:b", `"'`, "*", strings.Repeat("é/", 150) + "a", strings.Repeat("é/", 150) + "b"} {
 		files[name] = name
 	}
 	s := newSandbox(t, files)

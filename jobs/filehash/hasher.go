@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"database/sql"
+	"encoding/hex"
 	"errors"
 	"io"
 	"io/fs"
@@ -18,14 +19,12 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-// hashJob names one file. The path is percent-encoded, since a file's name need not be valid UTF-8.
+// hashJob names one file. Its path is escaped.
 type hashJob struct {
 	Path string `json:"path"`
 }
 
 const hashFile = queue.Kind[hashJob]("filehash.hash")
-
-func newHashJob(relative string) hashJob { return hashJob{(&url.URL{Path: relative}).EscapedPath()} }
 
 const bufferSize, largeFile = 128 << 10, 1 << 20
 
@@ -72,7 +71,7 @@ func (h *hasher) handle(ctx context.Context, job hashJob) error {
 // so that the next pass returns to it.
 func (h *hasher) hash(ctx context.Context, path string) (result entry, err error) {
 	for range 3 {
-		if result, err = h.read(ctx, path); err != nil || result.stamp != nil {
+		if result, err = h.read(ctx, path); err != nil || result.stamp != "" {
 			break
 		}
 	}
@@ -105,10 +104,10 @@ func (h *hasher) read(ctx context.Context, path string) (entry, error) {
 	if _, err := io.CopyBuffer(digest, interruptible{ctx, file}, buffer[:]); err != nil {
 		return entry{}, err
 	}
-	result := entry{hash: digest.Sum(nil)}
+	result := entry{hash: hex.EncodeToString(digest.Sum(nil))}
 	after, err := stampOpenFile(file)
 	if after == before {
-		result.stamp = after.bytes()
+		result.stamp = after.String()
 	}
 	return result, err
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 	"github.com/jobmill/jobmill/modules/host"
 	"github.com/jobmill/jobmill/modules/loop"
 	"github.com/jobmill/jobmill/modules/queue"
-	"github.com/jobmill/jobmill/modules/sqlitestore"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -26,7 +24,7 @@ type pass struct {
 	queue    *queue.Queue
 	once     bool
 	streams  host.Streams
-	database string // Its real path.
+	database *database
 
 	changed  []change
 	enqueued int
@@ -34,12 +32,11 @@ type pass struct {
 
 type change struct {
 	path  string
-	stamp []byte
+	stamp string
 }
 
-func newPass(t *tree, m *manifest, q *queue.Queue, store *sqlitestore.Store, arguments loop.Arguments, streams host.Streams) (*pass, error) {
-	database, err := realPath(store.Path())
-	return &pass{tree: t, manifest: m, queue: q, once: arguments.Once, streams: streams, database: database}, err
+func newPass(t *tree, m *manifest, q *queue.Queue, d *database, arguments loop.Arguments, streams host.Streams) *pass {
+	return &pass{tree: t, manifest: m, queue: q, once: arguments.Once, streams: streams, database: d}
 }
 
 func (p *pass) Run(ctx context.Context) error {
@@ -79,12 +76,12 @@ func (p *pass) scan(ctx context.Context, known map[string]entry, resuming bool) 
 	outputs := outputFiles(p.streams.Stdout, p.streams.Stderr)
 	w := walker{tree: p.tree, visit: func(relative string, info fs.FileInfo) error {
 		path := p.tree.osPath(relative)
-		if p.isDatabase(path) || slices.ContainsFunc(outputs, func(output fs.FileInfo) bool { return os.SameFile(info, output) }) {
+		if p.database.owns(path) || slices.ContainsFunc(outputs, func(output fs.FileInfo) bool { return os.SameFile(info, output) }) {
 			return nil
 		}
-		e, stamp := known[relative], stampOf(path, info).bytes()
+		e, stamp := known[relative], stampOf(path, info).String()
 		delete(known, relative)
-		if bytes.Equal(e.stamp, stamp) && (e.hash != nil || e.pending() && resuming) {
+		if e.stamp == stamp && (e.hash != "" || e.pending() && resuming) {
 			return nil
 		}
 		if p.changed = append(p.changed, change{relative, stamp}); len(p.changed) < batch {
@@ -96,11 +93,6 @@ func (p *pass) scan(ctx context.Context, known map[string]entry, resuming bool) 
 		return nil, err
 	}
 	return w.unreadable, p.enqueueChanged(ctx)
-}
-
-func (p *pass) isDatabase(path string) bool {
-	return len(path) >= len(p.database) && path[:len(p.database)] == p.database &&
-		slices.Contains([]string{"", "-wal", "-shm", "-journal"}, path[len(p.database):])
 }
 
 // outputFiles returns the files that output is redirected to. A manifest cannot hold its own hash.
@@ -125,7 +117,7 @@ func (p *pass) enqueueChanged(ctx context.Context) error {
 	return p.manifest.update(ctx, func(tx *sql.Tx) error {
 		specs := make([]queue.Spec, len(changed))
 		for i, c := range changed {
-			specs[i] = hashFile.Job(newHashJob(c.path), queue.On(p.tree.queue))
+			specs[i] = hashFile.Job(hashJob{escape(c.path)}, queue.On(p.tree.queue()))
 			if err := p.manifest.expect(ctx, tx, c.path, specs[i].ID(), c.stamp); err != nil {
 				return err
 			}
@@ -155,7 +147,7 @@ func (p *pass) forget(ctx context.Context, gone map[string]entry) error {
 func (p *pass) unfinishedJobs(ctx context.Context) (int, error) {
 	streams, err := p.queue.Streams(ctx)
 	for _, stream := range streams {
-		if stream.Queue == p.tree.queue && stream.Kind == string(hashFile) {
+		if stream.Queue == p.tree.queue() && stream.Kind == string(hashFile) {
 			return stream.Counts.Unfinished(), nil
 		}
 	}
@@ -171,7 +163,7 @@ func (p *pass) awaitJobs(ctx context.Context, total int) error {
 			return err
 		}
 		progress.show(total - left)
-		if err := work.Sleep(ctx, time.Duration(min(2+waits/20, 100))*time.Millisecond); err != nil {
+		if err := work.Sleep(ctx, p.database.PollInterval()/25*time.Duration(min(2+waits/20, 100))); err != nil {
 			return fmt.Errorf("stopped with %d files to go; the same command resumes: %w", left, err)
 		}
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"cmp"
-	"encoding/hex"
 	"fmt"
 	"io"
 	"maps"
@@ -23,7 +22,7 @@ type summary struct {
 func (p *pass) report(s summary) error {
 	var hashed []string
 	for _, path := range slices.Sorted(maps.Keys(s.entries)) {
-		if e := s.entries[path]; e.hash != nil {
+		if e := s.entries[path]; e.hash != "" {
 			hashed = append(hashed, path)
 		} else {
 			s.failures = append(s.failures, failure{path, cmp.Or(e.failure, "its job did not finish; the next pass tries again")})
@@ -59,7 +58,7 @@ func writeManifest(out io.Writer, paths []string, entries map[string]entry) erro
 		if name == "-" {
 			name = "./-" // A bare hyphen means standard input.
 		}
-		_, _ = buffered.WriteString(mark + hex.EncodeToString(entries[path].hash) + "  " + name + "\n") // Flush reports errors.
+		_, _ = buffered.WriteString(mark + entries[path].hash + "  " + name + "\n") // Flush reports errors.
 	}
 	return buffered.Flush()
 }

@@ -1,8 +1,8 @@
 package main
 
 import (
-	"encoding/binary"
 	"io/fs"
+	"strconv"
 	"time"
 )
 
@@ -19,12 +19,12 @@ func stampOf(path string, info fs.FileInfo) stamp {
 	return s
 }
 
-func (s stamp) bytes() []byte {
-	encoded := make([]byte, 0, 32)
+func (s stamp) String() string {
+	text := make([]byte, 0, 64)
 	for _, field := range [...]uint64{uint64(s.size), uint64(s.modified), uint64(s.changed), s.inode} {
-		encoded = binary.BigEndian.AppendUint64(encoded, field)
+		text = append(strconv.AppendUint(text, field, 32), '.')
 	}
-	return encoded
+	return string(text)
 }
 
 // settlesIn returns how long a further write might still leave the stamp as it is, because file systems

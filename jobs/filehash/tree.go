@@ -10,14 +10,17 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+
+	"github.com/jobmill/jobmill/modules/sqlserverstore"
 )
 
 // tree is the directory being hashed.
 type tree struct {
-	root  string // Absolute, with symbolic links resolved.
-	id    []byte // Keeps its rows apart from those of other trees in the database,
-	queue string // as this does its jobs.
+	root string // Absolute, with symbolic links resolved.
+	id   string // Keeps its rows and jobs apart from those of other trees in the database.
 }
+
+func (t *tree) queue() string { return "filehash-" + t.id }
 
 func newTree(o options) (*tree, error) {
 	root, err := realPath(o.Directory)
@@ -27,8 +30,14 @@ func newTree(o options) (*tree, error) {
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("-Directory must name a directory, and %q is not one", root)
 	}
-	sum := sha256.Sum256([]byte(root))
-	return &tree{root: root, id: sum[:16], queue: "filehash-" + hex.EncodeToString(sum[:16])}, nil
+	var machine string
+	if sqlserverstore.IsConnectionString(o.Database) { // The same path on another machine is another tree.
+		if machine, err = os.Hostname(); err != nil {
+			return nil, err
+		}
+	}
+	sum := sha256.Sum256([]byte(machine + "\x00" + root))
+	return &tree{root: root, id: hex.EncodeToString(sum[:16])}, nil
 }
 
 // realPath resolves links before it drops any "..", as the operating system does.

@@ -30,6 +30,7 @@ require (
 	github.com/jobmill/jobmill/modules/sqlretry v0.1.0
 	github.com/jobmill/jobmill/modules/work v0.1.0
 	github.com/microsoft/go-mssqldb v1.12.0
+	github.com/stretchr/testify v1.12.1
 	go.uber.org/dig v1.19.0
 )
 
@@ -67,6 +68,7 @@ require (
 	go.opentelemetry.io/otel/sdk/log v1.48.0 // indirect
 	go.opentelemetry.io/otel/sdk/metric v1.48.0 // indirect
 	go.opentelemetry.io/otel/trace v1.48.0 // indirect
+	go.yaml.in/yaml/v3 v3.0.6 // indirect
 	golang.org/x/crypto v0.60.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect

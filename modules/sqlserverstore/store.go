@@ -8,6 +8,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,6 +53,12 @@ type Store struct {
 }
 
 var _ queue.Store = (*Store)(nil)
+
+// IsConnectionString tells a connection string from the path of a SQLite file, for programs that take either.
+// It errs toward the first, so that a mistyped string is refused and never becomes a file's name.
+func IsConnectionString(database string) bool {
+	return regexp.MustCompile(`(?i)^\s*\w\w+://|(^|;)\s*(server|data source|addr|address|network address|password|pwd)\s*=|=.*;.*=`).MatchString(database)
+}
 
 // Open opens a store from a connection string, in ADO.NET's form or as a URL; see package sqlfactory,
 // which it also uses for token logins. [Store.Close] closes the pool that it makes.

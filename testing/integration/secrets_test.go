@@ -90,7 +90,7 @@ func TestPlantedSecretIsInNoOutput(t *testing.T) {
 		args      []string
 	}{
 		"refused login":          {want: "refused ***", variables: []string{sql + echoLogin.ConnectionString() + ";Password=$$Awkward$$"}},
-		"refused token":          {want: "refused ***", variables: []string{sql + echoLogin.ConnectionString() + ";User ID=;Password=;Authentication=Active Directory Managed Identity"}},
+		"refused token":          {want: "refused ***", variables: []string{sql + echoLogin.ConnectionString() + ";User ID=;Password=;Authentication=Active Directory Managed Identity;ServerCertificate=" + env.Certificate(t).File}},
 		"echoed storage token":   {want: "Bearer ***", variables: []string{destination + echoHTTP}},
 		"literal password":       {want: "refused ***", variables: []string{sql + echoLogin.ConnectionString() + ";Pwd=" + planted}},
 		"failed query":           {want: "cannot convert ***", variables: []string{sql + echoQuery.ConnectionString() + ";Password=$$Awkward$$"}},
