@@ -51,6 +51,9 @@ func narrow(action string, filter queue.Filter) (verb, queue.Filter, error) {
 	if err != nil {
 		return verb, filter, err
 	}
+	if len(filter.States) == 0 && filter.Failure == 0 {
+		return verb, filter, invalid("A bulk action needs the filter state or failure.")
+	}
 	if filter, err = verb.action.Narrow(filter); err != nil {
 		return verb, filter, invalid("%v.", err)
 	}
@@ -74,6 +77,11 @@ func (h *Handler) actOnJobs(ctx context.Context, r *http.Request, o *outcome) er
 	if err != nil {
 		return invalid("The query is malformed: %v.", err)
 	}
+	for name := range query {
+		if query.Get(name) == "" { // A script's unset variable must not widen the action.
+			return invalid("The parameter %.40q is empty. Give it a value, or leave it out.", name)
+		}
+	}
 	filter, err := h.parseFilter(query)
 	if err != nil {
 		return err
@@ -89,8 +97,12 @@ func (h *Handler) actOnJobs(ctx context.Context, r *http.Request, o *outcome) er
 	defer end()
 	o.action, o.target = verb.Name, fmt.Sprintf("jobs with %q as of %s", query.Encode(), body.AsOf.Format(time.RFC3339))
 	err = h.applyAsOf(ctx, verb.action, filter, body.AsOf, o)
-	if o.More = err != nil && o.Changed > 0 && errors.Is(ctx.Err(), context.DeadlineExceeded); o.More {
+	switch late := err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded); {
+	case late && o.Changed > 0:
+		o.More = true
 		return nil
+	case late && filter.Text != "":
+		return &problem{http.StatusServiceUnavailable, "The search ran out of time before it found another job. Narrow it by queue, kind or time."}
 	}
 	return err
 }

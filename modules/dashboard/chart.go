@@ -67,9 +67,13 @@ func charts(history []queue.Minute, step time.Duration) []chart {
 	}
 	count := func(value float64) string { return number(int(value)) }
 	milliseconds := func(value float64) string { return span(time.Duration(value) * time.Millisecond) }
+	per := span(step)
+	if step == time.Minute {
+		per = "minute"
+	}
 	return []chart{
-		newChart("Throughput", "jobs per "+span(step), number(all.Succeeded)+" succeeded", done, count),
-		newChart("Failures", "attempts per "+span(step), failures(all), failed, count),
+		newChart("Throughput", "jobs per "+per, number(all.Succeeded)+" succeeded", done, count),
+		newChart("Failures", "attempts per "+per, failures(all), failed, count),
 		newChart("Waiting time", "from ready to start", span(time.Duration(allWaited/float64(max(all.Started, 1))))+" on average", waited, milliseconds),
 	}
 }

@@ -36,15 +36,8 @@ func templateFuncs() template.FuncMap {
 		"percent": func(fraction float64) int { return int(fraction * 100) },
 		"stamp":   func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) },
 		"forever": func(d time.Duration) bool { return d >= queue.Forever },
-		"ago": func(t time.Time) string {
-			switch d := time.Since(t); {
-			case d <= -time.Second:
-				return "in " + span(-d.Truncate(time.Second))
-			case d >= time.Second:
-				return span(d.Truncate(time.Second)) + " ago"
-			}
-			return "now"
-		},
+		"ago":     ago,
+		"origin":  panicOrigin,
 	}
 }
 
@@ -105,6 +98,33 @@ func span(d time.Duration) string {
 		return d.Truncate(100 * time.Millisecond).String()
 	}
 	return fmt.Sprintf("%dms", max(d, 0).Milliseconds())
+}
+
+func ago(t time.Time) string {
+	d := time.Since(t).Truncate(time.Second)
+	if d.Abs() >= 5*time.Minute {
+		d = d.Truncate(time.Minute)
+	}
+	switch {
+	case d < 0:
+		return "in " + span(d.Abs())
+	case d > 0:
+		return span(d) + " ago"
+	}
+	return "now"
+}
+
+// panicOrigin returns the file and line of the first frame below a stack's panic that is not the runtime's.
+func panicOrigin(stack string) string {
+	_, below, _ := strings.Cut(stack, "\npanic(")
+	lines := strings.Split(below, "\n")
+	for i := 2; i+1 < len(lines); i += 2 {
+		if !strings.HasPrefix(lines[i], "runtime.") && !strings.HasPrefix(lines[i], "internal/") {
+			place, _, _ := strings.Cut(strings.TrimSpace(lines[i+1]), " +0x")
+			return place
+		}
+	}
+	return ""
 }
 
 func describeLimit(limit queue.Limit) string {

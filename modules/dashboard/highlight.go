@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/jobmill/jobmill/modules/work/redact"
@@ -72,7 +71,7 @@ func highlight(document json.RawMessage) (l listing) {
 			add("", value.String())
 			open = append(open, level{object: value == '{'})
 		case string:
-			add(class, strconv.QuoteToGraphic(value[:min(len(value), maxShownBytes)]))
+			add(class, quote(value[:min(len(value), maxShownBytes)]))
 		case nil:
 			add("literal", "null")
 		default:
@@ -80,4 +79,12 @@ func highlight(document json.RawMessage) (l listing) {
 		}
 	}
 	return l
+}
+
+func quote(text string) string {
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text)
+	return strings.TrimSuffix(quoted.String(), "\n")
 }

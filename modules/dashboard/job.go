@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
@@ -24,6 +25,7 @@ type jobView struct {
 	Verbs    []verb               `json:"-"`
 	Attempts []queue.AttemptError `json:"-"` // The latest first.
 	Members  []*queue.Job         `json:"-"`
+	Blocker  *queue.Link          `json:"-"` // The parent for whose sake it was cancelled.
 	NodeName string               `json:"-"`
 	Took     time.Duration        `json:"-"`
 	Hold     string               `json:"-"` // Why a ready job may not be starting.
@@ -46,6 +48,11 @@ func (h *Handler) job(ctx context.Context, query url.Values) (any, error) {
 	v.Verbs = slices.DeleteFunc(verbs(), func(v verb) bool { return !slices.Contains(v.action.States(), job.State) })
 	if (job.State == queue.Succeeded || job.State == queue.Failed) && !job.StartedAt.IsZero() {
 		v.Took = job.At.Sub(job.StartedAt)
+	}
+	for _, parent := range job.Parents {
+		if parent.Kind != "" && strings.Contains(job.Reason, parent.ID.String()) {
+			v.Blocker = &parent
+		}
 	}
 	if v.Workflow, err = h.workflowAround(ctx, job); err != nil {
 		return nil, err

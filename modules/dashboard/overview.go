@@ -48,7 +48,7 @@ func (h *Handler) overview(ctx context.Context, query url.Values) (any, error) {
 	nodes, err1 := h.queue.Nodes(ctx)
 	recurring, err2 := h.queue.Recurring(ctx)
 	minutes, err3 := h.queue.History(ctx, time.Duration(shape.bars)*v.Step)
-	v.Failures, err = h.failureGroups(ctx, 5)
+	v.Failures, err = h.failureGroups(ctx, 4)
 	if err := errors.Join(err, err1, err2, err3); err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func concerns(queues []queue.Status, nodes []queue.Node, recurring []queue.Recur
 	var severe, others []concern
 	for _, q := range queues {
 		ready := address("jobs", url.Values{"state": {"ready"}, "queue": {q.Name}, "order": {"oldest"}})
-		depth := fmt.Sprintf("%s ready; the oldest has waited %s.", plural(q.Counts[queue.Ready], "job"), span(q.OldestAge.Truncate(time.Second)))
+		depth := fmt.Sprintf("%s ready; the oldest has waited %s.", plural(q.Counts[queue.Ready], "job"), span(q.OldestAge))
 		switch {
 		case q.Counts[queue.Ready] == 0:
 		case q.Paused:

@@ -20,18 +20,30 @@ func (h *Handler) redact(job *queue.Job) {
 			continue
 		}
 		if h.cfg.Redact != nil && !json.Valid(*document) { // Such as a bare [hidden].
-			*document, _ = json.Marshal(string(*document))
+			*document = []byte(quote(string(*document)))
 		}
 		if text := string(*document); secrets.Mask(text) != text {
 			*document = jsonString.ReplaceAllFunc(*document, func(quoted []byte) []byte { // One at a time, so that it stays JSON.
 				var value string
 				_ = json.Unmarshal(quoted, &value)
 				if masked := secrets.Mask(value); masked != value {
-					quoted, _ = json.Marshal(masked)
+					return []byte(quote(masked))
 				}
 				return quoted
 			})
 		}
 	}
 	job.UniqueKey, job.LimitKey = secrets.Mask(job.UniqueKey), secrets.Mask(job.LimitKey)
+	if secrets == nil {
+		return // Workers masked the rest as they stored it, though only with the secrets that they knew.
+	}
+	for i, e := range job.Errors {
+		job.Errors[i].Text, job.Errors[i].Stack = secrets.Mask(e.Text), secrets.Mask(e.Stack)
+	}
+	for i, line := range job.Logs {
+		job.Logs[i].Text = secrets.Mask(line.Text)
+	}
+	if job.Progress != nil {
+		job.Progress.Message = secrets.Mask(job.Progress.Message)
+	}
 }

@@ -99,7 +99,7 @@ const chosenFor = (button) => $$(".jobs :checked").filter((box) => button.datase
 function showChosen() {
   if (!$("#chosen")) return;
   const count = $$(".jobs :checked").length, all = $$(".jobs input").length;
-  $("#chosen").textContent = count ? `${count} selected` : "Select all on this page";
+  $("#chosen").textContent = count ? `${count} selected` : "Select the page";
   Object.assign($("#choose-all"), { checked: count === all, indeterminate: count > 0 && count < all });
   for (const button of $$("[data-chosen]")) button.hidden = !chosenFor(button).length;
 }

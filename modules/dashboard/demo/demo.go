@@ -30,12 +30,14 @@ type Clock struct{ behind atomic.Int64 }
 // Now returns the time. Pass it to sqlitestore.Clock.
 func (c *Clock) Now() time.Time { return time.Now().Add(-time.Duration(c.behind.Load())) }
 
+const backoff = 10 * time.Second
+
 // Seed stores the shop's settings and first jobs in an empty queue, and works off most of them.
 func Seed(ctx context.Context, q *queue.Queue, cfg Config) error {
-	s := &shop{queue: q, mark: cfg.Mark, random: rand.New(rand.NewPCG(1, 2))}
+	s := &shop{queue: q, mark: cfg.Mark, random: rand.New(rand.NewPCG(1, 2)), clock: cfg.Clock, backoff: backoff}
 	clock, minutes := cfg.Clock, 60
-	if clock == nil {
-		clock, minutes = new(Clock), 3
+	if clock == nil { // No time passes, so retries cannot wait.
+		clock, minutes, s.clock, s.backoff = new(Clock), 3, new(Clock), time.Microsecond
 	}
 	defer clock.behind.Store(0)
 	for left := minutes; left > 0; left-- {
@@ -59,7 +61,7 @@ func Seed(ctx context.Context, q *queue.Queue, cfg Config) error {
 
 // Run works a queue that [Seed] has filled with three workers, and keeps adding jobs, until ctx ends.
 func Run(ctx context.Context, q *queue.Queue, cfg Config) error {
-	s := &shop{queue: q, mark: cfg.Mark, random: rand.New(rand.NewPCG(3, 4)), serial: 500_000, live: true}
+	s := &shop{queue: q, mark: cfg.Mark, random: rand.New(rand.NewPCG(3, 4)), serial: 500_000, live: true, clock: new(Clock), backoff: backoff}
 	web1, err1 := s.worker("web-1", 10, queue.DefaultQueue, mailQueue)
 	web2, err2 := s.worker("web-2", 10, mailQueue, queue.DefaultQueue)
 	media, err3 := s.worker("media-1", 6, mediaQueue)
@@ -90,7 +92,8 @@ func (s *shop) trade(ctx context.Context) error {
 			specs = append(specs, s.order(false)...)
 		case 50:
 			specs = append(specs, s.album(24)...)
-		case 110:
+		}
+		if tick%600 == 0 {
 			specs = append(specs, s.bounce())
 		}
 		if _, err := s.queue.Enqueue(ctx, specs...); err != nil && ctx.Err() == nil {

@@ -3,6 +3,7 @@ package demo
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
@@ -11,7 +12,7 @@ import (
 
 func (s *shop) worker(name string, slots int, queues ...string) (*queue.Worker, error) {
 	w, err := queue.NewWorker(s.queue, queue.WorkerConfig{
-		Name: name + s.mark, Slots: slots, Queues: queues, Grace: 200 * time.Millisecond, Backoff: work.Backoff{Initial: 10 * time.Second},
+		Name: name + s.mark, Slots: slots, Queues: queues, Grace: 200 * time.Millisecond, Backoff: work.Backoff{Initial: s.backoff},
 	})
 	if err != nil {
 		return nil, err
@@ -48,9 +49,9 @@ func (s *shop) handler(takes time.Duration, failures int, fail func(task) error)
 			if err != nil {
 				return err
 			}
-			queue.Log(ctx).Info("connecting"+s.mark, "customer", t.Customer)
+			s.log(ctx, slog.LevelInfo, "connecting to "+t.Customer)
 			if failed == 0 || t.Trouble == broken && failed < failures {
-				queue.Log(ctx).Warn("giving up on this attempt"+s.mark, "number", t.Number)
+				s.log(ctx, slog.LevelWarn, "giving up on this attempt")
 				if err := queue.SaveCheckpoint(ctx, failed+1); err != nil {
 					return err
 				}
@@ -61,9 +62,14 @@ func (s *shop) handler(takes time.Duration, failures int, fail func(task) error)
 	}
 }
 
+// log dates its line by the shop's clock, which may be in the past.
+func (s *shop) log(ctx context.Context, level slog.Level, text string) {
+	_ = queue.Log(ctx).Handler().Handle(ctx, slog.NewRecord(s.clock.Now(), level, text+s.mark, 0))
+}
+
 // importPages is a long job with progress, a log and a checkpoint.
 func (s *shop) importPages(ctx context.Context, t task) error {
-	const pages = 55
+	const pages = 300
 	page, err := queue.LoadCheckpoint[int](ctx)
 	for ; err == nil && page < pages; page++ {
 		queue.SetProgress(ctx, float64(page)/pages, fmt.Sprintf("page %d of %d%s", page+1, pages, s.mark))

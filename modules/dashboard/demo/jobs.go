@@ -48,11 +48,13 @@ const (
 
 // shop makes jobs on one goroutine, and handles them on any.
 type shop struct {
-	queue  *queue.Queue
-	mark   string
-	live   bool // Whether handlers take their time.
-	random *rand.Rand
-	serial int
+	queue   *queue.Queue
+	mark    string
+	live    bool // Whether handlers take their time.
+	random  *rand.Rand
+	serial  int
+	clock   *Clock
+	backoff time.Duration
 }
 
 func (s *shop) task(trouble string) task {
@@ -114,6 +116,9 @@ func (s *shop) minute(ago int) (specs []queue.Spec) {
 			specs = append(specs, s.webhook(s.task(broken)))
 		}
 	}
+	if ago%9 == 2 && ago < 30 {
+		specs = append(specs, exportSales.Job(s.task(""), queue.On(reportsQueue)))
+	}
 	if ago%9 == 2 {
 		specs = append(specs, s.bounce(), s.bounce())
 	}
@@ -133,9 +138,6 @@ func (s *shop) open(ctx context.Context) error {
 	for i := range 12 {
 		specs = append(specs, sendMail.Job(s.task(""), queue.On(mailQueue), queue.After(time.Duration(i+1)*20*time.Minute)))
 	}
-	for range 4 {
-		specs = append(specs, exportSales.Job(s.task(""), queue.On(reportsQueue)))
-	}
 	_, err := q.Enqueue(ctx, specs...)
 	return errors.Join(err,
 		q.SetLimit(ctx, queue.Scope{Queue: mailQueue}, queue.Limit{Rate: 600, Per: time.Minute}),
@@ -143,7 +145,7 @@ func (s *shop) open(ctx context.Context) error {
 		q.SetLimit(ctx, queue.Scope{Group: "customer"}, queue.Limit{Concurrency: 2}),
 		q.SetLimit(ctx, queue.Scope{Group: "customer", Key: "acme" + s.mark}, queue.Limit{Concurrency: 5}),
 		expireSessions.Recur(ctx, q, "expire-sessions", queue.Recurrence{Cron: "@every 10s"}, s.task("")),
-		importCatalog.Recur(ctx, q, "import-catalog", queue.Recurrence{Cron: "* * * * *"}, s.task("")),
+		importCatalog.Recur(ctx, q, "import-catalog", queue.Recurrence{Cron: "*/15 * * * *"}, s.task("")),
 		exportSales.Recur(ctx, q, "export-sales", queue.Recurrence{Cron: "@every 5s"}, s.task(""), queue.On(reportsQueue)),
 		sendMail.Recur(ctx, q, "weekly-digest", queue.Recurrence{Cron: "0 7 * * MON"}, s.task(""), queue.On(mailQueue)),
 	)

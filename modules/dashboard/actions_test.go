@@ -1,0 +1,102 @@
+package dashboard
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+func TestActionsOnOneJobAreLogged(t *testing.T) {
+	f := newFixture(t, Config{})
+	job := succeed.Job("", queue.After(time.Hour))
+	f.run(job)
+	path := "/api/jobs/" + job.ID().String() + "/"
+	assert.Equal(t, 409, f.post(path+"retry", "").Code)
+	assert.Contains(t, f.log.String(), `WARN msg="dashboard action" user=ada action=retry`)
+	for _, step := range []struct {
+		action string
+		state  queue.State
+	}{{"run", queue.Ready}, {"cancel", queue.Cancelled}, {"retry", queue.Ready}} {
+		assert.Equal(t, 1, decode[outcome](t, f.post(path+step.action, "")).Changed)
+		assert.Equal(t, step.state, f.state(job))
+		assert.Contains(t, f.log.String(), fmt.Sprintf(`INFO msg="dashboard action" user=ada action=%s target="job %v" changed=1`, step.action, job.ID()))
+	}
+	assert.Equal(t, 400, f.post(path+"burn", "").Code)
+	assert.Equal(t, 200, f.post(path+"delete", "").Code)
+	assert.Equal(t, 404, f.post(path+"retry", "").Code)
+}
+
+func TestABulkActionChangesOnlyWhatWasCounted(t *testing.T) {
+	f := newFixture(t, Config{})
+	pair := func() []queue.Spec { return []queue.Spec{fail.Job("no"), fail.Job("no", queue.After(time.Hour))} }
+	before, after := pair(), pair()
+	f.run(before...)
+	counted := decode[tally](t, f.get("/api/count?action=delete&state=failed,scheduled"))
+	assert.Equal(t, 2, counted.Count)
+	f.run(after...)
+	body := fmt.Sprintf(`{"as_of":%q}`, counted.AsOf.Format(time.RFC3339Nano))
+	assert.Equal(t, 2, decode[outcome](t, f.post("/api/bulk/delete?state=failed,scheduled", body)).Changed)
+	assert.Equal(t, []queue.State{queue.Failed, queue.Scheduled}, []queue.State{f.state(after[0]), f.state(after[1])})
+	assert.Contains(t, f.log.String(), "changed=2")
+}
+
+func TestChosenJobsThatDoNotFitAreReported(t *testing.T) {
+	f := newFixture(t, Config{})
+	failed, later := fail.Job("no"), fail.Job("no", queue.After(time.Hour))
+	f.run(failed, later)
+	done := decode[outcome](t, f.post("/api/bulk/retry", fmt.Sprintf(`{"ids":[%q,%q]}`, failed.ID(), later.ID())))
+	assert.Equal(t, 1, done.Changed)
+	assert.Contains(t, done.Refused[later.ID()], "it is scheduled")
+}
+
+func TestBadActionsChangeNothing(t *testing.T) {
+	f := newFixture(t, Config{})
+	job := fail.Job("no")
+	f.run(job)
+	const asOf = `{"as_of":"2999-01-01T00:00:00Z"}`
+	id := fmt.Sprintf("%q", job.ID())
+	for _, bad := range [][2]string{
+		{"bulk/delete", asOf}, {"bulk/cancel", asOf}, {"bulk/delete?state=failed", "{}"}, {"bulk/delete?state=failed", ""}, {"bulk/delete?state=failed&knd=other", asOf},
+		{"bulk/delete?state=failed&kind=%zz", asOf}, {"bulk/delete?state=failed&kind=", asOf}, {"bulk/run?state=failed", asOf},
+		{"bulk/delete?state=failed", `{"ids":[],` + asOf[1:]}, {"bulk/delete?kind=other", `{"ids":[` + id + `]}`},
+		{"bulk/delete", `{"ids":[` + strings.Repeat(id+",", MaxPage) + id + `]}`},
+		{"queues/pause", "{}"}, {"queues/pause", `{"name":"a b"}`}, {"queues/pause", `{"name":"a"}{}`}, {"queues/drop", `{"name":"a"}`},
+		{"limits", `{"scope":{"queue":"a"},"limit":{"concurency":1}}`}, {"limits", `{"scope":{"queue":"a"},"limit":{"rate":1}}`}, {"limits", "{}"},
+		{"retention", `{"state":"ready","keep_ns":1000000000}`}, {"retention", `{"state":"failed","keep_ns":7}`},
+	} {
+		assert.Equal(t, 400, f.post("/api/"+bad[0], bad[1]).Code, bad)
+	}
+	assert.Equal(t, 413, f.post("/api/limits", strings.Repeat(" ", MaxRequest+1)).Code)
+	assert.Equal(t, 404, f.post("/api/recurring/run", `{"name":"none"}`).Code)
+	assert.Equal(t, queue.Failed, f.state(job))
+	settings := decode[queue.Settings](t, f.get("/api/settings"))
+	assert.Empty(t, settings.Paused)
+	assert.Empty(t, settings.Limits)
+}
+
+func TestSettingsAndRecurringJobs(t *testing.T) {
+	f := newFixture(t, Config{})
+	require.NoError(t, succeed.Recur(t.Context(), f.queue, "a/b", queue.Recurrence{Cron: "@daily"}, ""))
+	for path, body := range map[string]string{
+		"queues/pause": `{"name":"a/b"}`, "limits": `{"scope":{"kind":"k"},"limit":{"concurrency":2}}`,
+		"retention": `{"state":"failed","keep_ns":1000000000}`, "recurring/pause": `{"name":"a/b"}`,
+	} {
+		assert.Equal(t, 1, decode[outcome](t, f.post("/api/"+path, body)).Changed)
+	}
+	settings := decode[queue.Settings](t, f.get("/api/settings"))
+	assert.Equal(t, []string{"a/b"}, settings.Paused)
+	assert.Equal(t, 2, settings.Limits[0].Limit.Concurrency)
+	assert.Equal(t, time.Second, settings.Retention[queue.Failed])
+
+	made := decode[outcome](t, f.post("/api/recurring/run", `{"name":"a/b"}`)).Job
+	daily := decode[recurringView](t, f.get("/api/recurring")).Recurring[0]
+	assert.True(t, daily.Paused)
+	assert.Equal(t, made, daily.LastJob)
+	assert.Equal(t, queue.Ready, daily.LastState)
+}

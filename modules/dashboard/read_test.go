@@ -1,0 +1,234 @@
+package dashboard
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/sqlitestore"
+	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/redact"
+)
+
+func TestItMountsUnderAnyPath(t *testing.T) {
+	f := newFixture(t, Config{})
+	for _, prefix := range []string{"/admin/jobs", "/admin/jobs/"} {
+		mounted := http.StripPrefix(prefix, f.handler)
+		for _, path := range reads() {
+			w := answer(mounted, request("GET", "/admin/jobs"+path, ""))
+			assert.Equal(t, 200, w.Code, path)
+			assert.NotRegexp(t, `(href|src|action)="(/|http)`, w.Body.String())
+		}
+	}
+	assert.Equal(t, "./jobs/", answer(http.StripPrefix("/admin/jobs", f.handler), request("GET", "/admin/jobs", "")).Header().Get("Location"))
+	assert.Contains(t, f.get("/a/b/c").Body.String(), `href="./../../assets/app.css`)
+	for _, path := range []string{"/api//jobs", "/assets/../templates/layout.html", "/assets/..%2ftemplates%2flayout.html", "/assets/none.js", "/assets/"} {
+		assert.Equal(t, 404, f.get(path).Code, path)
+	}
+}
+
+func TestFiltersAndPages(t *testing.T) {
+	f := newFixture(t, Config{})
+	first := fail.Job("Disk 1 is full", queue.Unique("key"))
+	f.run(first, fail.Job("Disk 2 is full"), succeed.Job("fine"), succeed.Job("later", queue.On("other"), queue.After(time.Hour)))
+	group := decode[failuresView](t, f.get("/api/failures")).Groups[0]
+	for query, jobs := range map[string]int{
+		"": 4, "state=failed,Scheduled": 3, "state=failed&state=succeeded": 3, "queue=other": 1, "kind=succeed": 2, "until=0s": 3,
+		"since=-1m": 1, "until=2001-01-01T00:00:00Z": 0, "q=DISK": 2, "q=fine": 1, "q=key": 1, "q=" + first.ID().String(): 1,
+		fmt.Sprint("failure=", group.ID): 2, "node=7": 0, "batch=" + first.ID().String(): 0,
+	} {
+		assert.Len(t, decode[queue.JobPage](t, f.get("/api/jobs?"+query)).Jobs, jobs, query)
+		assert.Equal(t, jobs, decode[tally](t, f.get("/api/count?"+query)).Count, query)
+		assert.Equal(t, jobs, strings.Count(f.get("/jobs?"+query).Body.String(), `<li id="job-`), query)
+	}
+	page := decode[queue.JobPage](t, f.get("/api/jobs?size=3"))
+	rest := decode[queue.JobPage](t, f.get("/api/jobs?size=3&after="+page.Next.String()))
+	assert.Len(t, rest.Jobs, 1)
+	assert.Nil(t, rest.Next)
+}
+
+func TestBadQueriesAreRefused(t *testing.T) {
+	f := newFixture(t, Config{})
+	for _, query := range []string{"size=201", "size=0", "size=x", "state=dead", "kinds=a", "kind=a&kind=b", "since=yesterday", "after=1", "order=up",
+		"failure=0", "node=-1", "batch=" + queue.ID{}.String(), "kind=%zz", "kind=a;b", "q=" + strings.Repeat("x", 401)} {
+		assert.Equal(t, 400, f.get("/jobs?"+query).Code, query)
+		assert.Contains(t, f.get("/api/jobs?"+query).Body.String(), `{"error":`, query)
+	}
+	assert.Equal(t, 414, f.get("/jobs?kind="+strings.Repeat("x", MaxRequest)).Code)
+	assert.Equal(t, 400, f.get("/?span=1y").Code)
+	assert.Equal(t, 404, f.get("/api/jobs/"+queue.NewID().String()).Code)
+
+	for range maxSearches {
+		f.handler.searches <- struct{}{}
+	}
+	assert.Equal(t, 429, f.get("/api/jobs?q=x").Code)
+	assert.Equal(t, 200, f.get("/api/jobs").Code)
+}
+
+func TestRedactedTextIsNowhere(t *testing.T) {
+	const secret = "hunter2"
+	secrets := new(redact.Secrets)
+	secrets.Add(secret)
+	hook := func(job *queue.Job) {
+		job.Payload, job.Result, job.Checkpoint, job.UniqueKey = []byte("[hidden]"), nil, nil, ""
+		job.Logs, job.Progress = nil, nil
+		for i := range job.Errors {
+			job.Errors[i].Text = "hidden"
+		}
+	}
+	for name, cfg := range map[string]Config{"by the hook": {Redact: hook}, "as a secret": {Telemetry: work.Telemetry{Secrets: secrets}}} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, cfg)
+			jobs := []queue.Spec{fail.Job("a " + secret), succeed.Job("a "+secret, queue.Unique(secret))}
+			f.run(jobs...)
+			require.NoError(t, succeed.Recur(t.Context(), f.queue, "daily", queue.Recurrence{Cron: "@daily"}, secret))
+			for _, path := range append(reads(jobs...), "/jobs?q=a", "/api/jobs?q=a") {
+				w := f.get(path)
+				assert.Equal(t, 200, w.Code, path)
+				assert.NotEmpty(t, w.Body.String(), path)
+				assert.NotContains(t, w.Body.String(), secret, path)
+			}
+			for _, text := range []string{secret, secret[:4]} {
+				assert.Empty(t, decode[queue.JobPage](t, f.get("/api/jobs?q="+text)).Jobs)
+				assert.Zero(t, decode[tally](t, f.get("/api/count?q="+text)).Count)
+				assert.Zero(t, decode[outcome](t, f.post("/api/bulk/delete?state=failed,succeeded&q="+text, `{"as_of":"2999-01-01T00:00:00Z"}`)).Changed)
+			}
+		})
+	}
+}
+
+func TestAPasswordInAPayloadIsMaskedAndTheRestKept(t *testing.T) {
+	f := newFixture(t, Config{})
+	job := queue.Kind[[]string]("other").Job([]string{"Server=db;Password=hunter2", "<kept>"})
+	f.run(job)
+	assert.JSONEq(t, `["Server=db;Password=***","<kept>"]`, string(decode[queue.Job](t, f.get("/api/jobs/"+job.ID().String())).Payload))
+}
+
+type brokenReader struct{ queue.Reader }
+
+func (brokenReader) Streams(context.Context, string) ([]queue.Stream, error) {
+	return nil, errors.New("cannot open Server=db;Password=hunter2")
+}
+
+func TestAStoresErrorIsMasked(t *testing.T) {
+	f := newFixture(t, Config{})
+	f.use(queue.Config{Reader: brokenReader{f.store}}, Config{})
+	for _, path := range []string{"/", "/api/queues"} {
+		w := f.get(path)
+		assert.Equal(t, 500, w.Code)
+		assert.Contains(t, w.Body.String(), "cannot open")
+		assert.NotContains(t, w.Body.String()+f.log.String(), "hunter2")
+	}
+}
+
+func TestListsComeFromTheReplica(t *testing.T) {
+	f := newFixture(t, Config{})
+	replica, err := sqlitestore.Open(t.Context(), filepath.Join(t.TempDir(), "behind.db"))
+	require.NoError(t, err)
+	defer replica.Close()
+	f.use(queue.Config{Reader: replica}, Config{})
+	job := fail.Job("no")
+	f.run(job)
+	assert.Empty(t, decode[queue.JobPage](t, f.get("/api/jobs")).Jobs)
+	assert.Equal(t, queue.Failed, decode[queue.Job](t, f.get("/api/jobs/"+job.ID().String())).State)
+}
+
+func TestAnEmptyQueueNamesOtherPrefixes(t *testing.T) {
+	f := newFixture(t, Config{})
+	f.use(queue.Config{Prefix: "billing"}, Config{})
+	f.run(succeed.Job(""))
+	f.use(queue.Config{}, Config{})
+	for _, path := range []string{"/", "/jobs", "/queues", "/failures"} {
+		assert.Contains(t, f.get(path).Body.String(), "<code>billing</code>", path)
+	}
+}
+
+func TestConcerns(t *testing.T) {
+	now, ready := time.Now(), queue.Counts{queue.Ready: 3}
+	found := map[string]string{}
+	for _, c := range concerns([]queue.Status{
+		{Name: "idle"}, {Name: "fine", Counts: ready, Workers: 1, OldestAge: time.Second}, {Name: "alone", Counts: ready},
+		{Name: "held", Counts: ready, Paused: true}, {Name: "odd", Counts: ready, Workers: 1, Unserved: []string{"k"}},
+		{Name: "slow", Counts: ready, Workers: 1, OldestAge: time.Hour},
+	}, []queue.Node{{Profile: queue.Profile{Name: "up"}, Live: true}, {Profile: queue.Profile{Name: "down"}}}, []queue.Recurring{
+		{Name: "once", NextAt: now, SkippedInARow: 1}, {Name: "often", NextAt: now, SkippedInARow: 3},
+		{Name: "late", NextAt: now.Add(-time.Hour)}, {Name: "off", Paused: true, SkippedInARow: 9},
+	}, time.Minute, now) {
+		found[c.Subject] = c.Type
+	}
+	assert.Equal(t, map[string]string{
+		"alone": "unserved", "held": "paused", "odd": "unserved", "slow": "backlog", "down": "silent", "often": "skipped", "late": "overdue",
+	}, found)
+}
+
+func TestHistoryIsSummedIntoBars(t *testing.T) {
+	f := newFixture(t, Config{})
+	f.run(succeed.Job(""), succeed.Job(""), fail.Job("no"))
+	for _, span := range []string{"1h", "6h", "24h", "7d"} {
+		history := decode[overviewView](t, f.get("/api/overview?span="+span)).History
+		all := sumMinutes(history, len(history))[0]
+		assert.Equal(t, []int{3, 2, 1}, []int{all.Started, all.Succeeded, all.Failed}, span)
+	}
+	assert.EqualValues(t, math.MaxInt64, sumMinutes([]queue.Minute{{Waited: 9e18}, {Waited: 9e18}}, 2)[0].Waited)
+}
+
+func TestAWorkflowIsLaidOutAndBounded(t *testing.T) {
+	f := newFixture(t, Config{})
+	specs := []queue.Spec{fail.Job("no")}
+	for i := range 2 * maxSteps {
+		specs = append(specs, succeed.Job("", queue.WaitFor(queue.OnSuccess, specs[i/2].ID())))
+	}
+	f.run(specs...)
+	read, err := f.handler.job(t.Context(), url.Values{"id": {specs[1].ID().String()}})
+	require.NoError(t, err)
+	v := read.(*jobView)
+	assert.Equal(t, specs[0].ID(), v.Blocker.ID)
+	assert.True(t, v.Workflow.Partial)
+	assert.Len(t, v.Workflow.Steps, maxSteps)
+	for _, e := range v.Workflow.Edges {
+		assert.Less(t, v.Workflow.step(e.From).X, v.Workflow.step(e.To).X)
+	}
+	require.NoError(t, f.queue.Delete(t.Context(), specs[0].ID()))
+	for _, path := range reads(specs[1]) {
+		assert.Equal(t, 200, f.get(path).Code, path)
+	}
+	assert.NotEmpty(t, decode[map[string]any](t, f.get("/api/jobs/"+specs[1].ID().String()))["workflow"])
+}
+
+func TestHighlight(t *testing.T) {
+	text := func(l listing) (all string) {
+		for _, token := range l.Tokens {
+			all += token.Text
+		}
+		return all
+	}
+	const document = `{"a":[1,12345678901234567890,{},[],null],"b":{"c":"\u003cé\n\u0001\u202e"},"d":true}`
+	assert.JSONEq(t, document, text(highlight([]byte(document))))
+	assert.Equal(t, "{\n  \"a\": [\n    \"<é\"\n  ]\n}", text(highlight([]byte(`{"a":["\u003cé"]}`))))
+	for _, huge := range []string{strings.Repeat("[", 9000) + strings.Repeat("]", 9000), `"` + strings.Repeat("é", 1<<20) + `"`, "[" + strings.Repeat("1,", 1<<19) + "1]"} {
+		shown := highlight(json.RawMessage(huge))
+		assert.True(t, shown.Cut)
+		assert.Less(t, len(text(shown)), maxShownBytes+100)
+	}
+}
+
+func TestFormats(t *testing.T) {
+	assert.Equal(t, "0 999 2,500,000", number(0)+" "+number(999)+" "+number(2_500_000))
+	for d, text := range map[time.Duration]string{0: "0ms", 1550 * time.Millisecond: "1.5s", time.Hour: "1h", 61 * time.Second: "1m 1s", 50 * time.Hour: "2d 2h"} {
+		assert.Equal(t, text, span(d))
+	}
+	assert.Equal(t, "/shop/mail.go:12", panicOrigin("goroutine 1:\npanic({0x1})\n\t/go/panic.go:1 +0x1\nruntime.sigpanic()\n\t/go/signal.go:2\nmain.send()\n\t/shop/mail.go:12 +0x5\n"))
+	assert.Empty(t, panicOrigin(""))
+}
