@@ -51,7 +51,7 @@ func TestDecodeReadsWhatDotNetWrites(t *testing.T) {
 func TestDecodeNamesTheCauseAndQuotesNothing(t *testing.T) {
 	for body, cause := range map[string]string{
 		"":                          "empty",
-		" null":                     "null",
+		"null":                      "null",
 		"hunter2":                   "line 1",
 		`{"orderId":"hunter2"}`:     "ID must be",
 		`{"at":"hunter2"}`:          "At must be",

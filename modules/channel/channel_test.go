@@ -43,8 +43,8 @@ func start(t *testing.T, cfg channel.Config[int], handler work.Handler[int], ite
 	cfg.OnError = func(ctx context.Context, item int, err error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		assert.NoError(t, ctx.Err())
 		assert.NotContains(t, r.failed, item)
+		assert.NoError(t, ctx.Err())
 		r.failed[item] = err
 		panic("a callback's panic stops nothing")
 	}

@@ -65,7 +65,7 @@ func (s *Schedule) parse(fields []string, form syntax) (err error) {
 		}
 		s.repeats = strings.ContainsAny(fields[len(fields)-5], "*?-/")
 	}
-	parsed, err := gocron.NewParser(layout).WithMaxSearchYears(searchYears).Parse(text)
+	parsed, err := gocron.MustNewParser(layout).WithMaxSearchYears(searchYears).Parse(text)
 	spec, ok := parsed.(*gocron.SpecSchedule)
 	switch {
 	case !ok && text[0] == '@':

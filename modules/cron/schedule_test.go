@@ -85,7 +85,7 @@ func TestEveryZoneKeepsItsRhythm(t *testing.T) {
 func TestNextAgreesWithTheLibraryInUTC(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] + " " }
-	library := gocron.NewParser(gocron.Second | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.DowOrDom)
+	library := gocron.MustNewParser(gocron.Second | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.DowOrDom)
 	for range 1000 {
 		expr := pick("*", "0", "59", "*/7", "10-20") + pick("*", "0", "59", "5,55", "50-10") + pick("*", "0", "23", "9-17/2") +
 			pick("*", "1", "28", "10-15") + pick("*", "2", "nov-feb") + pick("*", "0", "MON-FRI")
@@ -120,12 +120,12 @@ func TestParseNamesTheCause(t *testing.T) {
 		strings.Repeat("1,", 1000): "limit",
 	} {
 		_, err := cron.Parse(expr, nil)
-		assert.ErrorContains(t, err, cause)
+		require.ErrorContains(t, err, cause)
 	}
 	_, err := cron.Parse("* * * * *", nil, cron.WithSeconds())
-	assert.ErrorContains(t, err, "needs 6")
+	require.ErrorContains(t, err, "needs 6")
 	_, err = cron.LoadLocation("W. Europe Standard Time")
-	assert.ErrorContains(t, err, "Windows")
+	require.ErrorContains(t, err, "Windows")
 	_, err = cron.LoadLocation("Mars/Olympus")
 	assert.ErrorContains(t, err, "IANA")
 }

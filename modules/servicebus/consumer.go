@@ -82,10 +82,11 @@ type run struct {
 	handlers context.Context // when the grace is over,
 	settling context.Context // and a little later.
 
-	window  chan struct{} // Messages asked for, or held and not waiting.
-	slots   chan struct{} // Running handlers.
-	waiting chan struct{} // Messages that sit out a backoff or a snooze.
-	turn    chan struct{} // Closed when the latest message has had its turn for a slot.
+	slots      chan struct{} // Running handlers.
+	window     chan struct{} // Messages asked for, or held and in neither of the two below.
+	waiting    chan struct{} // Messages that sit out a backoff or a snooze.
+	completing chan struct{} // Messages that succeeded, until the broker confirms it.
+	turn       chan struct{} // Closed when the latest message has had its turn for a slot.
 }
 
 // Run receives until ctx ends, and reconnects after any failure. Then it lets running handlers
@@ -98,7 +99,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 	r := &run{
 		Consumer: c, running: ctx, handlers: handlers, settling: settling,
 		window: make(chan struct{}, c.cfg.Concurrency+c.cfg.Prefetch), slots: make(chan struct{}, c.cfg.Concurrency),
-		waiting: make(chan struct{}, c.cfg.MaxWaiting), turn: make(chan struct{}),
+		waiting: make(chan struct{}, c.cfg.MaxWaiting), completing: make(chan struct{}, c.cfg.Concurrency), turn: make(chan struct{}),
 	}
 	close(r.turn)
 

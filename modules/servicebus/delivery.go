@@ -26,7 +26,7 @@ type delivery struct {
 	*run
 	link     link
 	received *received
-	place    chan struct{}   // The semaphore of which it holds a token: window or waiting.
+	place    chan struct{}   // The semaphore of which it holds a token: window, waiting or completing.
 	after    <-chan struct{} // The started of the message before it.
 	started  chan struct{}
 }
@@ -46,6 +46,10 @@ func (d *delivery) process() {
 	defer stopRenewing()
 	how := d.handle(ctx, message)
 	handled.Store(true)
+	if how.complete && tryAcquire(d.completing) { // The next message need not wait for the broker's reply.
+		<-d.place
+		d.place = d.completing
+	}
 	if how == (settlement{}) && errors.Is(context.Cause(ctx), ErrLockLost) {
 		return
 	}

@@ -34,6 +34,7 @@ type sdkLink struct {
 	client    *azservicebus.Client
 	receiver  *azservicebus.Receiver
 	abandoned atomic.Pointer[time.Time] // When a message last was.
+	failed    atomic.Bool               // The connection that brought its messages is gone.
 }
 
 // newSDKLink sends nothing; the SDK connects at the first call.
@@ -60,6 +61,7 @@ func (l *sdkLink) receive(ctx context.Context, limit int) ([]*received, error) {
 	messages, err := l.receiver.ReceiveMessages(ctx, limit, &azservicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: time.Millisecond})
 	if len(messages) == 0 && err == nil { // That is how the SDK reports it.
 		err = errors.New("the connection was lost")
+		l.failed.Store(true)
 	}
 	return messages, err
 }
@@ -69,11 +71,12 @@ func (l *sdkLink) renew(ctx context.Context, m *received) error {
 }
 
 func (l *sdkLink) settle(ctx context.Context, m *received, how settlement) error {
-	direct, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	err := l.send(direct, m, how)
-	if err == nil || errors.Is(err, ErrLockLost) || ctx.Err() != nil {
-		return err
+	if !l.failed.Load() {
+		direct, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		if err := l.send(direct, m, how); err == nil || errors.Is(err, ErrLockLost) || ctx.Err() != nil {
+			return err
+		}
 	}
 	// The SDK keeps trying the connection that brought a message, even a dead one. A bare lock token works on any.
 	byToken, cancel := context.WithTimeout(ctx, time.Minute)

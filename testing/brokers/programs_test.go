@@ -4,6 +4,7 @@ package brokers
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -51,19 +52,19 @@ func TestBridgeMakesOneJobOfEachMessageAndEvent(t *testing.T) {
 
 	for range 2 { // The second round comes after every job has finished.
 		b.send(orders(50)...)
-		stored, store := make(chan error, 100), bridge.New(q, ship)
+		stored, store := &transcript{}, bridge.New(q, ship)
 		stopBus := b.consume(func(ctx context.Context, o order) error {
 			err := store(ctx, o)
-			stored <- err
+			if err == nil {
+				fmt.Fprintln(stored, o.ID)
+			}
 			return err
 		})
 		h.newContainer()
 		consumer, err := eventhub.NewBatch(bridge.NewBatch(q, ship), h.cfg)
 		require.NoError(t, err)
 		stopHub := background(t, consumer)
-		for range 50 {
-			require.NoError(t, next(t, stored))
-		}
+		eventually(t, "all messages are stored", func() bool { return len(stored.distinct("")) == 50 })
 		eventually(t, "all events are stored", func() bool {
 			return assert.ObjectsAreEqual(map[string]int64{"0": 249, "1": 249, "2": 249, "3": 249}, h.checkpointed())
 		})

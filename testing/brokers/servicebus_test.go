@@ -134,7 +134,7 @@ func TestServiceBusSubscriptionHandlesEachMessageOnce(t *testing.T) {
 func TestS11ALongHandlerKeepsItsLock(t *testing.T) {
 	t.Parallel()
 	b, ends := newBus(t), make(chan error, 10)
-	b.send(orders(1)...)
+	b.send(&azservicebus.Message{Body: body(0), ApplicationProperties: map[string]any{"shortLock": true}})
 	b.cfg.Concurrency = 2
 	stop := b.consume(func(ctx context.Context, _ order) error {
 		assert.Equal(t, 1, work.Attempt(ctx))
@@ -151,7 +151,7 @@ func TestS11ARefusedRenewalCancelsTheHandler(t *testing.T) {
 	t.Parallel()
 	b, ends := newBus(t), make(chan error, 10)
 	b.NeedPeer(t, "refuse a renewal")
-	b.send(&azservicebus.Message{Body: body(0), ApplicationProperties: map[string]any{"refuseRenewal": true}})
+	b.send(&azservicebus.Message{Body: body(0), ApplicationProperties: map[string]any{"shortLock": true, "refuseRenewal": true}})
 	b.consume(func(ctx context.Context, _ order) error {
 		if work.Attempt(ctx) == 1 {
 			ends <- work.Sleep(ctx, 12*time.Second)

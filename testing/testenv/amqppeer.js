@@ -7,7 +7,7 @@ const fs = require('node:fs');
 const rhea = require('rhea');
 
 const { wrap_array: array, wrap_int: int, wrap_long: long } = rhea.types;
-const LOCK_MS = 2000, MAX_DELIVERIES = 10, PARTITIONS = ['0', '1', '2', '3'];
+const MAX_DELIVERIES = 10, PARTITIONS = ['0', '1', '2', '3'];
 const STRING = 0xa1, TIMESTAMP = 0x83, SETTLED = 1;
 
 function registry(create) {
@@ -24,6 +24,7 @@ const hasRoom = (link) => link.is_open() && link.sendable() && link.sent < link.
 
 // Service Bus: peek-lock, delivery counts and dead letters.
 
+const lockMs = (entry) => (entry.message.application_properties?.shortLock ? 2000 : 5000);
 const locks = new Map(); // By token, in hex.
 const queue = registry((name) => new Queue(name));
 
@@ -50,13 +51,13 @@ class Queue {
   deliver(link, entry) {
     const tag = crypto.randomBytes(16); // A GUID in .NET's byte order.
     const token = Buffer.from([3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15].map((i) => tag[i])).toString('hex');
-    locks.set(token, { queue: this, entry, timer: setTimeout(() => settle(token, 'abandoned'), LOCK_MS) });
+    locks.set(token, { queue: this, entry, timer: setTimeout(() => settle(token, 'abandoned'), lockMs(entry)) });
     link.sent++;
     link.send({
       ...entry.message,
       delivery_count: entry.failures,
       message_annotations: {
-        'x-opt-sequence-number': long(entry.sequence), 'x-opt-enqueued-time': entry.at, 'x-opt-locked-until': new Date(Date.now() + LOCK_MS),
+        'x-opt-sequence-number': long(entry.sequence), 'x-opt-enqueued-time': entry.at, 'x-opt-locked-until': new Date(Date.now() + lockMs(entry)),
       },
     }, tag).token = token;
   }
@@ -126,7 +127,7 @@ function answer({ application_properties: request, body }) {
     case 'com.microsoft:renew-lock':
       if (!locks.has(token) || locks.get(token).entry.message.application_properties?.refuseRenewal) return [410];
       locks.get(token).timer.refresh();
-      return [200, { expirations: array([Date.now() + LOCK_MS], TIMESTAMP) }];
+      return [200, { expirations: array([Date.now() + lockMs(locks.get(token).entry)], TIMESTAMP) }];
     case 'com.microsoft:update-disposition': {
       const reason = { DeadLetterReason: body['deadletter-reason'], DeadLetterErrorDescription: body['deadletter-description'] };
       return [settle(token, body['disposition-status'], reason) ? 200 : 410];

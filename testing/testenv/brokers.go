@@ -28,7 +28,7 @@ var peerScript []byte
 // Broker is a Service Bus or an Event Hubs namespace.
 type Broker struct {
 	ConnectionString string
-	LockDuration     time.Duration // Of queues and subscriptions.
+	LockDuration     time.Duration // Of queues and subscriptions. On the peer, the property shortLock makes it 2 s.
 	// Address is where a broker that these tests started listens without TLS.
 	Address string
 	// SecureAddress is where the peer takes any identity's token, over TLS with the [Env.Certificate].
@@ -98,7 +98,7 @@ func (e *Env) findBroker(service, variable string, startEmulator func(context.Co
 		rhea, err := exec.CommandContext(ctx, "node", "--print", "require('path').dirname(require.resolve('rhea/package.json'))").Output()
 		switch {
 		case err == nil:
-			b.description, b.LockDuration, b.SecureAddress = service+", played by the AMQP peer", 2*time.Second, "127.0.0.1:"+ports[1]
+			b.description, b.SecureAddress = service+", played by the AMQP peer", "127.0.0.1:"+ports[1]
 			return b, e.startPeer(ctx, filepath.Dir(string(rhea)), ports)
 		case !mayHaveDocker():
 			return nil, fmt.Errorf("none was found; run npm install --global rhea and set NODE_PATH to $(npm root --global), set %s, or start Docker", variable)
