@@ -14,11 +14,15 @@ require (
 	github.com/Azure/azure-sdk-for-go/sdk/messaging/azeventhubs/v2 v2.0.2
 	github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus v1.11.0
 	github.com/Azure/azure-sdk-for-go/sdk/storage/azblob v1.8.4
+	github.com/chromedp/cdproto v0.160.1
+	github.com/chromedp/chromedp v0.24.0
 	github.com/jobmill/jobmill/modules/bridge v0.1.0
 	github.com/jobmill/jobmill/modules/credential v0.1.0
+	github.com/jobmill/jobmill/modules/dashboard v0.1.0
 	github.com/jobmill/jobmill/modules/eventhub v0.1.0
 	github.com/jobmill/jobmill/modules/flagrefresh v0.1.0
 	github.com/jobmill/jobmill/modules/host v0.1.0
+	github.com/jobmill/jobmill/modules/loop v0.1.0
 	github.com/jobmill/jobmill/modules/msistorage v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
 	github.com/jobmill/jobmill/modules/secretinject v0.1.0
@@ -66,10 +70,12 @@ require (
 	github.com/dustin/go-humanize v1.1.0 // indirect
 	github.com/ebitengine/purego v0.10.1 // indirect
 	github.com/felixge/httpsnoop v1.1.0 // indirect
+	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
 	github.com/go-logr/logr v1.4.4 // indirect
 	github.com/go-logr/stdr v1.2.2 // indirect
 	github.com/go-ole/go-ole v1.3.0 // indirect
 	github.com/goccy/go-json v0.10.6 // indirect
+	github.com/gofrs/flock v0.13.2 // indirect
 	github.com/golang-jwt/jwt/v5 v5.4.0 // indirect
 	github.com/golang-sql/civil v0.0.0-20220223132316-b832511892a9 // indirect
 	github.com/golang-sql/sqlexp v0.1.0 // indirect
@@ -79,7 +85,6 @@ require (
 	github.com/jobmill/jobmill/modules/argparse v0.1.0 // indirect
 	github.com/jobmill/jobmill/modules/broker v0.1.0 // indirect
 	github.com/jobmill/jobmill/modules/cron v0.1.0 // indirect
-	github.com/jobmill/jobmill/modules/loop v0.1.0 // indirect
 	github.com/klauspost/compress v1.20.1 // indirect
 	github.com/klauspost/cpuid/v2 v2.4.0 // indirect
 	github.com/kylelemons/godebug v1.1.0 // indirect
@@ -176,3 +181,5 @@ replace github.com/jobmill/jobmill/modules/eventhub => ../modules/eventhub
 replace github.com/jobmill/jobmill/modules/servicebus => ../modules/servicebus
 
 replace github.com/jobmill/jobmill/modules/sqlserverstore => ../modules/sqlserverstore
+
+replace github.com/jobmill/jobmill/modules/dashboard => ../modules/dashboard

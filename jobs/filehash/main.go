@@ -30,8 +30,7 @@ type options struct {
 	Slots     int    `min:"1" max:"10000" help:"files that may be open at once"`
 }
 
-// A short lease and grace suit a tool that people interrupt and start again.
-func newWorkerConfig(o options, t *tree, d *database) queue.WorkerConfig {
-	lease := max(3*time.Second, 60*d.PollInterval()) // A server is further away than a file.
-	return queue.WorkerConfig{Slots: o.Slots, Queues: []string{t.queue()}, Lease: lease, Grace: 200 * time.Millisecond}
+// A short grace suits a tool that people interrupt and start again.
+func newWorkerConfig(o options, t *tree) queue.WorkerConfig {
+	return queue.WorkerConfig{Slots: o.Slots, Queues: []string{t.queue()}, Grace: 200 * time.Millisecond}
 }

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 )
@@ -69,6 +70,7 @@ func (s *shift) maintain(ctx context.Context) (*Chores, error) {
 func (s *shift) finishChores(ctx context.Context) (time.Duration, error) {
 	for {
 		chores, err := s.maintain(ctx)
+		s.evict(ctx, slices.DeleteFunc(chores.Orphans, func(orphan Orphan) bool { return !orphan.Dead }))
 		if err != nil || !chores.More {
 			return chores.NextDue, err
 		}

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -56,19 +57,27 @@ func (c *contact) calm() bool {
 	return !time.Now().Before(c.calmAt)
 }
 
-// rescue evicts dead workers and releases their jobs. First it proves that the database takes
-// writes, and gives workers that were only shut out a moment to renew.
-func (s *shift) rescue(ctx context.Context, orphans []Orphan) {
+// settled proves that the database takes writes, and gives workers that were only shut out a moment to renew.
+func (s *shift) settled(ctx context.Context) bool {
 	proof := s.contact.await()
 	signal(s.finished)
 	select {
 	case <-proof:
 	case <-ctx.Done():
-		return
 	}
-	if work.Sleep(ctx, min(s.cfg.Lease/3, 250*time.Millisecond)) != nil || !s.contact.calm() {
-		return
+	return work.Sleep(ctx, min(s.cfg.Lease/3, 250*time.Millisecond)) == nil && s.contact.calm()
+}
+
+// rescue evicts workers that are dead or silent, and releases their jobs.
+func (s *shift) rescue(ctx context.Context, orphans []Orphan) {
+	silent := func(orphan Orphan) bool { return !orphan.Dead }
+	s.evict(ctx, slices.DeleteFunc(slices.Clone(orphans), silent))
+	if slices.ContainsFunc(orphans, silent) && s.settled(ctx) {
+		s.evict(ctx, slices.DeleteFunc(orphans, func(orphan Orphan) bool { return orphan.Dead }))
 	}
+}
+
+func (s *shift) evict(ctx context.Context, orphans []Orphan) {
 	for _, orphan := range orphans {
 		eviction := &Exchange{Worker: orphan.Worker, Number: orphan.Number + 1, Outcomes: crashOutcomes(orphan), Leave: true, Evict: true}
 		for i, outcome := range eviction.Outcomes {
@@ -79,12 +88,12 @@ func (s *shift) rescue(ctx context.Context, orphans []Orphan) {
 		_, err := s.q.store.Exchange(ctx, s.q.cfg.Prefix, eviction)
 		switch {
 		case err == nil && len(orphan.Claims) > 0:
-			s.q.log.Warn("rescued the jobs of a worker whose lease ran out", "jobs", len(orphan.Claims))
+			s.q.log.Warn("rescued the jobs of a worker that died or fell silent", "jobs", len(orphan.Claims))
 		case err != nil && !errors.Is(err, ErrLeaseLost) && ctx.Err() == nil:
 			s.q.log.Warn("a rescue failed, and will be tried again", s.q.cfg.Telemetry.ErrorAttr(err))
 		}
+		s.q.wakeWorkers()
 	}
-	s.q.wakeWorkers()
 }
 
 // crashOutcomes charges each job of a dead worker an attempt. A job loses its last attempt only if
@@ -94,7 +103,7 @@ func crashOutcomes(orphan Orphan) []Outcome {
 	alone := len(orphan.Claims) == 1 && !orphan.Shared
 	for i, claim := range orphan.Claims {
 		outcome := Outcome{Lease: claim.Lease, State: Ready, Crashed: true,
-			Error: "the worker's lease ran out during this attempt: its process crashed, froze or lost the database"}
+			Error: "the worker was lost during this attempt: its process crashed, froze or lost the database"}
 		if claim.suspect() {
 			outcome.State = Scheduled // Behind the other suspects, so that each gets its turn.
 		}

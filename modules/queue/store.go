@@ -163,12 +163,13 @@ func Sooner(a, b time.Duration) time.Duration {
 	return a
 }
 
-// Orphan is a worker whose lease has run out, with the jobs that it holds. Its claims
-// have no payload, meta or wait.
+// Orphan is a worker whose lease has run out or whose process is gone, with the jobs that it holds.
+// Its claims have no payload, meta or wait.
 type Orphan struct {
 	Worker WorkerID
 	Number int64 // Its latest exchange.
 	Shared bool
+	Dead   bool // The store knows that its process is gone.
 	Claims []Claim
 }
 

@@ -21,7 +21,7 @@ type Exchange struct {
 	// Leave removes the worker after Outcomes, which must settle every job that it holds.
 	Leave bool
 	// Evict marks a Leave sent by another worker on a dead one's behalf. It is refused unless
-	// the lease has run out and Number follows the worker's latest.
+	// the worker is an [Orphan] and Number follows the worker's latest.
 	Evict bool
 }
 

@@ -3,17 +3,31 @@ package sqlitestore
 import (
 	"context"
 	"encoding/json"
+	"errors"
 
 	"github.com/jobmill/jobmill/modules/queue"
 )
 
 // Exchange implements [queue.Store].
 func (s *Store) Exchange(ctx context.Context, prefix string, x *queue.Exchange) (*queue.Reply, error) {
-	reply := &queue.Reply{}
-	return reply, s.write(ctx, prefix, func(t *txn) { t.exchange(x, reply) })
+	if x.Number == 1 && !x.Evict {
+		s.liveness.hold(x.Worker)
+	}
+	reply, dead, gone := &queue.Reply{}, x.Evict && s.liveness.dead(x.Worker), false
+	err := s.write(ctx, prefix, func(t *txn) {
+		t.exchange(x, dead, reply)
+		if x.Leave || errors.Is(t.err, queue.ErrLeaseLost) {
+			look := session{runner: t.runner}
+			gone = !look.exists(`SELECT 1 FROM jobmill_worker WHERE id = ?`, int64(x.Worker)) && look.err == nil
+		}
+	})
+	if gone && (err == nil || errors.Is(err, queue.ErrLeaseLost)) {
+		s.liveness.forget(x.Worker)
+	}
+	return reply, err
 }
 
-func (t *txn) exchange(x *queue.Exchange, reply *queue.Reply) {
+func (t *txn) exchange(x *queue.Exchange, dead bool, reply *queue.Reply) {
 	worker := int64(x.Worker)
 	var latest, token, expires int64
 	for row := range t.rows(`SELECT exchange, token, expires FROM jobmill_worker WHERE id = ? AND prefix = ?`, worker, t.prefix) {
@@ -24,7 +38,7 @@ func (t *txn) exchange(x *queue.Exchange, reply *queue.Reply) {
 		for _, j := range t.jobs(selectJobWithPayload+whereHeld+` AND started = ? ORDER BY priority DESC, seq`, worker, token) {
 			reply.Claims = append(reply.Claims, j.claim())
 		}
-	case x.Number != latest+1, x.Evict && expires > t.now:
+	case x.Number != latest+1, x.Evict && expires > t.now && !dead:
 		t.fail(queue.ErrLeaseLost)
 	case x.Number == 1:
 		profile, err := json.Marshal(x.Profile)

@@ -14,7 +14,7 @@ func (s *Store) Maintain(ctx context.Context, prefix string) (*queue.Chores, err
 	chores, mustWrite := &queue.Chores{}, false
 	err := s.read(ctx, prefix, func(t *txn) {
 		chores.Now = timeOf(t.now)
-		t.findOrphans(chores)
+		t.findOrphans(chores, &s.liveness)
 		chores.Schedules = t.schedules(`AND next_at <= ? ORDER BY next_at LIMIT 100`, t.now)
 		if at, found := t.number(`SELECT next_at FROM jobmill_schedule WHERE prefix = ? AND next_at > ? ORDER BY next_at LIMIT 1`, prefix, t.now); found {
 			chores.NextDue = queue.Sooner(chores.NextDue, t.until(at))
@@ -39,13 +39,14 @@ func (s *Store) Maintain(ctx context.Context, prefix string) (*queue.Chores, err
 	})
 }
 
-func (t *txn) findOrphans(chores *queue.Chores) {
+func (t *txn) findOrphans(chores *queue.Chores, liveness *liveness) {
 	for row := range t.rows(`SELECT id, exchange, shared, expires FROM jobmill_worker WHERE prefix = ? ORDER BY expires`, t.prefix) {
-		if expires := row.ColumnInt64(3); expires > t.now {
-			chores.NextDue = t.until(expires)
-			break
-		}
 		orphan := queue.Orphan{Worker: queue.WorkerID(row.ColumnInt64(0)), Number: row.ColumnInt64(1), Shared: row.ColumnInt(2) != 0}
+		orphan.Dead = liveness.dead(orphan.Worker)
+		if expires := row.ColumnInt64(3); expires > t.now && !orphan.Dead {
+			chores.NextDue = queue.Sooner(chores.NextDue, t.until(expires))
+			continue
+		}
 		for _, j := range t.jobs(selectJob+whereHeld, int64(orphan.Worker)) {
 			orphan.Claims = append(orphan.Claims, j.claim())
 		}

@@ -32,6 +32,7 @@ type Store struct {
 	readers     chan *sqlite.Conn // A nil entry is a connection not opened yet.
 	completions combine.Group[*completion]
 	db          *sql.DB
+	liveness    liveness
 
 	closed    chan struct{}
 	closeOnce sync.Once
@@ -95,6 +96,7 @@ func Open(ctx context.Context, path string, options ...Option) (*Store, error) {
 	for len(s.readers) < maxReaders {
 		s.readers <- nil
 	}
+	s.liveness.path = livenessPath(absolute)
 	s.completions.Flush = s.flushCompletions
 	s.db = sqlite.NewDB(s.connect)
 	s.db.SetMaxOpenConns(64) // Each connection has its own page cache.
@@ -112,7 +114,8 @@ func (s *Store) connect(ctx context.Context) (*sqlite.Conn, error) {
 // included, so keep it short. The store closes the pool.
 func (s *Store) DB() *sql.DB { return s.db }
 
-// Path returns the absolute path of the file. SQLite keeps "-wal" and "-shm" files beside it.
+// Path returns the absolute path of the file. SQLite keeps "-wal" and "-shm" files beside it,
+// and each running worker an empty lock file.
 func (s *Store) Path() string { return s.path }
 
 // PollInterval implements [queue.Store].
@@ -122,7 +125,7 @@ func (s *Store) PollInterval() time.Duration { return 25 * time.Millisecond }
 func (s *Store) Close() (err error) {
 	s.closeOnce.Do(func() {
 		close(s.closed)
-		err = s.db.Close()
+		err = errors.Join(s.db.Close(), s.liveness.close())
 		for range maxReaders {
 			if conn := <-s.readers; conn != nil {
 				err = errors.Join(err, conn.Close())

@@ -80,7 +80,7 @@ func TestFailuresAreRetriedOrReportedByTheirKind(t *testing.T) {
 	const noPermission = 229
 	sends, err := insert(failing(noPermission))
 	require.ErrorContains(t, err, "scripted")
-	assert.NotErrorIs(t, err, queue.ErrBusy)
-	assert.NotErrorIs(t, err, queue.ErrNoReply)
+	require.NotErrorIs(t, err, queue.ErrBusy)
+	require.NotErrorIs(t, err, queue.ErrNoReply)
 	assert.EqualValues(t, 1, sends)
 }

@@ -88,15 +88,20 @@ func produce(ctx context.Context, q *queue.Queue) {
 	callers.Wait()
 }
 
-// drain works until no job is unfinished. The job "kill" kills the process.
+// drain works until no job is unfinished. The job "kill" kills the process, and "freeze" stops it.
+// Its lease is so long that only the operating system can tell others of its death.
 func drain(ctx context.Context, q *queue.Queue) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	worker, err := queue.NewWorker(q, queue.WorkerConfig{Lease: 500 * time.Millisecond})
+	worker, err := queue.NewWorker(q, queue.WorkerConfig{Lease: time.Hour})
 	if err != nil {
 		return err
 	}
 	task.Handle(worker, func(ctx context.Context, payload string) error {
+		if payload == "freeze" {
+			fmt.Println("frozen")
+			_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		}
 		if payload == "kill" {
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 			select {}
@@ -252,4 +257,39 @@ func TestAJobThatKillsItsProcessFailsAlone(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []any{queue.Failed, 3}, []any{job.State, deaths})
 	d.requireEffects(store, 5)
+}
+
+func TestAFrozenProcessKeepsItsLeaseUntilItDies(t *testing.T) {
+	d := newDatabase(t)
+	store, q := d.open()
+	receipt, err := task.Enqueue(t.Context(), q, "freeze")
+	require.NoError(t, err)
+	_, err = store.Maintain(t.Context(), "") // With the purge done, the child has no write to freeze in.
+	require.NoError(t, err)
+	child := d.child("drain")
+	output, err := child.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, child.Start())
+	require.True(t, bufio.NewScanner(output).Scan())
+	orphans := func() []queue.Orphan {
+		chores, err := store.Maintain(t.Context(), "")
+		require.NoError(t, err)
+		return chores.Orphans
+	}
+	assert.Empty(t, orphans())
+
+	require.NoError(t, child.Process.Kill())
+	require.Error(t, child.Wait())
+	require.Len(t, orphans(), 1)
+	worker, err := queue.NewWorker(q, queue.WorkerConfig{})
+	require.NoError(t, err)
+	task.Handle(worker, func(context.Context, string) error { return nil })
+	_, err = worker.RunUntilIdle(t.Context())
+	require.NoError(t, err)
+	job, err := q.Job(t.Context(), receipt.ID)
+	require.NoError(t, err)
+	assert.Equal(t, []any{queue.Succeeded, 1}, []any{job.State, job.Crashes})
+	lockFiles, err := filepath.Glob(d.path + sqlitestore.WorkerFileInfix + "*")
+	require.NoError(t, err)
+	assert.Empty(t, lockFiles)
 }

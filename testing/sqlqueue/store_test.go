@@ -255,7 +255,7 @@ func TestFilehashTakesAConnectionString(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want.String(), string(manifest))
 	}
-	hashes(map[string]string{"a": "1", "A": "2", "a ": "3", "é'": "4", "gone": "5"})
+	hashes(map[string]string{"a": "1", "A": "2", "a b": "3", "é'": "4", "gone": "5"})
 	require.NoError(t, os.Remove(filepath.Join(dir, "gone")))
-	hashes(map[string]string{"a": "9", "A": "2", "a ": "3", "é'": "4"})
+	hashes(map[string]string{"a": "9", "A": "2", "a b": "3", "é'": "4"})
 }

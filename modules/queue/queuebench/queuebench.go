@@ -1,0 +1,181 @@
+// Package queuebench times a queue on four workloads, through its public API and with a full worker.
+package queuebench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// Mail is the payload of every job.
+type Mail struct {
+	To   string `json:"to"`
+	Body string `json:"body"`
+	Sent int64  `json:"sent"`
+}
+
+// SendMail is the kind of every job.
+const SendMail = queue.Kind[Mail]("mail")
+
+// Workload sizes the work. Its zero fields mean 50,000 jobs with a body of 150 bytes, and 100 slots.
+type Workload struct{ Jobs, Slots, Bytes int }
+
+// WithDefaults returns w with its zero fields filled.
+func (w Workload) WithDefaults() Workload {
+	return Workload{Jobs: cmp.Or(w.Jobs, 50_000), Slots: cmp.Or(w.Slots, 100), Bytes: cmp.Or(w.Bytes, 150)}
+}
+
+// Mail returns the i-th payload.
+func (w Workload) Mail(i int) Mail {
+	return Mail{To: fmt.Sprintf("user%d@example.com", i), Body: fmt.Sprintf("%0*d", w.Bytes, i)}
+}
+
+// Figures are the results of one run.
+type Figures struct {
+	BulkEnqueue       float64 `json:"bulk_enqueue_per_s"`   // In calls of 1,000.
+	ConcurrentEnqueue float64 `json:"single_enqueue_per_s"` // From 32 callers, one job a call.
+	Drain             float64 `json:"drain_per_s"`          // Until every outcome is stored.
+	Pickup            float64 `json:"pickup_p50_ms"`        // From enqueue to start, when idle.
+}
+
+// BulkSize is the number of jobs in one call of the bulk workload.
+const BulkSize = 1000
+
+const callers, callsEach = 32, 100
+
+// Measure runs the four workloads in order. It runs every job of its kind that q has, and leaves its
+// own as Succeeded, so give it a queue with a database or a prefix to itself.
+func (w Workload) Measure(ctx context.Context, q *queue.Queue) (f Figures, err error) {
+	if w = w.WithDefaults(); min(w.Jobs, w.Slots, w.Bytes) < 0 {
+		return f, errors.New("queuebench: the jobs, slots and bytes cannot be negative")
+	}
+	if f.BulkEnqueue, err = Rate(w.Jobs, func() error { return w.enqueueInBulk(ctx, q) }); err != nil {
+		return f, err
+	}
+	if f.ConcurrentEnqueue, err = Rate(callers*callsEach, func() error { return w.enqueueConcurrently(ctx, q) }); err != nil {
+		return f, err
+	}
+
+	worker, err := queue.NewWorker(q, queue.WorkerConfig{Slots: w.Slots})
+	if err != nil {
+		return f, err
+	}
+	var ran atomic.Int64
+	waits := make(chan time.Duration, 1)
+	SendMail.Handle(worker, func(_ context.Context, m Mail) error {
+		if ran.Add(1); m.Sent != 0 {
+			select {
+			case waits <- time.Since(time.Unix(0, m.Sent)):
+			default:
+			}
+		}
+		return nil
+	})
+	total, began := w.Jobs+callers*callsEach, time.Now()
+	err = While(ctx, worker, func(ctx context.Context) (err error) {
+		if err := AwaitDrained(ctx, q, &ran, total); err != nil {
+			return err
+		}
+		f.Drain = float64(total) / time.Since(began).Seconds()
+		f.Pickup, err = w.MedianPickup(ctx, q, waits)
+		return err
+	})
+	return f, err
+}
+
+// Rate returns how many jobs a second run gets through.
+func Rate(jobs int, run func() error) (float64, error) {
+	began := time.Now()
+	err := run()
+	return float64(jobs) / time.Since(began).Seconds(), err
+}
+
+// While runs worker until watch returns.
+func While(ctx context.Context, worker *queue.Worker, watch func(context.Context) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	stopped := make(chan error, 1)
+	go func() {
+		defer stop()
+		stopped <- worker.Run(ctx)
+	}()
+	err := watch(ctx)
+	stop()
+	return errors.Join(<-stopped, err)
+}
+
+func (w Workload) enqueueInBulk(ctx context.Context, q *queue.Queue) error {
+	for done := 0; done < w.Jobs; done += BulkSize {
+		mails := make([]Mail, min(BulkSize, w.Jobs-done))
+		for i := range mails {
+			mails[i] = w.Mail(done + i)
+		}
+		if _, err := SendMail.EnqueueMany(ctx, q, mails); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w Workload) enqueueConcurrently(ctx context.Context, q *queue.Queue) error {
+	errs := make([]error, callers)
+	var group sync.WaitGroup
+	for caller := range callers {
+		group.Go(func() {
+			for i := 0; i < callsEach && errs[caller] == nil; i++ {
+				_, errs[caller] = SendMail.Enqueue(ctx, q, w.Mail(i))
+			}
+		})
+	}
+	group.Wait()
+	return cmp.Or(errs...)
+}
+
+// AwaitDrained returns once handlers have counted total runs in ran, and their outcomes are stored.
+// It is an error if there were more.
+func AwaitDrained(ctx context.Context, q *queue.Queue, ran *atomic.Int64, total int) error {
+	for work.Sleep(ctx, 2*time.Millisecond) == nil {
+		if ran.Load() < int64(total) {
+			continue
+		}
+		running, err := q.List(ctx, queue.Filter{States: []queue.State{queue.Running}}, queue.Page{Size: 1})
+		if runs := ran.Load(); err == nil && runs != int64(total) {
+			err = fmt.Errorf("queuebench: %d runs for %d jobs", runs, total)
+		}
+		if err != nil || len(running.Jobs) == 0 {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// MedianPickup enqueues jobs one at a time, and returns the median of the waits that their handler reports,
+// in milliseconds. The handler finds the time of the enqueue in [Mail.Sent].
+func (w Workload) MedianPickup(ctx context.Context, q *queue.Queue, waits <-chan time.Duration) (float64, error) {
+	var samples []float64
+	for i := range 30 {
+		_ = work.Sleep(ctx, time.Duration(20+i*7%23)*time.Millisecond) // Out of step with any poll.
+		m := w.Mail(i)
+		m.Sent = time.Now().UnixNano()
+		if _, err := SendMail.Enqueue(ctx, q, m); err != nil {
+			return 0, err
+		}
+		select {
+		case wait := <-waits:
+			samples = append(samples, wait.Seconds()*1000)
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+	return Median(samples), nil
+}
+
+// Median returns the middle of one or more samples.
+func Median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }

@@ -1,0 +1,89 @@
+package sqlitestore
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/gofrs/flock"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+// WorkerFileInfix joins the database's path and a worker's id in the name of that worker's lock file.
+const WorkerFileInfix = "-worker-"
+
+// liveness lets the operating system say that a worker's process is gone, long before its lease runs out.
+// Each worker holds a lock on an empty file beside the database; a frozen process keeps it, and a dead
+// one does not. Whenever that cannot be told, the lease decides.
+type liveness struct {
+	path string
+	mu   sync.Mutex
+	held map[queue.WorkerID]*flock.Flock
+}
+
+// livenessPath follows links as SQLite does, so that all processes look in one place.
+func livenessPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}
+
+func (l *liveness) file(worker queue.WorkerID) string {
+	return fmt.Sprintf("%s%s%x", l.path, WorkerFileInfix, int64(worker))
+}
+
+// hold must come before the worker's row exists.
+func (l *liveness) hold(worker queue.WorkerID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.held[worker] != nil {
+		return
+	}
+	lock := flock.New(l.file(worker), flock.SetPermissions(0o644))
+	if locked, _ := lock.TryLock(); locked {
+		set(&l.held, worker, lock)
+	} else {
+		_ = os.Remove(lock.Path()) // Left unlocked, it would say that the worker is dead.
+	}
+}
+
+// forget removes the file of a worker that no longer has a row.
+func (l *liveness) forget(worker queue.WorkerID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if lock := l.held[worker]; lock != nil {
+		_ = lock.Close()
+		delete(l.held, worker)
+	}
+	_ = os.Remove(l.file(worker)) // An empty file does no harm.
+}
+
+func (l *liveness) dead(worker queue.WorkerID) bool {
+	l.mu.Lock()
+	ours := l.held[worker] != nil
+	l.mu.Unlock()
+	if ours {
+		return false
+	}
+	probe := flock.New(l.file(worker), flock.SetFlag(os.O_RDONLY))
+	defer probe.Close()
+	free, _ := probe.TryRLock()
+	return free
+}
+
+// close removes the files too: handlers may outlive the store, so only their leases can tell.
+func (l *liveness) close() (err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, lock := range l.held {
+		_ = os.Remove(lock.Path()) // Windows refuses this while the file is open.
+		err = errors.Join(err, lock.Close())
+		_ = os.Remove(lock.Path())
+	}
+	clear(l.held)
+	return err
+}
