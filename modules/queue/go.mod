@@ -16,9 +16,18 @@ require (
 )
 
 require (
+	github.com/agnivade/levenshtein v1.2.2 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/jobmill/jobmill/modules/argparse v0.1.0 // indirect
+	github.com/jobmill/jobmill/modules/settings v0.1.0 // indirect
 	github.com/netresearch/go-cron v0.15.1 // indirect
+	github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f // indirect
 	go.yaml.in/yaml/v3 v3.0.6 // indirect
+	golang.org/x/text v0.45.0 // indirect
 )
 
 replace github.com/jobmill/jobmill/modules/cron => ../cron
+
+replace github.com/jobmill/jobmill/modules/argparse => ../argparse
+
+replace github.com/jobmill/jobmill/modules/settings => ../settings

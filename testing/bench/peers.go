@@ -2,15 +2,26 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
-	"text/tabwriter"
+
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/queuebench"
+	"github.com/jobmill/jobmill/modules/sqlserverstore"
 )
 
-// readPeers returns each peer's figures; a peer on several lines gets their medians.
-func readPeers(path string) (map[string]figures, error) {
+func values(f queuebench.Figures) []float64 {
+	return []float64{f.BulkEnqueue, f.ConcurrentEnqueue, f.Drain, f.Pickup}
+}
+
+func figuresOf(v []float64) queuebench.Figures {
+	return queuebench.Figures{BulkEnqueue: v[0], ConcurrentEnqueue: v[1], Drain: v[2], Pickup: v[3]}
+}
+
+// readPeers returns the median figures of each peer. A line such as "# slots=10" starts those of another shape.
+func readPeers(path string) (map[string]map[string]queuebench.Figures, error) {
 	if path == "" {
 		return nil, nil
 	}
@@ -18,67 +29,121 @@ func readPeers(path string) (map[string]figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	runs := map[string][]figures{}
+	runs, shape := map[[2]string][][]float64{}, ""
 	for number, line := range strings.Split(string(text), "\n") {
-		name, data, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if name == "" {
-			continue
+		var run queuebench.Figures
+		switch name, rest, _ := strings.Cut(strings.TrimSpace(line), " "); {
+		case name == "":
+		case name == "#":
+			shape = rest
+		case json.Unmarshal([]byte(rest), &run) != nil:
+			return nil, fmt.Errorf("%s:%d: want a name and a JSON object of figures", path, number+1)
+		default:
+			runs[[2]string{shape, name}] = append(runs[[2]string{shape, name}], values(run))
 		}
-		var run figures
-		if err := json.Unmarshal([]byte(data), &run); err != nil {
-			return nil, fmt.Errorf("%s:%d: want a name and a JSON object of figures: %w", path, number+1, err)
-		}
-		runs[name] = append(runs[name], run)
 	}
-	peers := map[string]figures{}
-	for name := range runs {
-		peers[name] = medianFigures(runs[name])
+	peers := map[string]map[string]queuebench.Figures{}
+	for key := range runs {
+		if peers[key[0]] == nil {
+			peers[key[0]] = map[string]queuebench.Figures{}
+		}
+		peers[key[0]][key[1]] = figuresOf(mediansOf(runs[key]))
 	}
 	return peers, nil
 }
 
-func printAgainstPeers(out io.Writer, load workload, ours figures, peers map[string]figures) error {
-	fmt.Fprintf(out, "%d jobs with a body of %d bytes, %d slots\n\n", load.jobs, load.bytes, load.slots)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "Workload\tjobmill\tAgainst the faster River\tAgainst the floor")
-	for _, row := range []struct {
-		title, figure string
-		river, floor  float64 // The targets, as ratios.
-	}{
-		{"Bulk enqueue, 1,000 a call", bulkEnqueue, 2, .6},
-		{"Concurrent enqueue, 32 callers", concurrentEnqueue, 10, .75},
-		{"Drain", drain, 3, .5},
-		{"Enqueue to start when idle", pickup, 2, 0},
-	} {
-		value := fmt.Sprintf("%.0f/s", ours[row.figure])
-		ratio := func(peer string) float64 { return ours[row.figure] / peers[peer][row.figure] }
-		if row.figure == pickup {
-			value = fmt.Sprintf("%.2f ms", ours[pickup])
-			ratio = func(peer string) float64 { return peers[peer][pickup] / ours[pickup] }
-		}
-		against := func(target float64, names ...string) string {
-			lowest, measured := 0.0, false
-			for _, name := range names {
-				if peers[name][row.figure] > 0 && (!measured || ratio(name) < lowest) {
-					lowest, measured = ratio(name), true
-				}
-			}
-			switch {
-			case target == 0:
-				return ""
-			case !measured:
-				return fmt.Sprintf("not measured (target %gx)", target)
-			}
-			return fmt.Sprintf("%.2fx (target %gx, %s)", lowest, target, verdict(lowest >= target))
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", row.title, value, against(row.river, "river-sqlite", "river-postgres"), against(row.floor, "floor"))
+func peerCases() []benchCase {
+	varied := func(shape, title string, change func(*queuebench.Workload)) benchCase {
+		return benchCase{"peers " + shape, func(b *bench) ([]row, error) {
+			load := b.load
+			change(&load)
+			ours, err := b.fourWorkloads(load)
+			return []row{against("Drain with "+title, ours.Drain, b.fasterRiver(shape).Drain, 2, "the faster River")}, err
+		}}
 	}
-	return table.Flush()
+	return []benchCase{
+		{"peers", againstPeers},
+		varied("slots=10", "10 slots", func(w *queuebench.Workload) { w.Slots = 10 }),
+		varied("slots=2000", "2,000 slots", func(w *queuebench.Workload) { w.Slots = 2000 }),
+		varied("bytes=4000", "4 KB payloads", func(w *queuebench.Workload) { w.Bytes = 4000 }),
+	}
 }
 
-func verdict(met bool) string {
-	if met {
-		return "met"
+func (b *bench) fasterRiver(shape string) queuebench.Figures {
+	sqlite, postgres := b.peers[shape]["river-sqlite"], b.peers[shape]["river-postgres"]
+	pickup := min(sqlite.Pickup, postgres.Pickup)
+	if pickup == 0 {
+		pickup = max(sqlite.Pickup, postgres.Pickup)
 	}
-	return "MISSED"
+	return queuebench.Figures{
+		BulkEnqueue: max(sqlite.BulkEnqueue, postgres.BulkEnqueue), ConcurrentEnqueue: max(sqlite.ConcurrentEnqueue, postgres.ConcurrentEnqueue),
+		Drain: max(sqlite.Drain, postgres.Drain), Pickup: pickup,
+	}
+}
+
+func against(title string, ours, theirs, factor float64, peer string) row {
+	target := fmt.Sprintf("%gx %s", factor, peer)
+	if theirs == 0 {
+		return row{title, perSecond(ours), target, "no peer's figure"}
+	}
+	return judged(title, fmt.Sprintf("%s, %.2fx %s", perSecond(ours), ours/theirs, perSecond(theirs)), target, ours/theirs >= factor)
+}
+
+func againstPeers(b *bench) ([]row, error) {
+	ours, err := b.fourWorkloads(b.load)
+	river, floor := b.fasterRiver(""), b.peers[""]["floor"]
+	pickup := row{"Enqueue to start when idle, median", fmt.Sprintf("%.2f ms", ours.Pickup), "half the faster River's", "no peer's figure"}
+	if river.Pickup > 0 {
+		pickup = judged(pickup.title, fmt.Sprintf("%s, %.2fx %.2f ms", pickup.figure, ours.Pickup/river.Pickup, river.Pickup), pickup.target, ours.Pickup <= river.Pickup/2)
+	}
+	return []row{
+		against("Bulk enqueue, 1,000 a call", ours.BulkEnqueue, river.BulkEnqueue, 2, "the faster River"),
+		against("", ours.BulkEnqueue, floor.BulkEnqueue, .6, "the floor"),
+		against("Concurrent enqueue, 32 callers", ours.ConcurrentEnqueue, river.ConcurrentEnqueue, 10, "the faster River"),
+		against("", ours.ConcurrentEnqueue, floor.ConcurrentEnqueue, .75, "the floor"),
+		against("Drain, until every outcome is stored", ours.Drain, river.Drain, 3, "the faster River"),
+		against("", ours.Drain, floor.Drain, .5, "the floor"),
+		pickup,
+	}, err
+}
+
+func (b *bench) fourWorkloads(load queuebench.Workload) (queuebench.Figures, error) {
+	medians, err := b.medians(func() (figures []float64, _ error) {
+		measure := func(q *queue.Queue) error {
+			result, err := load.Measure(b.ctx, q)
+			figures = values(result)
+			return err
+		}
+		if b.sqlServer != "" {
+			err := b.onSQLServer(measure)
+			return figures, err
+		}
+		err := b.onFresh(func(d *database) error { return measure(d.q) })
+		return figures, err
+	})
+	if err != nil {
+		return queuebench.Figures{}, err
+	}
+	return figuresOf(medians), nil
+}
+
+// onSQLServer works under a prefix of its own, and deletes its jobs before and after.
+func (b *bench) onSQLServer(use func(*queue.Queue) error) error {
+	store, err := sqlserverstore.Open(b.ctx, b.sqlServer, sqlserverstore.Config{Telemetry: quiet()})
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	q, err := queue.New(store, queue.Config{Prefix: "jobmill-bench"})
+	if err != nil {
+		return err
+	}
+	clean := func() error {
+		_, err := q.ApplyAll(b.ctx, queue.Delete, queue.Filter{States: queue.States()})
+		return err
+	}
+	if err := clean(); err != nil {
+		return err
+	}
+	return errors.Join(use(q), clean())
 }

@@ -156,11 +156,14 @@ func AwaitDrained(ctx context.Context, q *queue.Queue, ran *atomic.Int64, total 
 	return ctx.Err()
 }
 
+// PickupSamples is the number of jobs that [Workload.MedianPickup] enqueues.
+const PickupSamples = 30
+
 // MedianPickup enqueues jobs one at a time, and returns the median of the waits that their handler reports,
 // in milliseconds. The handler finds the time of the enqueue in [Mail.Sent].
 func (w Workload) MedianPickup(ctx context.Context, q *queue.Queue, waits <-chan time.Duration) (float64, error) {
 	var samples []float64
-	for i := range 30 {
+	for i := range PickupSamples {
 		_ = work.Sleep(ctx, time.Duration(20+i*7%23)*time.Millisecond) // Out of step with any poll.
 		m := w.Mail(i)
 		m.Sent = time.Now().UnixNano()

@@ -1,0 +1,3 @@
+package main
+
+func interfaceCases() []benchCase { return nil }
