@@ -15,7 +15,7 @@ async function call(path, body) {
     throw new Error("The server cannot be reached." + (body ? " The change may or may not have been made." : ""));
   });
   const answer = await response.json().catch(() => null);
-  if (!response.ok || !answer) throw new Error(answer?.error ?? `The server answered ${response.status}; reload if you need to sign in again.`);
+  if (!response.ok || !answer) throw new Error(answer?.error ?? unexpected(response));
   return answer;
 }
 

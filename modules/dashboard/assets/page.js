@@ -69,6 +69,7 @@ function drop(node) {
   return next;
 }
 
+const unexpected = ({ status }) => `The server answered with status ${status}.` + (status < 500 ? " Reload the page to sign in again." : "");
 const atEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 24;
 let refreshes = 0;
 
@@ -81,7 +82,7 @@ async function refresh(wanted = () => true) {
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     if (turn !== refreshes || !wanted()) return;
     if (!response.ok || !$("#main", fresh)) {
-      trouble = $("#problem", fresh)?.textContent ?? `The server answered ${response.status}; reload if you need to sign in again.`;
+      trouble = $("#problem", fresh)?.textContent ?? unexpected(response);
     } else {
       const scrolledUp = $$("[data-follow]").filter((box) => !atEnd(box));
       localize(fresh);
@@ -108,6 +109,7 @@ async function keepFresh() {
   for (let took = 0; ; ) {
     await new Promise((resolve) => setTimeout(resolve, Math.max(2000, 10 * Math.min(took, 1000))));
     const began = performance.now();
+    if (!document.hidden) showLive();
     if (mayRefresh()) await refresh(mayRefresh);
     took = performance.now() - began;
   }
@@ -115,7 +117,13 @@ async function keepFresh() {
 
 function setLive(on) {
   $("#live").ariaPressed = String(on);
-  $("#live").textContent = on ? "Live" : "Paused";
+  showLive();
+}
+
+function showLive() {
+  const moving = mayRefresh();
+  $("#live").textContent = moving ? "Live" : $("#live").ariaPressed === "true" ? "Held" : "Paused";
+  $("#live").classList.toggle("succeeded", moving);
 }
 
 function setUpFilters(form) {
