@@ -26,6 +26,7 @@ require (
 	github.com/jobmill/jobmill/modules/channel v0.1.0
 	github.com/jobmill/jobmill/modules/credential v0.1.0
 	github.com/jobmill/jobmill/modules/cron v0.1.0
+	github.com/jobmill/jobmill/modules/dashboard v0.1.0
 	github.com/jobmill/jobmill/modules/eventhub v0.1.0
 	github.com/jobmill/jobmill/modules/flagrefresh v0.1.0
 	github.com/jobmill/jobmill/modules/host v0.1.0
@@ -149,3 +150,5 @@ replace github.com/jobmill/jobmill/modules/eventhub => ../modules/eventhub
 replace github.com/jobmill/jobmill/modules/servicebus => ../modules/servicebus
 
 replace github.com/jobmill/jobmill/modules/sqlserverstore => ../modules/sqlserverstore
+
+replace github.com/jobmill/jobmill/modules/dashboard => ../modules/dashboard

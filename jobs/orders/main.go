@@ -1,5 +1,6 @@
 // Command orders shows one handler behind every trigger: a schedule, a channel, the durable queue and,
-// when the settings name them, Service Bus and Event Hubs. It needs no Azure account.
+// when the settings name them, Service Bus and Event Hubs. It also takes orders over HTTP, and serves
+// the dashboard. It needs no Azure account.
 package main
 
 import (
@@ -7,6 +8,7 @@ import (
 	"github.com/jobmill/jobmill/modules/channel"
 	"github.com/jobmill/jobmill/modules/credential"
 	"github.com/jobmill/jobmill/modules/cron"
+	"github.com/jobmill/jobmill/modules/dashboard"
 	"github.com/jobmill/jobmill/modules/eventhub"
 	"github.com/jobmill/jobmill/modules/host"
 	"github.com/jobmill/jobmill/modules/msistorage"
@@ -23,7 +25,7 @@ func main() { program().Main() }
 func program() *host.Program {
 	return host.New(newShop,
 		host.Name("orders"),
-		host.About("Ships orders that come from a schedule, a channel, a durable queue and, if configured, Azure's brokers."),
+		host.About("Ships orders that come from a schedule, a channel, a durable queue, HTTP and, if configured, Azure's brokers."),
 		host.Defaults("-Database", "orders.db"),
 		newWarehouse, sqlitestore.Provide, queue.Provide, credential.Provide, keyvault.Provide, msistorage.Provide,
 
@@ -32,5 +34,7 @@ func program() *host.Program {
 		shipOrder.Provide((*warehouse).handler),
 		servicebus.Provide[Order]("ServiceBus", servicebus.Config{Optional: true}, (*warehouse).handler),
 		eventhub.ProvideBatch[Order]("EventHub", eventhub.Config{Optional: true}, bridge.BatchTo(shipOrder)),
+
+		dashboard.Provide, newDesk, dashboard.ProvideRoutes((*desk).routes),
 	)
 }

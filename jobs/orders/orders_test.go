@@ -30,7 +30,7 @@ func run(t *testing.T, env map[string]string, logs io.Writer, args ...string) (o
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()
 	out := &watcher{stop: stop}
-	args = append(args, "-Database", filepath.Join(t.TempDir(), "orders.db"))
+	args = append(args, "-Database", filepath.Join(t.TempDir(), "orders.db"), "-Listen", "127.0.0.1:0")
 	code = program().Run(ctx, args, func(name string) string { return env[name] }, out, logs)
 	return out.text.String(), code
 }

@@ -19,6 +19,13 @@ type Order struct {
 	Quantity int
 }
 
+func (o Order) check() error {
+	if o.ID == "" || o.Product == "" || o.Quantity < 1 {
+		return errors.New("an order needs an ID, a Product and a Quantity of at least 1")
+	}
+	return nil
+}
+
 // warehouse ships an order by printing it.
 type warehouse struct {
 	mu  sync.Mutex
@@ -29,8 +36,8 @@ func newWarehouse(streams host.Streams) *warehouse { return &warehouse{out: stre
 
 // ship is the one handler. It does not know which trigger called it.
 func (w *warehouse) ship(_ context.Context, order Order) error {
-	if order.ID == "" || order.Product == "" || order.Quantity < 1 {
-		return work.Permanent(errors.New("an order needs an ID, a Product and a Quantity of at least 1"))
+	if err := order.check(); err != nil {
+		return work.Permanent(err)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

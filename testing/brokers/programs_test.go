@@ -89,7 +89,7 @@ func TestOrdersServesAllFiveTriggers(t *testing.T) {
 	b.send(&azservicebus.Message{Body: []byte(`{"Id":"bus-1","Product":"tea","Quantity":1}`)})
 	h.send(2, []byte(`{"id":"hub-1","product":"jam","quantity":3}`))
 
-	job := exec.CommandContext(t.Context(), filepath.Join(dir, "orders"), "-CACertificatePath", h.azurite.CertificateFile)
+	job := exec.CommandContext(t.Context(), filepath.Join(dir, "orders"), "-Listen", "127.0.0.1:0", "-CACertificatePath", h.azurite.CertificateFile)
 	job.Env = append(h.environ(), "ServiceBus__ConnectionString="+b.ConnectionString, "ServiceBus__QueueName="+b.cfg.QueueName)
 	job.Dir, job.Stdout, job.Stderr = dir, shipped, h.log
 	require.NoError(t, job.Start())
