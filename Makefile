@@ -9,7 +9,7 @@ MODULES = $(patsubst %/go.mod,%,$(wildcard modules/*/go.mod)) jobs testing
 test:
 	go test $(RACE) work
 
-# LEAVE_OUT names servers to go without (sqlserver, azurite, servicebus, eventhubs).
+# LEAVE_OUT names servers to go without (sqlserver, azurite, servicebus, eventhubs, chromium).
 # ACCEPT_EULA=Y lets SQL Server and the broker emulators be started.
 # TESTFLAGS go to go test. See docs/testing.md.
 LEAVE_OUT ?= $(JOBMILL_TEST_LEAVE_OUT)

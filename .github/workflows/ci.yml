@@ -32,6 +32,8 @@ jobs:
           go-version: "1.26"
           cache-dependency-path: "**/go.sum"
       - run: make integration RACE=-race ACCEPT_EULA=Y
+        env:
+          JOBMILL_TEST_CHROMIUM: google-chrome
 
   # The AMQP peer also refuses renewals, revokes keys and takes tokens, which the emulators cannot.
   amqp-peer:

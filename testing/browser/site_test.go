@@ -1,0 +1,149 @@
+//go:build integration
+
+package browser
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/jobmill/jobmill/modules/dashboard"
+	"github.com/jobmill/jobmill/modules/dashboard/demo"
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/sqlitestore"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// markup is in every text of the tests' jobs. If any of it is parsed, it leaves an element or a console message.
+const markup = `"'><img data-planted src=x onerror=alert(1)></textarea><script>alert(2)</script>{{.}}&amp;`
+
+// site is a dashboard that is mounted under one path, behind a proxy that serves it under another.
+type site struct {
+	t        *testing.T
+	queue    *queue.Queue
+	clock    demo.Clock
+	url      string
+	logFile  string
+	readOnly atomic.Bool
+	down     atomic.Bool
+}
+
+func newSite(t *testing.T, mark string) *site {
+	s := &site{t: t, logFile: filepath.Join(t.TempDir(), "log")}
+	store, err := sqlitestore.Open(t.Context(), filepath.Join(t.TempDir(), "jobs.db"), sqlitestore.Clock(s.clock.Now))
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, store.Close()) })
+	s.queue, err = queue.New(store, queue.Config{Telemetry: work.Telemetry{Logger: slog.New(slog.DiscardHandler)}})
+	require.NoError(t, err)
+	log, err := os.Create(s.logFile)
+	require.NoError(t, err)
+	t.Cleanup(func() { log.Close() })
+
+	handler, err := dashboard.New(s.queue, func(*http.Request) (string, dashboard.Role) {
+		if s.readOnly.Load() {
+			return "guest" + mark, dashboard.Read
+		}
+		return "on-call" + mark, dashboard.Operate
+	}, dashboard.Config{Title: "Shop" + mark, Telemetry: work.Telemetry{Logger: slog.New(slog.NewTextHandler(log, nil))}})
+	require.NoError(t, err)
+	inner := httptest.NewServer(http.StripPrefix("/admin/jobs", handler))
+	t.Cleanup(inner.Close)
+	target, err := url.Parse(inner.URL + "/admin/jobs")
+	require.NoError(t, err)
+	proxy := http.StripPrefix("/ops", &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelWarn),
+	})
+	outer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.down.Load() {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(outer.Close)
+	s.url = outer.URL + "/ops/"
+	return s
+}
+
+// newShop returns a site with the demo's jobs and its live workers, and a browser on it.
+func newShop(t *testing.T, mark string) (*site, *tab) {
+	s := newSite(t, mark)
+	b := newTab(t, s.url)
+	cfg := demo.Config{Mark: mark}
+	if mark == "" {
+		cfg.Clock = &s.clock
+	}
+	require.NoError(t, demo.Seed(t.Context(), s.queue, cfg))
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(t, demo.Run(ctx, s.queue, cfg)) })
+	t.Cleanup(func() { stop(); running.Wait() })
+	b.eventually("the workers", func() bool { return s.count(queue.Running, "catalog.import") > 0 })
+	return s, b
+}
+
+func (s *site) count(state queue.State, kind string) int {
+	count, _, err := s.queue.Count(s.t.Context(), queue.Filter{States: []queue.State{state}, Kind: kind})
+	require.NoError(s.t, err)
+	return count
+}
+
+// page returns the path of the oldest such job.
+func (s *site) page(kind string, states ...queue.State) string {
+	found, err := s.queue.List(s.t.Context(), queue.Filter{States: states, Kind: kind}, queue.Page{Size: 1, OldestFirst: true})
+	require.NoError(s.t, err)
+	require.NotEmpty(s.t, found.Jobs, "%v %s", states, kind)
+	return "job?id=" + found.Jobs[0].ID.String()
+}
+
+func (s *site) settings() *queue.Settings {
+	settings, err := s.queue.Settings(s.t.Context())
+	require.NoError(s.t, err)
+	return settings
+}
+
+func (s *site) logged(actions ...string) {
+	log, err := os.ReadFile(s.logFile)
+	require.NoError(s.t, err)
+	for _, action := range actions {
+		assert.Regexp(s.t, `INFO msg="dashboard action" user="on-call.*" action=`+action, string(log))
+	}
+}
+
+type stop struct{ name, path, selector, text string }
+
+// tour is each page, with a text that it must show.
+func (s *site) tour(mark string) []stop {
+	return []stop{
+		{"overview", "", "#attention", "No live worker serves the queue reports"},
+		{"overview-week", "?span=7d", "#failures", "503 Service Unavailable" + mark},
+		{"jobs", "jobs", ".jobs", "Succeeded"},
+		{"jobs-failed", "jobs?state=failed", ".about", "has no tax rate" + mark},
+		{"jobs-running", "jobs?state=running", ".about", "of 300" + mark},
+		{"jobs-search", "jobs?q=globex&since=1h&until=0s", ".about", "globex"},
+		{"jobs-none", "jobs?q=" + url.QueryEscape("nothing"+mark) + "&queue=" + url.QueryEscape("x"+mark), ".empty", "No jobs match"},
+		{"job-running", s.page("catalog.import", queue.Running), "#log", "imported a page" + mark},
+		{"job-panic", s.page("invoice.render", queue.Failed), ".trace", "demo/handlers.go"},
+		{"job-attempts", s.page("webhook.deliver", queue.Failed), "#attempts", "503 Service Unavailable" + mark},
+		{"job-result", s.page("invoice.render", queue.Succeeded), "#result", "reference"},
+		{"job-workflow", s.page("order.ship", queue.Cancelled), "#workflow", "order.charge"},
+		{"job-batch", s.page("album.publish"), "#batch", "Batch of 60 jobs"},
+		{"job-held", s.page("sales.export", queue.Ready), "#hold", "no live worker handles sales.export"},
+		{"failures", "failures", ".group", "the card was declined" + mark},
+		{"queues", "queues", "#queue-mail", "600 per 1m"},
+		{"recurring", "recurring", "#recurring-weekly-digest", "0 7 * * MON"},
+		{"nodes", "nodes", "tbody", "media-1" + mark},
+		{"settings", "settings", "#limits", "acme" + mark},
+	}
+}

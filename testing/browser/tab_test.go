@@ -1,0 +1,214 @@
+//go:build integration
+
+package browser
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/jobmill/jobmill/testing/testenv"
+)
+
+const patience = 30 * time.Second
+
+// tab is a browser that acts as a user does: with the mouse and the keyboard.
+type tab struct {
+	*testing.T
+	ctx  context.Context
+	base string
+
+	mu      sync.Mutex
+	console []string
+}
+
+// newTab starts Chromium. Anything in its console fails the test, unless expectConsole has taken it.
+func newTab(t *testing.T, base string) *tab {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(string(testenv.Chromium(t))), chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("lang", "en-US"),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("hide-scrollbars", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	ctx, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
+	ctx, closeTab := chromedp.NewContext(ctx)
+	b := &tab{T: t, ctx: ctx, base: base}
+	var listening sync.WaitGroup
+	t.Cleanup(func() {
+		closeTab()
+		stopBrowser()
+		listening.Wait()
+		assert.Empty(t, b.console, "the browser's console")
+	})
+	require.NoError(t, chromedp.Do(ctx))
+	messages := chromedp.Console(ctx)
+	listening.Go(func() {
+		for message, err := range messages {
+			if err != nil {
+				return
+			}
+			b.mu.Lock()
+			b.console = append(b.console, message.String())
+			b.mu.Unlock()
+		}
+	})
+	b.look(1280, "light")
+	_, err := chromedp.Call(ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "Asia/Tokyo"})
+	require.NoError(t, err)
+	return b
+}
+
+// expectConsole takes the messages that the browser writes for a request that is meant to fail.
+func (b *tab) expectConsole(text string) {
+	b.Helper()
+	b.eventually(text+" in the console", func() bool {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return len(b.console) > 0
+	})
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, message := range b.console {
+		assert.Contains(b, message, text)
+	}
+	b.console = nil
+}
+
+func (b *tab) eventually(what string, condition func() bool) {
+	b.Helper()
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			require.FailNow(b, "waited in vain for "+what, "%.3000s", eval[string](b, `location.href + "\n" + document.body.innerText`))
+		}
+	}
+}
+
+func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	require.NoError(b, chromedp.Do(ctx, steps...))
+}
+
+func eval[T any](b *tab, script string, args ...any) T {
+	b.Helper()
+	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(script, args...)))
+	require.NoError(b, err)
+	return value
+}
+
+// until waits for a condition, also across a navigation.
+func (b *tab) until(condition string, args ...any) {
+	b.Helper()
+	condition = fmt.Sprintf(condition, args...)
+	b.eventually(condition, func() bool {
+		met, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && Boolean(`+condition+`)`))
+		return err == nil && met
+	})
+}
+
+func (b *tab) look(width int64, scheme string) {
+	b.do(chromedp.EmulateViewport(width, 800))
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	})
+	require.NoError(b, err)
+}
+
+func (b *tab) open(path string) {
+	b.Helper()
+	b.do(chromedp.Navigate(b.base + path))
+	b.until(`document.querySelector("#main")`)
+}
+
+// sees waits until some element that is on show has the text.
+func (b *tab) sees(selector, text string) {
+	b.Helper()
+	b.until(`[...document.querySelectorAll(%q)].some((e) => e.checkVisibility() && (e.innerText ?? e.textContent).includes(%q))`, selector, text)
+}
+
+// aim waits for an element with the text that nothing covers, and returns its middle.
+func (b *tab) aim(selector, text string) (x, y float64) {
+	b.Helper()
+	b.until(`window.aimed = ((e) => {
+		e?.scrollIntoView({block: "center", inline: "center"});
+		const box = e?.getClientRects()[0], at = box && [box.x + box.width / 2, box.y + box.height / 2];
+		return at && e.contains(document.elementFromPoint(...at)) && at;
+	})([...document.querySelectorAll(%q)].find((e) => e.checkVisibility() && !e.disabled && e.textContent.includes(%q)))`, selector, text)
+	at := eval[[2]float64](b, `aimed`)
+	return at[0], at[1]
+}
+
+func (b *tab) click(selector, text string) {
+	b.Helper()
+	b.do(chromedp.MouseClickXY(b.aim(selector, text)), chromedp.MouseEvent("mouseMoved", 0, 0))
+}
+
+// leave does something that loads another page, and waits for it.
+func (b *tab) leave(by func()) {
+	b.Helper()
+	eval[bool](b, `window.left = true`)
+	by()
+	b.until(`!window.left`)
+}
+
+func (b *tab) follow(selector, text string) {
+	b.Helper()
+	b.leave(func() { b.click(selector, text) })
+}
+
+func (b *tab) keys(keys string) { b.do(chromedp.KeyEvent(keys)) }
+
+func (b *tab) fill(selector, text string) {
+	b.Helper()
+	b.click(selector, "")
+	eval[bool](b, `(document.activeElement.value = "", true)`)
+	b.keys(text)
+}
+
+// choose sets a control whose picker is the browser's own.
+func (b *tab) choose(selector, value string) {
+	b.Helper()
+	eval[bool](b, `((e) => (e.value = %q, e.dispatchEvent(new Event("change", {bubbles: true}))))(document.querySelector(%q))`, value, selector)
+}
+
+// confirm answers the open dialog, which must ask the question, and waits for the report.
+func (b *tab) confirm(question, report string) {
+	b.Helper()
+	b.sees("dialog[open] h2", question)
+	b.shoot("dialog-" + strings.ReplaceAll(strings.TrimSuffix(question, "?"), " ", "-"))
+	eval[bool](b, `(document.querySelector("#toast").textContent = "", true)`)
+	b.click("dialog[open] .primary", "")
+	b.sees("#toast", report)
+}
+
+func screenshots() string { return os.Getenv("JOBMILL_TEST_SCREENSHOTS") }
+
+// shoot saves a picture of the page, if pictures are wanted.
+func (b *tab) shoot(name string) {
+	if screenshots() != "" {
+		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+		require.NoError(b, err)
+		require.NoError(b, os.WriteFile(filepath.Join(screenshots(), name+".png"), picture, 0o644))
+	}
+}
+
+// isSound checks what holds for every page.
+func (b *tab) isSound() {
+	b.Helper()
+	page := strings.TrimPrefix(eval[string](b, `location.href`), b.base)
+	assert.Zero(b, eval[int](b, `document.querySelectorAll("[data-planted], body script").length`), "stored text became markup on %q", page)
+	assert.Zero(b, eval[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`), "%q scrolls sideways", page)
+	assert.Empty(b, eval[[]string](b, `[...document.querySelectorAll("input:not([type=hidden]), select, button")]
+		.filter((e) => !(e.ariaLabel || e.labels.length || e.matches("button") && e.textContent.trim())).map((e) => e.outerHTML)`), "controls without a name on %q", page)
+	assert.Empty(b, eval[[]string](b, `performance.getEntriesByType("resource").map((e) => e.name).filter((url) => !url.startsWith(%q))`, b.base),
+		"requests outside the mount point from %q", page)
+}
