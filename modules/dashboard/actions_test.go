@@ -2,8 +2,10 @@ package dashboard
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -44,6 +46,24 @@ func TestABulkActionChangesOnlyWhatWasCounted(t *testing.T) {
 	assert.Equal(t, 2, decode[outcome](t, f.post("/api/bulk/delete?state=failed,scheduled", body)).Changed)
 	assert.Equal(t, []queue.State{queue.Failed, queue.Scheduled}, []queue.State{f.state(after[0]), f.state(after[1])})
 	assert.Contains(t, f.log.String(), "changed=2")
+}
+
+func TestSlowWorkIsCutShortAndGoesOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, Config{Redact: func(*queue.Job) { time.Sleep(200 * time.Millisecond) }})
+		const jobs = 120
+		_, err := fail.EnqueueMany(t.Context(), f.queue, slices.Repeat([]string{"tea"}, jobs))
+		require.NoError(t, err)
+		assert.True(t, decode[queue.JobPage](t, f.get("/api/jobs?q=rum")).CutShort)
+		assert.Regexp(t, `(?s)The search was cut short.*href="jobs\?after=[^"]+q=rum">Search on`, f.get("/jobs?q=rum").Body.String())
+		assert.False(t, decode[tally](t, f.get("/api/count?q=tea")).Exact)
+
+		body := fmt.Sprintf(`{"as_of":%q}`, time.Now().Format(time.RFC3339Nano))
+		first := decode[outcome](t, f.post("/api/bulk/cancel?state=ready&q=tea", body))
+		second := decode[outcome](t, f.post("/api/bulk/cancel?state=ready&q=tea", body))
+		assert.Equal(t, []bool{true, false}, []bool{first.More, second.More})
+		assert.Equal(t, jobs, first.Changed+second.Changed)
+	})
 }
 
 func TestChosenJobsThatDoNotFitAreReported(t *testing.T) {

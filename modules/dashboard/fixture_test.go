@@ -62,7 +62,7 @@ func (f *fixture) run(specs ...queue.Spec) {
 	require.NoError(f, err)
 	worker, err := queue.NewWorker(f.queue, queue.WorkerConfig{})
 	require.NoError(f, err)
-	succeed.Handle(worker, func(ctx context.Context, text string) error { return queue.SetResult(ctx, text) })
+	succeed.Handle(worker, queue.SetResult[string])
 	fail.Handle(worker, func(ctx context.Context, text string) error {
 		queue.Log(ctx).Info(text)
 		queue.SetProgress(ctx, 0.5, text)

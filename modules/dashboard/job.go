@@ -15,7 +15,7 @@ import (
 const (
 	maxShownErrors  = 25
 	maxShownMembers = 200
-	maxListedBatch  = 5000 // Listing a batch reads all of it.
+	maxListedBatch  = 2000 // Listing a batch reads all of it.
 )
 
 type jobView struct {

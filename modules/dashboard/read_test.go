@@ -216,7 +216,7 @@ func TestHighlight(t *testing.T) {
 	}
 	const document = `{"a":[1,12345678901234567890,{},[],null],"b":{"c":"\u003cé\n\u0001\u202e"},"d":true}`
 	assert.JSONEq(t, document, text(highlight([]byte(document))))
-	assert.Equal(t, "{\n  \"a\": [\n    \"<é\"\n  ]\n}", text(highlight([]byte(`{"a":["\u003cé"]}`))))
+	assert.Equal(t, []string{`{`, `  "a": [`, `    "<é"`, `  ]`, `}`}, strings.Split(text(highlight([]byte(`{"a":["\u003cé"]}`))), "\n"))
 	for _, huge := range []string{strings.Repeat("[", 9000) + strings.Repeat("]", 9000), `"` + strings.Repeat("é", 1<<20) + `"`, "[" + strings.Repeat("1,", 1<<19) + "1]"} {
 		shown := highlight(json.RawMessage(huge))
 		assert.True(t, shown.Cut)

@@ -86,7 +86,6 @@ func (s *Server) Serve(ctx context.Context, handler http.Handler, ready func(url
 		return fmt.Errorf("dashboard: serve: %w", err)
 	case <-ctx.Done():
 		_ = server.Shutdown(requests) // Close ends whatever outlasts the grace.
-		<-failed
 		return nil
 	}
 }

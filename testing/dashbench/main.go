@@ -1,0 +1,111 @@
+// Dashbench times each of the dashboard's pages and API reads over a large SQLite queue, and
+// measures how much of their rate the workers keep meanwhile. It exits with 1 if a target is missed.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/dashboard"
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/sqlitestore"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+const (
+	slowestRead = 100 * time.Millisecond
+	leastKept   = 0.9
+)
+
+func main() {
+	stored := flag.Int("stored", 2_500_000, "jobs to store first")
+	drained := flag.Int("drained", 200_000, "jobs in each timed drain")
+	rounds := flag.Int("rounds", 5, "drains with and without readers")
+	tabs := flag.Int("tabs", 20, "open pages, each of which reloads every 2 s")
+	file := flag.String("db", "", "a file to fill once and keep; by default a temporary one")
+	flag.Parse()
+	if err := run(context.Background(), *file, *stored, *drained, *rounds, *tabs); err != nil {
+		fmt.Fprintln(os.Stderr, "dashbench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, file string, stored, drained, rounds, tabs int) error {
+	if min(stored, drained) < 1000 || min(rounds, tabs) < 1 {
+		return errors.New("-stored and -drained must be at least 1000, and -rounds and -tabs at least 1")
+	}
+	if file == "" {
+		dir, err := os.MkdirTemp("", "jobmill-dashbench")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		file = filepath.Join(dir, "jobs.db")
+	}
+	store, err := sqlitestore.Open(ctx, file)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	q, err := queue.New(store, queue.Config{Telemetry: work.Telemetry{Logger: slog.New(slog.DiscardHandler)}})
+	if err != nil {
+		return err
+	}
+	if err := fill(ctx, q, stored); err != nil {
+		return err
+	}
+	handler, err := dashboard.New(q, dashboard.Loopback(dashboard.Operate), dashboard.Config{})
+	if err != nil {
+		return err
+	}
+	server := httptest.NewServer(handler)
+	defer server.Close()
+	reads, err := listReads(ctx, q, server.URL)
+	if err != nil {
+		return err
+	}
+
+	var kept, keptSearching []float64
+	search := &read{name: "a search that finds nothing", url: server.URL + "/jobs?q=no-such-text"}
+	pace := 2 * time.Second / time.Duration(tabs)
+	for range rounds {
+		alone, err1 := drain(ctx, q, drained, nil, 0)
+		watched, err2 := drain(ctx, q, drained, reads, pace)
+		searched, err3 := drain(ctx, q, drained, []*read{search}, 10*time.Second)
+		if err := errors.Join(err1, err2, err3); err != nil {
+			return err
+		}
+		fmt.Printf("drain: %.0f/s alone, %.0f/s with %d tabs, %.0f/s with one search\n", alone, watched, tabs, searched)
+		kept, keptSearching = append(kept, watched/alone), append(keptSearching, searched/alone)
+	}
+
+	var misses []error
+	fmt.Printf("\n%-44s %8s %8s %8s\n", "While workers drain", "median", "worst", "samples")
+	for _, r := range append(reads, search) {
+		if len(r.times) == 0 {
+			misses = append(misses, fmt.Errorf("%s was never read; raise -rounds or -drained", r.name))
+			continue
+		}
+		fmt.Printf("%-44s %6.1fms %6.1fms %8d\n", r.name, median(r.times).Seconds()*1000, slices.Max(r.times).Seconds()*1000, len(r.times))
+		if r != search && median(r.times) > slowestRead {
+			misses = append(misses, fmt.Errorf("%s takes over %v", r.name, slowestRead))
+		}
+	}
+	fmt.Printf("\nWorkers keep %.0f%% of their rate with %d tabs open, and %.0f%% in a drain with one search.\n", 100*median(kept), tabs, 100*median(keptSearching))
+	if median(kept) < leastKept {
+		misses = append(misses, fmt.Errorf("workers keep less than %.0f%%", 100*leastKept))
+	}
+	return errors.Join(misses...)
+}
+
+func median[T float64 | time.Duration](samples []T) T {
+	return slices.Sorted(slices.Values(samples))[len(samples)/2]
+}
