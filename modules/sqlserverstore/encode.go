@@ -12,6 +12,7 @@ import (
 )
 
 // table builds the JSON array of arrays that carries any number of rows in one parameter.
+// Give each row every value: not all engines keep the columns of short rows in line.
 type table struct {
 	json []byte
 	rows int

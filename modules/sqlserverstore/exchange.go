@@ -59,10 +59,8 @@ func encodeOutcomes(outcomes []queue.Outcome, long *longTexts) any {
 			continue
 		}
 		seen[o.Lease] = true
-		t.row().id(o.Job).int64(o.Token).int(int(o.State))
-		if o.State != queue.Succeeded || o.Result != nil {
-			t.int64(o.Delay.Microseconds()).bool(o.Refund).bool(o.Crashed).int64(int64(o.Failure)).text(o.Error).text(o.Stack).text(string(o.Result))
-		}
+		t.row().id(o.Job).int64(o.Token).int(int(o.State)).int64(o.Delay.Microseconds()).bool(o.Refund).bool(o.Crashed).
+			int64(int64(o.Failure)).text(o.Error).text(o.Stack).text(string(o.Result))
 	}
 	return arg("outcomes", t.String())
 }

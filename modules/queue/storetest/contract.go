@@ -20,6 +20,7 @@ func contractCases() []testCase {
 		{"ARepeatedExchangeHasNoSecondEffect", aRepeatedExchangeHasNoSecondEffect},
 		{"AnExchangeOutOfOrderIsRefused", anExchangeOutOfOrderIsRefused},
 		{"OutcomesNeedTheLease", outcomesNeedTheLease},
+		{"MixedOutcomesEachReachTheirOwnJob", mixedOutcomesEachReachTheirOwnJob},
 		{"OnlyExpiredWorkersAreEvicted", onlyExpiredWorkersAreEvicted},
 		{"SuspectsAreClaimedOneAtATime", suspectsAreClaimedOneAtATime},
 	}
@@ -204,6 +205,28 @@ func outcomesNeedTheLease(f *fixture) {
 	p.exchange(0, ending(second, queue.Succeeded))
 	p.exchange(0, ending(second, queue.Failed))
 	f.Equal(queue.Counts{queue.Succeeded: 1}, f.counts())
+}
+
+func mixedOutcomesEachReachTheirOwnJob(f *fixture) {
+	long := strings.Repeat("long ", 2000)
+	outcomes := []queue.Outcome{
+		{State: queue.Succeeded},
+		{State: queue.Failed, Error: "second", Stack: long, Failure: 1},
+		{State: queue.Succeeded},
+		{State: queue.Scheduled, Delay: time.Hour, Error: long + "fourth"},
+		{State: queue.Succeeded, Result: []byte("5")},
+		{State: queue.Ready, Refund: true},
+	}
+	f.enqueueMany(len(outcomes))
+	p := f.newPuppet(time.Minute)
+	for i, claim := range p.exchange(len(outcomes)) {
+		outcomes[i].Lease = claim.Lease
+	}
+	p.exchange(0, outcomes...)
+	for _, want := range outcomes {
+		job := f.job(want.Job)
+		f.Equal([]any{want.State, want.Error, string(want.Result), want.Refund}, []any{job.State, job.LastError(), string(job.Result), job.Attempt == 0})
+	}
 }
 
 func (f *fixture) orphans() []queue.Orphan {

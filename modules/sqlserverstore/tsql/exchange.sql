@@ -101,7 +101,7 @@ JOIN $schema.job_log o $seek ON o.job = x.id WHERE o.n <= x.newest - {{maxLogLin
 DECLARE @outcome TABLE (id $id, token bigint, state tinyint, pause bigint, refund int, crashed int, failure bigint NULL,
   message $text NULL, stack $text NULL, result $text NULL, PRIMARY KEY (id, token));
 INSERT INTO @outcome (id, token, state, pause, refund, crashed, failure, message, stack, result)
-SELECT id, token, state, COALESCE(pause, 0), COALESCE(refund, 0), COALESCE(crashed, 0), failure, $whole(message), $whole(stack), $whole(result)
+SELECT id, token, state, pause, refund, crashed, failure, $whole(message), $whole(stack), $whole(result)
 FROM OPENJSON(@outcomes) WITH ({{columns "id char(36)" "token bigint" "state tinyint" "pause bigint" "refund int" "crashed int" "failure bigint"
   "message nvarchar(4000)" "stack nvarchar(4000)" "result nvarchar(4000)"}});
 SET @stamp += 1;

@@ -1,0 +1,125 @@
+package sqlitestore_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/sqlitestore"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// Each released format has a sample in testdata, which never changes. Every later release must finish its work.
+var newSample = flag.String("new-sample", "", "write a database with jobs in every state to this path")
+
+const step = queue.Kind[string]("step")
+
+func sampleTime() time.Time { return time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC) }
+
+func TestFormat1OpensAndFinishesItsWork(t *testing.T) {
+	sample := "testdata/format1.sqlite"
+	if *newSample != "" {
+		sample = *newSample
+		writeSample(t, sample)
+	}
+	data, err := os.ReadFile(sample)
+	require.NoError(t, err)
+	path := newPath(t)
+	require.NoError(t, os.WriteFile(path, data, 0o600))
+	store := open(t, path, sqlitestore.Clock(func() time.Time { return sampleTime().Add(36 * time.Hour) }))
+	q, err := queue.New(store, queue.Config{Prefix: "app"})
+	require.NoError(t, err)
+	ctx := t.Context()
+
+	counts, err := q.Counts(ctx)
+	require.NoError(t, err)
+	assert.Equal(t, queue.Counts{
+		queue.Waiting: 2, queue.Scheduled: 1, queue.Ready: 3, queue.Running: 1, queue.Succeeded: 1, queue.Failed: 1, queue.Cancelled: 1, queue.Expired: 1,
+	}, counts)
+	receipt, err := step.Enqueue(ctx, q, "", queue.Unique("k"))
+	require.NoError(t, err)
+	assert.True(t, receipt.Duplicate)
+	groups, err := q.Failures(ctx, 10)
+	require.NoError(t, err)
+	require.Len(t, groups, 1)
+	failed, err := q.Job(ctx, groups[0].Latest.ID)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"boom", "working"}, []string{failed.LastError(), failed.Logs[0].Text})
+	require.NoError(t, errors.Join(q.Retry(ctx, failed.ID), q.Resume(ctx, "default")))
+
+	ran := make(chan string, 20)
+	worker, err := queue.NewWorker(q, queue.WorkerConfig{})
+	require.NoError(t, err)
+	step.Handle(worker, func(ctx context.Context, name string) error {
+		saved, err := queue.LoadCheckpoint[string](ctx)
+		parents, parentsErr := queue.Parents(ctx)
+		for _, parent := range parents {
+			result, resultErr := queue.ParentResult[string](ctx, parent.ID)
+			saved, err = saved+result, errors.Join(err, resultErr)
+		}
+		ran <- strings.TrimSpace(name) + saved
+		return errors.Join(err, parentsErr)
+	})
+	running, stop := context.WithCancel(ctx)
+	stopped := make(chan error)
+	go func() { stopped <- worker.Run(running) }()
+	want := []string{"failed+checkpoint", "revived", "child+result", "follow-up", "member", "scheduled", "running", "large", "unique", "nightly"}
+	var got []string
+	for range want {
+		got = append(got, <-ran)
+	}
+	stop()
+	require.NoError(t, <-stopped)
+	assert.ElementsMatch(t, want, got)
+	counts, err = q.Counts(ctx)
+	require.NoError(t, err)
+	assert.Equal(t, []int{0, 11}, []int{counts.Unfinished(), counts[queue.Succeeded]})
+}
+
+func writeSample(t *testing.T, path string) {
+	ctx := t.Context()
+	store := open(t, newPath(t), sqlitestore.Clock(sampleTime))
+	q, err := queue.New(store, queue.Config{Prefix: "app"})
+	require.NoError(t, err)
+	enqueue := func(specs ...queue.Spec) {
+		_, err := q.Enqueue(ctx, specs...)
+		require.NoError(t, err)
+	}
+	succeeded, failed := step.Job("succeeded"), step.Job("failed")
+	enqueue(succeeded, failed, step.Job("revived", queue.WaitFor(queue.OnSuccess, failed.ID())), step.Job("expired", queue.StartBy(sampleTime().Add(-time.Hour))))
+	worker, err := queue.NewWorker(q, queue.WorkerConfig{})
+	require.NoError(t, err)
+	step.Handle(worker, func(ctx context.Context, name string) error {
+		if name == "succeeded" {
+			return queue.SetResult(ctx, "+result")
+		}
+		queue.Log(ctx).Info("working")
+		queue.SetProgress(ctx, .5, "half")
+		return work.Permanent(errors.Join(queue.SaveCheckpoint(ctx, "+checkpoint"), errors.New("boom")))
+	})
+	_, err = worker.RunUntilIdle(ctx)
+	require.NoError(t, err)
+
+	require.NoError(t, q.SetLimit(ctx, queue.Scope{Group: "tenant"}, queue.Limit{Concurrency: 1, Rate: 5, Per: time.Minute}))
+	running, batch := step.Job("running", queue.LimitKey("tenant", "a")), step.Batch(queue.OnSuccess, "follow-up")
+	enqueue(running)
+	for number, slots := range []int{0, 1} {
+		_, err := store.Exchange(ctx, "app", &queue.Exchange{Worker: 1 << 62, Number: int64(number + 1), Lease: time.Minute,
+			Demand: queue.Demand{Slots: slots, Queues: []string{"default"}, Kinds: []string{"step"}}})
+		require.NoError(t, err)
+	}
+	enqueue(batch, step.Job("member", queue.InBatch(batch.ID()), queue.LimitKey("tenant", "a")),
+		step.Job("child", queue.WaitFor(queue.OnSuccess, succeeded.ID(), running.ID())), step.Job("scheduled", queue.After(time.Hour)),
+		step.Job("large"+strings.Repeat(" ", 1000)), step.Job("unique", queue.Unique("k")))
+	require.NoError(t, errors.Join(q.Pause(ctx, "default"), step.Recur(ctx, q, "nightly", queue.Recurrence{Cron: "0 2 * * *", TimeZone: "Europe/Oslo"}, "nightly")))
+	_, err = store.DB().Exec(`VACUUM INTO ?`, path)
+	require.NoError(t, err)
+}
