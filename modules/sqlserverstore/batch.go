@@ -51,6 +51,8 @@ func newBatches(schema string) (*batches, error) {
 		"$never", "CAST(9223372036854775807 AS bigint)",
 		// A plan made while a table was small would scan it, and lock what it passes.
 		"$seek", "WITH (FORCESEEK)",
+		"$held", "WITH (FORCESEEK, INDEX(job_held))",
+		"$byID", "WITH (FORCESEEK, INDEX(1))",
 		// Reads what is committed now, even in a caller's SNAPSHOT or SERIALIZABLE transaction.
 		"$latest", "WITH (READCOMMITTEDLOCK, FORCESEEK)",
 		// These pass over rows that other transactions hold, to read, or to change what is read.

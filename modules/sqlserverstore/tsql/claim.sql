@@ -10,7 +10,8 @@ OUTER APPLY (SELECT TOP (1) r.happened, r.total - r.jobs AS total FROM $schema.r
   WHERE r.prefix = @prefix AND r.type = s.type AND r.name = s.name AND r.happened > @now - s.per ORDER BY r.happened, r.total) oldest
 CROSS APPLY (SELECT
   CASE WHEN s.concurrency = 0 THEN 2147483647 ELSE s.concurrency - COALESCE(tallied.handlers, keyed.handlers, 0)
-    {{if .}}- (SELECT COUNT(*) FROM @moved m WHERE s.type = 2 AND m.queue = s.name OR s.type = 3 AND m.kind = s.name){{end}} END AS at_once,
+    {{if .}}- (SELECT COUNT(*) FROM $schema.job m $held WHERE s.type < 5 AND m.state = 4 AND m.worker = @worker AND m.started = @token
+      AND (s.type = 2 AND m.queue = s.name OR s.type = 3 AND m.kind = s.name)){{end}} END AS at_once,
   CASE WHEN s.rate = 0 THEN 2147483647 ELSE s.rate - COALESCE(newest.total - oldest.total, 0) END AS in_window) spare
 CROSS APPLY (SELECT CASE WHEN spare.at_once < spare.in_window THEN spare.at_once ELSE spare.in_window END AS jobs,
   CASE WHEN spare.in_window <= 0 THEN oldest.happened + s.per ELSE $never END AS opens) room
@@ -113,12 +114,12 @@ BEGIN
 
   IF @want > 0
   BEGIN
+    -- The sums keep the last checks from leading the plan, which would then walk the whole backlog.
     UPDATE j SET state = 4, attempt = j.attempt + 1, worker = @worker, started = @token, deadline = NULL,
       waited = CASE WHEN j.since < @now THEN @now - j.since ELSE 0 END, since = @now
-    OUTPUT inserted.queue, inserted.kind, 4, 3, 1, inserted.waited INTO @moved (queue, kind, state, was, handlers, waited)
     FROM (SELECT TOP (@want) id FROM $schema.job $takeReady
       WHERE state = 3 AND {{template "inLane"}} AND (deadline IS NULL OR deadline >= @now) ORDER BY since, id) c
-    JOIN $schema.job j $seek ON j.id = c.id WHERE j.state = 3 AND j.queue = @queue AND j.key_hash = @key;
+    JOIN $schema.job j $byID ON j.id = c.id WHERE j.state + 0 = 3 AND j.queue + '' = @queue AND j.key_hash = @key;
     SET @taken = @@ROWCOUNT;
     SELECT @left = @left - @taken, @suspects_left = CASE WHEN @suspect = 1 AND @taken > 0 THEN 0 ELSE @suspects_left END;
     UPDATE @pass SET most = most - @taken WHERE n = @n;
@@ -146,6 +147,11 @@ BEGIN
   IF @rounds >= 200 SET @more = 2;
 END;
 
-{{template "count"}}
+IF @left < @slots
+BEGIN
+  INSERT INTO @moved (queue, kind, state, was, handlers, waited)
+  SELECT queue, kind, 4, 3, 1, waited FROM $schema.job $held WHERE state = 4 AND worker = @worker AND started = @token;
+  {{template "count"}}
+END;
 SET @next = (SELECT MIN(due) FROM (SELECT @next AS due UNION ALL SELECT {{template "nextDue"}} UNION ALL SELECT {{template "nextUnparking"}}) times WHERE due IS NOT NULL);
 {{end}}

@@ -78,17 +78,18 @@ BEGIN
   IF @locked >= 0
   BEGIN
     {{lock "lanes" "Shared"}}
-    -- An expired job has no wait, so that column carries its old state to OUTPUT.
-    UPDATE j SET waited = j.state, state = 8, since = @now
-    OUTPUT {{template "movedColumns" "inserted"}}, inserted.state, inserted.children, inserted.waited INTO {{template "intoMoved"}})
-    FROM (SELECT TOP (1000) id FROM $schema.job $take WHERE deadline IS NOT NULL AND state < 4 AND prefix = @prefix AND deadline < @now AND attempt >= 0 ORDER BY deadline) d
-    JOIN $schema.job j $seek ON j.id = d.id WHERE j.state < 4 AND j.deadline < @now;
+    DECLARE @due TABLE (id $id PRIMARY KEY, was tinyint, state tinyint);
+    INSERT INTO @due (id, was, state) SELECT TOP (1000) id, state, 8 FROM $schema.job $take
+    WHERE deadline IS NOT NULL AND state < 4 AND prefix = @prefix AND deadline < @now AND attempt >= 0 ORDER BY deadline;
     SET @expired = @@ROWCOUNT;
-    UPDATE j SET state = 3
-    OUTPUT {{template "movedColumns" "inserted"}}, inserted.state, 0, 2 INTO {{template "intoMoved"}})
-    FROM (SELECT TOP (1000) id FROM $schema.job $take WHERE state = 2 AND prefix = @prefix AND since <= @now AND attempt >= 0 ORDER BY since) d
-    JOIN $schema.job j $seek ON j.id = d.id WHERE j.state = 2 AND j.since <= @now;
+    INSERT INTO @due (id, was, state) SELECT TOP (1000) id, 2, 3 FROM $schema.job $take
+    WHERE state = 2 AND prefix = @prefix AND since <= @now AND (deadline IS NULL OR deadline >= @now) AND id NOT IN (SELECT id FROM @due) ORDER BY since;
     IF @@ROWCOUNT = 1000 OR @expired = 1000 SET @more = 1;
+    SET @stamp += 1;
+    UPDATE j SET stamp = @stamp, state = d.state, since = CASE d.state WHEN 8 THEN @now ELSE j.since END
+    FROM @due d JOIN $schema.job j $byID ON j.id = d.id WHERE j.state = d.was AND (d.state = 3 AND j.since <= @now OR d.state = 8 AND j.deadline < @now);
+    INSERT INTO {{template "intoMoved"}}) SELECT {{template "movedColumns" "j"}}, j.state, j.children, d.was
+    FROM @due d JOIN $schema.job j $byID ON j.id = d.id WHERE j.stamp = @stamp;
   END;
 END;
 {{end}}

@@ -7,11 +7,11 @@ DECLARE @target TABLE (id $id PRIMARY KEY, since bigint NULL, verdict tinyint NU
 INSERT INTO @target (id, since) SELECT id, since FROM OPENJSON(@targets) WITH ({{columns "id char(36)" "since bigint"}});
 BEGIN TRANSACTION;
 {{lock "lanes" "Shared"}}
-UPDATE j SET stamp = @stamp FROM @target t JOIN $schema.job j $seek ON j.id = t.id WHERE j.prefix = @prefix;
+UPDATE j SET stamp = @stamp FROM @target t JOIN $schema.job j $byID ON j.id = t.id WHERE j.prefix = @prefix;
 UPDATE @target SET verdict = 1;
 UPDATE t SET verdict = CASE WHEN POWER(2, j.state) & @states = 0 OR t.since <> j.since THEN 2 END
-FROM @target t JOIN $schema.job j $seek ON j.id = t.id WHERE j.prefix = @prefix;
-{{$open := "FROM @target t JOIN $schema.job j $seek ON j.id = t.id WHERE t.verdict IS NULL"}}
+FROM @target t JOIN $schema.job j $byID ON j.id = t.id WHERE j.prefix = @prefix;
+{{$open := "FROM @target t JOIN $schema.job j $byID ON j.id = t.id WHERE t.verdict IS NULL"}}
 
 {{if eq . "retry"}}
 -- A job whose gate is shut gets another look after its parents have been retried.
@@ -20,12 +20,12 @@ BEGIN
   DELETE FROM @todo;
   INSERT INTO @todo (id, was, state, since, unique_hash)
   SELECT j.id, j.state, CASE g.opened WHEN 0 THEN 1 ELSE 3 END, @now, j.unique_hash
-  FROM @target t JOIN $schema.job j $seek ON j.id = t.id LEFT JOIN $schema.gate g $seek ON g.job = t.id
+  FROM @target t JOIN $schema.job j $byID ON j.id = t.id LEFT JOIN $schema.gate g $seek ON g.job = t.id
   WHERE t.verdict IS NULL AND (g.job IS NULL OR g.opened = 1 OR NOT {{template "shut"}});
   IF @@ROWCOUNT = 0 BREAK;
-  UPDATE j SET crashes = 0, suspect = 0 FROM @todo t JOIN $schema.job j $seek ON j.id = t.id;
+  UPDATE j SET crashes = 0, suspect = 0 FROM @todo t JOIN $schema.job j $byID ON j.id = t.id;
   {{template "move" 5000}}
-  UPDATE j SET attempt = 0, deadline = NULL, fraction = NULL, message = NULL FROM @todo t JOIN $schema.job j $seek ON j.id = t.id WHERE t.state < 4;
+  UPDATE j SET attempt = 0, deadline = NULL, fraction = NULL, message = NULL FROM @todo t JOIN $schema.job j $byID ON j.id = t.id WHERE t.state < 4;
   DELETE r FROM @todo t JOIN $schema.job_result r $seek ON r.job = t.id WHERE t.state < 4;
   UPDATE t SET verdict = CASE WHEN x.state < 4 THEN 0 ELSE 3 END FROM @target t JOIN @todo x ON x.id = t.id;
   INSERT INTO @news (child, cond, state, sign) SELECT id, 3, 5, 0 FROM @todo WHERE state = 1;

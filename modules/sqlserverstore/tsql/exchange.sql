@@ -53,7 +53,7 @@ BEGIN
   {{if .Claim}}{{template "claim"}}{{else}}IF @token < @now SET @token = @now;{{end}}
   {{if .Leave}}
   -- A worker that still holds jobs is left expired, so that they are rescued.
-  IF EXISTS (SELECT 1 FROM $schema.job WHERE state = 4 AND worker = @worker)
+  IF EXISTS (SELECT 1 FROM $schema.job $held WHERE state = 4 AND worker = @worker)
     UPDATE $schema.worker SET exchange = @number + 1, expires = @now WHERE id = @worker;
   ELSE
     DELETE FROM $schema.worker WHERE id = @worker;
@@ -74,7 +74,7 @@ UPDATE $schema.revoked SET told = 1 WHERE worker = @worker AND told = 0 AND @acc
 COMMIT;
 SELECT @accepted, @more, CASE WHEN @next = $never THEN 0 WHEN @next > @now + 1000 THEN @next - @now ELSE 1000 END;
 {{if not .Leave}}
-SELECT {{template "claimColumns"}}, priority, waited, meta, payload FROM $schema.job WHERE state = 4 AND worker = @worker AND started = @token AND @accepted = 1;
+SELECT {{template "claimColumns"}}, priority, waited, meta, payload FROM $schema.job $held WHERE state = 4 AND worker = @worker AND started = @token AND @accepted = 1;
 SELECT job, token FROM $schema.revoked WHERE worker = @worker;
 {{end}}
 {{end}}
@@ -88,11 +88,11 @@ FROM OPENJSON(@notes) WITH ({{columns "id char(36)" "token bigint" "fraction flo
 SET @stamp += 1;
 UPDATE j SET stamp = @stamp, fraction = COALESCE(n.fraction, j.fraction), message = COALESCE(n.message, j.message),
   saved = CASE WHEN j.state = 4 AND n.saved IS NOT NULL THEN n.saved ELSE j.saved END
-FROM @note n JOIN $schema.job j $seek ON j.id = n.id WHERE j.worker = @worker AND j.started = n.token;
+FROM @note n JOIN $schema.job j $byID ON j.id = n.id WHERE j.worker = @worker AND j.started = n.token;
 INSERT INTO $schema.job_log (job, n, attempt, happened, severity, message)
 SELECT j.id, l.n + COALESCE((SELECT MAX(o.n) FROM $schema.job_log o $seek WHERE o.job = j.id), 0), l.attempt, l.happened, l.severity, $whole(l.message)
 FROM OPENJSON(@lines) WITH ({{columns "id char(36)" "token bigint" "n int" "attempt int" "happened bigint" "severity int" "message nvarchar(4000)"}}) l
-JOIN $schema.job j $seek ON j.id = l.id COLLATE $binary WHERE j.stamp = @stamp AND j.started = l.token;
+JOIN $schema.job j $byID ON j.id = l.id COLLATE $binary WHERE j.stamp = @stamp AND j.started = l.token;
 DELETE o FROM (SELECT n.id, (SELECT MAX(newest.n) FROM $schema.job_log newest $seek WHERE newest.job = n.id) AS newest FROM @note n) x
 JOIN $schema.job_log o $seek ON o.job = x.id WHERE o.n <= x.newest - {{maxLogLines}};
 {{end}}
@@ -109,8 +109,8 @@ UPDATE j SET stamp = @stamp, state = CASE WHEN o.state = 2 AND o.pause <= 0 THEN
   since = CASE WHEN o.state = 2 THEN @now + o.pause WHEN o.state = 3 AND j.created < @now THEN j.created ELSE @now END,
   attempt = j.attempt - o.refund, crashes = j.crashes + o.crashed, suspect = CASE WHEN j.crashes + o.crashed >= {{suspectCrashes}} THEN 1 ELSE 0 END,
   failure = o.failure, saved = CASE WHEN o.state = 5 THEN NULL ELSE j.saved END
-FROM @outcome o JOIN $schema.job j $seek ON j.id = o.id WHERE j.state = 4 AND j.worker = @worker AND j.started = o.token;
-{{$settled := "FROM @outcome o JOIN $schema.job j $seek ON j.id = o.id WHERE j.stamp = @stamp AND j.started = o.token"}}
+FROM @outcome o JOIN $schema.job j $byID ON j.id = o.id WHERE j.state = 4 AND j.worker = @worker AND j.started = o.token;
+{{$settled := "FROM @outcome o JOIN $schema.job j $byID ON j.id = o.id WHERE j.stamp = @stamp AND j.started = o.token"}}
 INSERT INTO {{template "intoMoved"}}, handlers, retried)
 SELECT {{template "movedColumns" "j"}}, j.state, j.children, 4, -1, CASE WHEN o.message IS NOT NULL AND j.state <> 6 THEN 1 ELSE 0 END {{$settled}};
 IF EXISTS (SELECT 1 FROM @outcome WHERE message IS NOT NULL OR result IS NOT NULL)

@@ -25,9 +25,9 @@ BEGIN
   {{template "takeKeys" "SELECT unique_hash, id FROM @todo WHERE unique_hash IS NOT NULL"}}
 END;
 SET @stamp += 1;
-UPDATE j SET stamp = @stamp, state = t.state, since = t.since FROM @todo t JOIN $schema.job j $seek ON j.id = t.id WHERE j.state = t.was AND t.state <> t.was;
+UPDATE j SET stamp = @stamp, state = t.state, since = t.since FROM @todo t JOIN $schema.job j $byID ON j.id = t.id WHERE j.state = t.was AND t.state <> t.was;
 INSERT INTO {{template "intoMoved"}}) SELECT {{template "movedColumns" "j"}}, j.state, j.children, t.was
-FROM @todo t JOIN $schema.job j $seek ON j.id = t.id WHERE j.stamp = @stamp;
+FROM @todo t JOIN $schema.job j $byID ON j.id = t.id WHERE j.stamp = @stamp;
 {{end}}
 
 {{define "unheard"}}children = 1 AND (was > 4 OR state > 4){{end}}
@@ -62,14 +62,14 @@ BEGIN
       CASE WHEN {{template "shut"}} THEN CASE g.sealed WHEN 1 THEN 7 ELSE 9 END
         WHEN g.pending > 0 OR g.total > g.succeeded + g.failed + g.cancelled THEN 1
         WHEN g.due > @now THEN 2 ELSE 3 END AS state
-    FROM (SELECT DISTINCT child FROM @news) n JOIN $schema.gate g $seek ON g.job = n.child JOIN $schema.job j $seek ON j.id = n.child
+    FROM (SELECT DISTINCT child FROM @news) n JOIN $schema.gate g $seek ON g.job = n.child JOIN $schema.job j $byID ON j.id = n.child
     WHERE g.opened = 0 AND j.state IN (1, 9)) verdict
   WHERE state <> was;
   DELETE FROM @news;
   IF EXISTS (SELECT 1 FROM @todo)
   BEGIN
     {{template "move" 0}}
-    UPDATE g SET opened = 1 FROM @todo t JOIN $schema.job j $seek ON j.id = t.id JOIN $schema.gate g $seek ON g.job = t.id
+    UPDATE g SET opened = 1 FROM @todo t JOIN $schema.job j $byID ON j.id = t.id JOIN $schema.gate g $seek ON g.job = t.id
     WHERE j.stamp = @stamp AND t.state IN (2, 3);
   END;
 END;
@@ -86,24 +86,24 @@ END;
 {{/* Deletes the finished jobs in @gone, which this transaction has locked. While a job has children,
      their links keep how it ended, and its result stays for them to read. */}}
 {{define "remove"}}
-INSERT INTO {{template "intoMoved"}}) SELECT {{template "movedColumns" "j"}}, 0, 0, j.state FROM @gone x JOIN $schema.job j $seek ON j.id = x.id;
+INSERT INTO {{template "intoMoved"}}) SELECT {{template "movedColumns" "j"}}, 0, 0, j.state FROM @gone x JOIN $schema.job j $byID ON j.id = x.id;
 INSERT INTO @news (child, cond, state, sign, seal)
 SELECT child, cond, state, 0, 1 FROM (
   SELECT l.child, CASE l.cond WHEN 4 THEN g.follows ELSE l.cond END AS cond, j.state
-  FROM @gone x JOIN $schema.job j $seek ON j.id = x.id JOIN $schema.link l $seek ON l.parent = x.id JOIN $schema.gate g $seek ON g.job = l.child
+  FROM @gone x JOIN $schema.job j $byID ON j.id = x.id JOIN $schema.link l $seek ON l.parent = x.id JOIN $schema.gate g $seek ON g.job = l.child
   WHERE l.ended = 0) children
 WHERE NOT {{template "met" "cond"}};
 DELETE l FROM @gone x JOIN $schema.link l $seek ON l.parent = x.id WHERE l.cond = 4;
-UPDATE l SET ended = j.state FROM @gone x JOIN $schema.job j $seek ON j.id = x.id JOIN $schema.link l $seek ON l.parent = x.id WHERE l.ended = 0;
-DELETE u FROM @gone x JOIN $schema.job j $seek ON j.id = x.id JOIN $schema.unique_key u $seek ON u.unique_hash = j.unique_hash WHERE u.job = x.id;
+UPDATE l SET ended = j.state FROM @gone x JOIN $schema.job j $byID ON j.id = x.id JOIN $schema.link l $seek ON l.parent = x.id WHERE l.ended = 0;
+DELETE u FROM @gone x JOIN $schema.job j $byID ON j.id = x.id JOIN $schema.unique_key u $seek ON u.unique_hash = j.unique_hash WHERE u.job = x.id;
 DELETE e FROM @gone x JOIN $schema.job_error e $seek ON e.job = x.id;
 DELETE o FROM @gone x JOIN $schema.job_log o $seek ON o.job = x.id;
 DELETE g FROM @gone x JOIN $schema.gate g $seek ON g.job = x.id;
-DELETE j FROM @gone x JOIN $schema.job j $seek ON j.id = x.id;
+DELETE j FROM @gone x JOIN $schema.job j $byID ON j.id = x.id;
 
 DECLARE @unread TABLE (id $id PRIMARY KEY);
 INSERT INTO @unread (id) SELECT id FROM @gone UNION SELECT l.parent FROM @gone x JOIN $schema.link l $seek ON l.child = x.id WHERE l.ended > 0;
 DELETE l FROM @gone x JOIN $schema.link l $seek ON l.child = x.id;
 DELETE r FROM @unread x JOIN $schema.job_result r $seek ON r.job = x.id
-WHERE NOT EXISTS (SELECT 1 FROM $schema.link l $seek WHERE l.parent = x.id) AND NOT EXISTS (SELECT 1 FROM $schema.job j $seek WHERE j.id = x.id);
+WHERE NOT EXISTS (SELECT 1 FROM $schema.link l $seek WHERE l.parent = x.id) AND NOT EXISTS (SELECT 1 FROM $schema.job j $byID WHERE j.id = x.id);
 {{end}}

@@ -100,7 +100,7 @@ IF EXISTS (SELECT 1 FROM @new WHERE wave = @wave AND replaces = 1)
 BEGIN
   {{lock "lanes" "Shared"}}
   -- This lock keeps a claim from starting the holder after it has been judged.
-  UPDATE j SET stamp = @stamp FROM @new n JOIN $schema.unique_key u $latest ON u.unique_hash = n.unique_hash JOIN $schema.job j $seek ON j.id = u.job
+  UPDATE j SET stamp = @stamp FROM @new n JOIN $schema.unique_key u $latest ON u.unique_hash = n.unique_hash JOIN $schema.job j $byID ON j.id = u.job
   WHERE n.wave = @wave AND n.fate = 0 AND n.replaces = 1;
 END;
 UPDATE n SET holder = j.id, holder_state = j.state, gated = CASE WHEN j.state < 5 AND n.replaces = 1 THEN 1 ELSE n.gated END,
@@ -113,15 +113,15 @@ INSERT INTO @refused (call, reason, id, state) SELECT call, 2, holder, holder_st
 IF EXISTS (SELECT 1 FROM @new WHERE wave = @wave AND fate = 3)
 BEGIN
   INSERT INTO {{template "intoMoved"}}) SELECT {{template "movedColumns" "j"}}, 0, 0, j.state
-  FROM @new n JOIN $schema.job j $seek ON j.id = n.holder WHERE n.wave = @wave AND n.fate = 3;
+  FROM @new n JOIN $schema.job j $byID ON j.id = n.holder WHERE n.wave = @wave AND n.fate = 3;
   UPDATE j SET queue = n.queue, priority = n.priority, max_attempts = n.max_attempts, deadline = n.deadline,
     key_hash = n.key_hash, key_group = n.key_group, limit_key = n.limit_key, meta = n.meta, payload = n.payload,
     state = CASE WHEN j.state = 1 THEN 1 WHEN n.due > @now THEN 2 ELSE 3 END,
     since = CASE WHEN j.state = 1 THEN j.since WHEN n.due > @now THEN n.due WHEN j.state = 3 THEN j.since ELSE @now END
-  FROM @new n JOIN $schema.job j $seek ON j.id = n.holder WHERE n.wave = @wave AND n.fate = 3;
+  FROM @new n JOIN $schema.job j $byID ON j.id = n.holder WHERE n.wave = @wave AND n.fate = 3;
   UPDATE g SET due = n.due FROM @new n JOIN $schema.gate g $seek ON g.job = n.holder WHERE n.wave = @wave AND n.fate = 3;
   INSERT INTO {{template "intoMoved"}}) SELECT {{template "movedColumns" "j"}}, j.state, 0, 0
-  FROM @new n JOIN $schema.job j $seek ON j.id = n.holder WHERE n.wave = @wave AND n.fate = 3;
+  FROM @new n JOIN $schema.job j $byID ON j.id = n.holder WHERE n.wave = @wave AND n.fate = 3;
 END;
 {{end}}
 
@@ -136,13 +136,13 @@ UNION ALL SELECT n.call, CASE WHEN n.fate IN (2, 3) THEN n.holder ELSE n.id END,
 FROM @sent s JOIN @new n ON n.n = s.n WHERE s.cond = 4 AND n.fate <> 1;
 
 -- With its row locked, a parent cannot end between the reading of its state and the commit of its link.
-UPDATE j SET children = 1 FROM $schema.job j $seek WHERE j.id IN (SELECT parent FROM @links) AND j.prefix = @prefix;
+UPDATE j SET children = 1 FROM $schema.job j $byID WHERE j.id IN (SELECT parent FROM @links) AND j.prefix = @prefix;
 UPDATE g SET follows = g.follows FROM $schema.gate g $seek WHERE g.job IN (SELECT child FROM @links WHERE cond = 4);
 DELETE x FROM @links x JOIN $schema.link l $seek ON l.parent = x.parent AND l.child = x.child AND l.cond = x.cond;
 INSERT INTO @refused (call, reason, id)
 SELECT x.call, 3, x.named FROM @links x
-WHERE NOT EXISTS (SELECT 1 FROM $schema.job j $seek WHERE j.id = x.parent AND j.prefix = @prefix)
-  OR x.cond = 4 AND NOT EXISTS (SELECT 1 FROM $schema.gate g $seek JOIN $schema.job j $seek ON j.id = g.job WHERE g.job = x.child AND g.follows > 0 AND j.prefix = @prefix);
+WHERE NOT EXISTS (SELECT 1 FROM $schema.job j $byID WHERE j.id = x.parent AND j.prefix = @prefix)
+  OR x.cond = 4 AND NOT EXISTS (SELECT 1 FROM $schema.gate g $seek JOIN $schema.job j $byID ON j.id = g.job WHERE g.job = x.child AND g.follows > 0 AND j.prefix = @prefix);
 INSERT INTO @refused (call, reason)
 SELECT DISTINCT x.call, 4 FROM @links x JOIN $schema.gate g $seek ON g.job = x.child
 WHERE x.cond = 4 AND g.follows > 0 AND g.total = g.succeeded + g.failed + g.cancelled AND NOT EXISTS (SELECT 1 FROM @new n WHERE n.id = x.child AND n.fate = 0);
@@ -151,7 +151,7 @@ IF NOT EXISTS (SELECT 1 FROM @refused)
 BEGIN
   INSERT INTO $schema.link (parent, child, cond) SELECT DISTINCT parent, child, cond FROM @links;
   INSERT INTO @news (child, cond, state, sign)
-  SELECT x.child, x.cond, j.state, 1 FROM (SELECT DISTINCT parent, child, cond FROM @links) x JOIN $schema.job j $seek ON j.id = x.parent
+  SELECT x.child, x.cond, j.state, 1 FROM (SELECT DISTINCT parent, child, cond FROM @links) x JOIN $schema.job j $byID ON j.id = x.parent
   UNION ALL SELECT id, 3, 5, 0 FROM @new WHERE fate IN (0, 4) AND gated = 1;
 
   -- Only a job that both waits and joins a batch can close a cycle, so look below each such batch for the batch itself.

@@ -32,14 +32,16 @@ WHERE w.prefix = @prefix AND w.expires <= @now ORDER BY w.id;
 {{end}}
 
 {{define "fold"}}
-DECLARE @folded TABLE (queue $name, kind $name, {{range counts}}{{.}} bigint, {{end}}happened bigint, starts int, waits float, successes int, retries int, failures int);
+DECLARE @folded TABLE (queue $name, kind $name, n bigint, {{range counts}}{{.}} bigint, {{end}}happened bigint, starts int, waits float, successes int, retries int, failures int);
 BEGIN TRANSACTION;
 {{tryLock "tally" "Exclusive" 100}}
 IF @locked >= 0
 BEGIN
-  DELETE t OUTPUT deleted.queue, deleted.kind, {{range counts}}deleted.{{.}}, {{end}}deleted.happened, deleted.starts, deleted.waits, deleted.successes, deleted.retries, deleted.failures
-  INTO @folded FROM (SELECT DISTINCT queue, kind FROM $schema.tally $peek WHERE prefix = @prefix AND happened > 0) changed
-  JOIN $schema.tally t $take ON t.prefix = @prefix AND t.queue = changed.queue AND t.kind = changed.kind;
+  INSERT INTO @folded (queue, kind, n, {{range counts}}{{.}}, {{end}}happened, starts, waits, successes, retries, failures)
+  SELECT t.queue, t.kind, t.n, {{range counts}}t.{{.}}, {{end}}t.happened, t.starts, t.waits, t.successes, t.retries, t.failures
+  FROM (SELECT DISTINCT queue, kind FROM $schema.tally $peek WHERE prefix = @prefix AND happened > 0) changed
+  JOIN $schema.tally t $peek ON t.prefix = @prefix AND t.queue = changed.queue AND t.kind = changed.kind;
+  DELETE t FROM @folded f JOIN $schema.tally t $seek ON t.prefix = @prefix AND t.queue = f.queue AND t.kind = f.kind AND t.n = f.n;
   INSERT INTO $schema.tally (prefix, queue, kind, {{range counts}}{{.}}, {{end}}happened, starts, waits, successes, retries, failures)
   SELECT @prefix, queue, kind, {{range counts}}SUM({{.}}), {{end}}0, 0, 0, 0, 0, 0 FROM @folded GROUP BY queue, kind;
 
@@ -71,8 +73,8 @@ IF EXISTS (SELECT 1 FROM @gone)
 BEGIN
   -- Only a job that is still past its time once it is locked may go.
   SET @stamp += 1;
-  UPDATE j SET stamp = @stamp FROM @gone x JOIN $schema.job j $seek ON j.id = x.id JOIN @keep k ON k.state = j.state WHERE j.since < @now - k.span;
-  DELETE x FROM @gone x WHERE NOT EXISTS (SELECT 1 FROM $schema.job j $seek WHERE j.id = x.id AND j.stamp = @stamp);
+  UPDATE j SET stamp = @stamp FROM @gone x JOIN $schema.job j $byID ON j.id = x.id JOIN @keep k ON k.state = j.state WHERE j.since < @now - k.span;
+  DELETE x FROM @gone x WHERE NOT EXISTS (SELECT 1 FROM $schema.job j $byID WHERE j.id = x.id AND j.stamp = @stamp);
   {{template "remove"}}
   IF EXISTS (SELECT 1 FROM @news) SET @more = 1;
   {{template "settleGates"}}

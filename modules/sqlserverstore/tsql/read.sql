@@ -5,7 +5,7 @@
 
 {{/* Answers with the jobs in @page and then their errors. The argument says whether in detail. */}}
 {{define "page"}}
-SELECT {{template "jobColumns"}}, {{if .}}j.payload{{else}}NULL{{end}} FROM @page p JOIN $schema.job j $seek ON j.id = p.id;
+SELECT {{template "jobColumns"}}, {{if .}}j.payload{{else}}NULL{{end}} FROM @page p JOIN $schema.job j $byID ON j.id = p.id;
 SELECT {{template "errorColumns"}} FROM @page p
 CROSS APPLY (SELECT {{if not .}}TOP (1){{end}} * FROM $schema.job_error $seek WHERE job = p.id {{if not .}}ORDER BY n DESC{{end}}) e ORDER BY e.n;
 {{end}}
