@@ -4,7 +4,7 @@ GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 ACTIONLINT := bin/actionlint-v1.7.12
 MODULES = $(patsubst %/go.mod,%,$(wildcard modules/*/go.mod)) jobs testing
 
-.PHONY: test integration vet lint tidy tidy-check bench
+.PHONY: test integration vet lint tidy tidy-check bench soak
 
 test:
 	go test $(RACE) work
@@ -29,6 +29,10 @@ tidy:
 
 tidy-check:
 	@for module in $(MODULES); do (cd $$module && GOWORK=off go mod tidy -diff) || exit 1; done
+
+# SOAK holds flags, such as -jobs 5000000 -kills 6000; SQLSERVER names an empty database to use.
+soak:
+	go run ./testing/soak $(SOAK)
 
 # PEERS names an optional file of other queues' figures; BENCH holds further flags.
 bench:

@@ -106,6 +106,9 @@ func (s *Store) urgent(ctx context.Context, rule sqlretry.Rule, c call) error {
 		if sqlretry.HasNumber(err, errDuplicateKey) { // A repeat of this call won the race, and is seen this time.
 			err = s.send(ctx, conn, c)
 		}
+		if _, broken := errors.AsType[mssql.StreamError](err); broken {
+			s.borrower.breaks.Add(1)
+		}
 		return err
 	})
 }

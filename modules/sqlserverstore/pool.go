@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -16,6 +17,8 @@ const MaxConnections = 4
 // log in. That pool's limit is raised by one for each, so neither side can starve the other.
 type borrower struct {
 	source *sql.DB
+	// breaks counts connections that fell silent. What silenced one has usually silenced the idle ones too.
+	breaks atomic.Int64
 
 	mu                    sync.Mutex
 	size, borrowed, limit int // The source's own limit, and what it has been raised by and to.
@@ -59,6 +62,15 @@ type serverConn interface {
 type borrowed struct {
 	serverConn
 	giveBack func()
+	breaks   *atomic.Int64
+	born     int64 // The count of breaks when it was borrowed.
+}
+
+func (c borrowed) ResetSession(ctx context.Context) error {
+	if c.breaks.Load() != c.born {
+		return driver.ErrBadConn
+	}
+	return c.serverConn.ResetSession(ctx)
 }
 
 func (c borrowed) Close() error {
@@ -96,5 +108,5 @@ func (b *borrower) Connect(ctx context.Context) (driver.Conn, error) {
 		giveBack()
 		return nil, refusal{fmt.Errorf("the pool's connections are %T; open it with go-mssqldb's \"sqlserver\" driver", raw)}
 	}
-	return borrowed{server, giveBack}, nil
+	return borrowed{server, giveBack, &b.breaks, b.breaks.Load()}, nil
 }

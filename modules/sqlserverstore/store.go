@@ -42,7 +42,8 @@ type Store struct {
 	cfg     Config
 	batches *batches
 
-	own      *sqlretry.DB  // The store's private connections.
+	own      *sqlretry.DB // The store's private connections.
+	borrower *borrower
 	turns    chan struct{} // Bounds the calls that are not a worker's own.
 	handlers *sqlretry.DB  // The program's pool, on which Complete runs.
 	poolSize int           // Its limit, before the store borrowed from it; 0 means none.
@@ -97,7 +98,7 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	}
 	borrower := &borrower{source: db}
 	private := borrower.privatePool()
-	s := &Store{cfg: cfg, batches: batches, turns: make(chan struct{}, MaxConnections-1), closers: []func() error{private.Close}}
+	s := &Store{cfg: cfg, batches: batches, borrower: borrower, turns: make(chan struct{}, MaxConnections-1), closers: []func() error{private.Close}}
 
 	// The queue goes on trying for as long as it should, so these retries are few and quick.
 	quick := work.Backoff{Initial: 20 * time.Millisecond, Max: time.Second}

@@ -3,17 +3,12 @@
 package sqlqueue
 
 import (
-	"cmp"
-	"fmt"
 	"log/slog"
-	"net"
 	"os"
-	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/microsoft/go-mssqldb/msdsn"
 	"github.com/stretchr/testify/require"
 
 	"github.com/jobmill/jobmill/modules/queue"
@@ -47,10 +42,10 @@ func newDatabase(t *testing.T, snapshotReads bool) *database {
 		_, err := d.SQL().Exec(`ALTER DATABASE CURRENT SET READ_COMMITTED_SNAPSHOT ON WITH ROLLBACK IMMEDIATE`)
 		require.NoError(t, err)
 	}
-	address, err := msdsn.Parse(d.ConnectionString)
+	var err error
+	d.proxy, d.proxied, err = testenv.ProxySQLServer(d.ConnectionString)
 	require.NoError(t, err)
-	d.proxy = testenv.StartProxy(t, net.JoinHostPort(address.Host, strconv.FormatUint(cmp.Or(address.Port, 1433), 10)))
-	d.proxied = fmt.Sprintf("%s;Server=127.0.0.1,%d;HostNameInCertificate=%s", d.ConnectionString, d.proxy.Addr().Port, address.Host)
+	t.Cleanup(d.proxy.Close)
 	return d
 }
 

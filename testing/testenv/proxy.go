@@ -1,12 +1,15 @@
 package testenv
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"net"
+	"strconv"
 	"sync"
 	"sync/atomic"
-	"testing"
 
-	"github.com/stretchr/testify/require"
+	"github.com/microsoft/go-mssqldb/msdsn"
 )
 
 // Proxy passes loopback connections on to a server, and can break them as a network does.
@@ -48,12 +51,17 @@ func NewProxy(target string) (*Proxy, error) {
 	return p, nil
 }
 
-// StartProxy is [NewProxy] for a test, with which the proxy ends.
-func StartProxy(t testing.TB, target string) *Proxy {
-	p, err := NewProxy(target)
-	require.NoError(t, err)
-	t.Cleanup(p.Close)
-	return p
+// ProxySQLServer returns a proxy for the server of an ADO.NET connection string, and the string that goes through it.
+func ProxySQLServer(connectionString string) (_ *Proxy, proxied string, _ error) {
+	address, err := msdsn.Parse(connectionString)
+	if err != nil {
+		return nil, "", errors.New("the connection string must have the form Server=host,port;...")
+	}
+	p, err := NewProxy(net.JoinHostPort(address.Host, strconv.FormatUint(cmp.Or(address.Port, 1433), 10)))
+	if err != nil {
+		return nil, "", err
+	}
+	return p, fmt.Sprintf("%s;Server=127.0.0.1,%d;HostNameInCertificate=%s", connectionString, p.Addr().Port, address.Host), nil
 }
 
 // Addr returns where the proxy listens.

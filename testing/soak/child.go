@@ -1,0 +1,179 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/sqlitestore"
+	"github.com/jobmill/jobmill/modules/sqlserverstore"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// A child reports to the ledger by lines on its standard output: a letter and a number.
+const roleVariable, databaseVariable = "SOAK_ROLE", "SOAK_DATABASE"
+
+// Each payload is a job's number: its producer's life in the high half, and a count in the low.
+const (
+	plain   = queue.Kind[int64]("plain")
+	writing = queue.Kind[int64]("writing") // Its effect must happen exactly once.
+	limited = queue.Kind[int64]("limited")
+	child   = queue.Kind[int64]("child")
+	tick    = queue.Kind[int64]("tick")
+)
+
+const tenantLimit, mostBacklog = 2, 5000
+
+type store interface {
+	queue.Store
+	DB() *sql.DB
+	Close() error
+}
+
+func openQueue(ctx context.Context, database, plant string) (s store, q *queue.Queue, err error) {
+	quiet := work.Telemetry{Logger: slog.New(slog.DiscardHandler)}
+	if sqlserverstore.IsConnectionString(database) {
+		s, err = sqlserverstore.Open(ctx, database, sqlserverstore.Config{Telemetry: quiet})
+	} else {
+		s, err = sqlitestore.Open(ctx, database)
+	}
+	if err == nil {
+		q, err = queue.New(buggyStore{s, plant}, queue.Config{MaxAttempts: 10_000, Telemetry: quiet})
+	}
+	return s, q, err
+}
+
+func playChild(ctx context.Context, role string) error {
+	var name, plant string
+	var life int64
+	var seed uint64
+	var lease time.Duration
+	if _, err := fmt.Sscan(role, &name, &life, &seed, &lease, &plant); err != nil {
+		return err
+	}
+	_, q, err := openQueue(ctx, os.Getenv(databaseVariable), plant)
+	for ; err != nil; _, q, err = openQueue(ctx, os.Getenv(databaseVariable), plant) {
+		time.Sleep(50 * time.Millisecond) // It started during a fault.
+	}
+	if name == "producer" {
+		produce(ctx, q, life, rand.New(rand.NewPCG(seed, uint64(life))))
+	}
+	if name == "elder" {
+		go reportHealth()
+	}
+	return serve(ctx, q, lease)
+}
+
+func reportHealth() {
+	for range time.Tick(time.Second) {
+		var memory runtime.MemStats
+		runtime.ReadMemStats(&memory)
+		fmt.Printf("%c %d\n%c %d\n", lineHeap, memory.HeapInuse+memory.StackInuse, lineGoroutines, runtime.NumGoroutine())
+	}
+}
+
+func serve(ctx context.Context, q *queue.Queue, lease time.Duration) error {
+	worker, err := queue.NewWorker(q, queue.WorkerConfig{Slots: 100, Lease: lease, Backoff: work.Constant(10 * time.Millisecond)})
+	if err != nil {
+		return err
+	}
+	ran := func(ctx context.Context, n int64) error {
+		if n%97 == 0 && work.Attempt(ctx) == 1 {
+			return errors.New("a first attempt fails")
+		}
+		_, err := fmt.Printf("%c %d\n", lineRan, n)
+		return err
+	}
+	write := func(ctx context.Context, n int64) error {
+		return queue.Complete(ctx, func(tx *sql.Tx) error {
+			_, err := tx.Exec(`INSERT INTO soak_effect (n) VALUES (@n)`, sql.Named("n", n))
+			return err
+		})
+	}
+	plain.Handle(worker, ran)
+	writing.Handle(worker, write)
+	limited.Handle(worker, func(ctx context.Context, n int64) error {
+		return errors.Join(work.Sleep(ctx, time.Millisecond), ran(ctx, n))
+	})
+	child.Handle(worker, func(ctx context.Context, n int64) error {
+		info, _ := queue.Current(ctx)
+		job, err := q.Job(ctx, info.ID)
+		if err != nil {
+			return err
+		}
+		if job.Batch != nil && !job.Batch.Met() || job.Batch == nil && job.Parents[0].State != queue.Succeeded {
+			fmt.Printf("%c %d\n", lineEarly, n)
+		}
+		return ran(ctx, n)
+	})
+	tick.Handle(worker, func(ctx context.Context, _ int64) error {
+		info, _ := queue.Current(ctx)
+		return write(ctx, -info.Tick.Unix())
+	})
+	return worker.Run(ctx)
+}
+
+// produce never returns. It reports a job only once Enqueue has.
+func produce(ctx context.Context, q *queue.Queue, life int64, random *rand.Rand) {
+	for next := life << 32; ; {
+		if counts, err := q.Counts(ctx); err != nil || counts.Unfinished() > mostBacklog {
+			time.Sleep(5 * time.Millisecond)
+			continue
+		}
+		first := next
+		var specs []queue.Spec
+		twins := map[int]bool{}
+		add := func(spec func(n int64) queue.Spec) queue.ID {
+			specs, next = append(specs, spec(next)), next+1
+			return specs[len(specs)-1].ID()
+		}
+		job := func(kind queue.Kind[int64], options ...queue.Option) queue.ID {
+			return add(func(n int64) queue.Spec { return kind.Job(n, options...) })
+		}
+		for range 1 + random.IntN(400) {
+			switch mix := random.IntN(100); {
+			case mix < 2:
+				job(child, queue.WaitFor(queue.OnSuccess, job(writing)))
+			case mix < 3:
+				batch := add(func(n int64) queue.Spec { return child.Batch(queue.OnSuccess, n) })
+				job(plain, queue.InBatch(batch))
+				job(writing, queue.InBatch(batch))
+			case mix < 8:
+				job(limited, queue.LimitKey("tenant", strconv.Itoa(random.IntN(20))))
+			case mix < 13:
+				key := queue.Unique(strconv.FormatInt(next, 36))
+				job(plain, key)
+				twins[len(specs)] = true
+				job(plain, key)
+			case mix < 16:
+				job(plain, queue.After(time.Duration(random.IntN(50))*time.Millisecond))
+			case mix < 35:
+				job(writing)
+			default:
+				job(plain)
+			}
+		}
+		if _, err := q.Enqueue(ctx, specs...); err != nil {
+			continue
+		}
+		var lines []byte
+		for i := range specs {
+			letter := lineAccepted
+			if twins[i] {
+				letter = lineTwin
+			}
+			lines = fmt.Appendf(lines, "%c %d\n", letter, first+int64(i))
+		}
+		_, _ = os.Stdout.Write(lines) // The ledger ignores a line that a kill cuts short.
+	}
+}

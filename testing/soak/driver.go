@@ -1,0 +1,205 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/testing/testenv"
+)
+
+// driver starts the children, harms them and watches the database.
+type driver struct {
+	config
+	database, childDatabase string
+	proxy                   *testenv.Proxy // Nil on SQLite.
+	store                   store
+	q                       *queue.Queue
+	ledger                  *ledger
+	random                  *rand.Rand
+
+	children []*process
+	lives    int64
+	done     map[string]int // Faults, by name.
+	undoing  sync.WaitGroup
+}
+
+func soak(ctx context.Context, cfg config, out io.Writer) error {
+	dir, err := os.MkdirTemp("", "jobmill-soak")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	d := &driver{config: cfg, ledger: newLedger(), random: rand.New(rand.NewPCG(cfg.seed, 0)), done: map[string]int{}}
+	d.database, d.childDatabase = filepath.Join(dir, "jobs.db"), filepath.Join(dir, "jobs.db")
+	if cfg.sqlServer != "" {
+		if d.proxy, d.childDatabase, err = testenv.ProxySQLServer(cfg.sqlServer); err != nil {
+			return err
+		}
+		defer d.proxy.Close()
+		d.database = cfg.sqlServer
+	}
+	if d.store, d.q, err = openQueue(ctx, d.database, cfg.plant); err != nil {
+		return err
+	}
+	defer d.store.Close()
+
+	began := time.Now()
+	stored, err := d.run(ctx)
+	if err != nil {
+		return err
+	}
+	verdict := d.ledger.audit(stored)
+	fmt.Fprintf(out, "%d jobs accepted in %v, %d ticks, %d runs repeated after a fault; faults: %v\n",
+		d.ledger.accepted, time.Since(began).Round(time.Second), len(d.ledger.ticks), d.ledger.reruns, d.done)
+	for _, name := range []string{"memory", "goroutines", "file size"} {
+		before, after, _ := d.ledger.growth(name)
+		fmt.Fprintf(out, "%s: peak %d in the first half, %d in the second\n", name, before, after)
+	}
+	return verdict
+}
+
+// run returns the number of successes that the queue has stored.
+func (d *driver) run(ctx context.Context) (stored int, err error) {
+	_, err = d.store.DB().ExecContext(ctx, `CREATE TABLE soak_effect (n bigint NOT NULL)`)
+	err = errors.Join(err,
+		d.q.SetRetention(ctx, queue.Succeeded, time.Second),
+		d.q.SetLimit(ctx, queue.Scope{Group: "tenant"}, queue.Limit{Concurrency: tenantLimit}),
+		tick.Recur(ctx, d.q, "tick", queue.Recurrence{Cron: "* * * * * *", Seconds: true, Overlap: true, CatchUp: 1000}, 0))
+	if err != nil {
+		return 0, fmt.Errorf("set up an empty database: %w", err)
+	}
+	watching, stopWatching := context.WithCancel(ctx)
+	var watchers sync.WaitGroup
+	watchers.Go(func() { d.every(watching, d.store.PollInterval(), d.checkLimits) })
+	watchers.Go(func() { d.every(watching, time.Second, d.harvest) })
+
+	err = d.storm(ctx)
+	d.undoing.Wait()
+	if err == nil {
+		err = d.calm(ctx)
+	}
+	for _, p := range d.children {
+		p.kill()
+	}
+	stopWatching()
+	watchers.Wait()
+	minutes, historyErr := d.q.History(ctx, queue.HistoryKept)
+	for _, minute := range minutes {
+		stored += minute.Succeeded
+	}
+	return stored, errors.Join(err, historyErr, d.harvest(ctx))
+}
+
+func (d *driver) every(ctx context.Context, interval time.Duration, look func(context.Context) error) {
+	for work.Sleep(ctx, interval) == nil {
+		if err := look(context.WithoutCancel(ctx)); err != nil {
+			d.ledger.locked(func() { d.ledger.broken("the database could not be read", err) })
+		}
+	}
+}
+
+// storm runs faults until the goals are met. The elder is a worker that is never killed, so its leaks would show.
+func (d *driver) storm(ctx context.Context) error {
+	for _, role := range []string{"elder", "worker", "worker", "producer", "producer"} {
+		p, err := d.spawn(role)
+		if err != nil {
+			return err
+		}
+		d.children = append(d.children, p)
+	}
+	for accepted, ticks, progress := 0, 0, time.Now(); accepted < d.jobs || d.done["kills"] < d.kills || ticks == 0; {
+		time.Sleep(time.Duration(d.random.Int64N(int64(2 * d.pace))))
+		if err := d.fault(ctx); err != nil {
+			return err
+		}
+		before := accepted
+		if d.ledger.locked(func() { accepted, ticks = d.ledger.accepted, len(d.ledger.ticks) }); accepted > before {
+			progress = time.Now()
+		} else if time.Since(progress) > max(d.settle, time.Minute) {
+			return errors.New("no job has been accepted for a minute or more")
+		}
+	}
+	// A bug that shows only by chance gets more of them.
+	for began, caught := time.Now(), false; d.linger && !caught && time.Since(began) < time.Minute; time.Sleep(d.pace) {
+		d.ledger.locked(func() { caught = len(d.ledger.faults) > 0 })
+	}
+	return nil
+}
+
+// calm stops the producers and the ticks, and waits for the rest.
+func (d *driver) calm(ctx context.Context) error {
+	for _, p := range d.children {
+		if p.role == "producer" {
+			p.kill()
+		}
+	}
+	if err := d.q.PauseRecurring(ctx, "tick"); err != nil {
+		return err
+	}
+	for least, progress := -1, time.Now(); ; time.Sleep(2 * d.store.PollInterval()) {
+		counts, err := d.q.Counts(ctx)
+		left := counts.Unfinished() + counts[queue.Failed] + counts[queue.Cancelled]
+		switch {
+		case err != nil || left == 0:
+			return err
+		case least < 0 || left < least:
+			least, progress = left, time.Now()
+		case time.Since(progress) > d.settle:
+			d.ledger.locked(func() { d.ledger.broken("jobs are stranded", counts) })
+			return nil
+		}
+	}
+}
+
+// checkLimits counts the running jobs of each key in one snapshot, from their rows and not from the limit's counters.
+func (d *driver) checkLimits(ctx context.Context) error {
+	page, err := d.q.List(ctx, queue.Filter{States: []queue.State{queue.Running}, Kind: string(limited)}, queue.Page{Size: queue.MaxPage})
+	if err != nil {
+		return err
+	}
+	running := map[string]int{}
+	for _, job := range page.Jobs {
+		if job.State != queue.Running {
+			continue
+		}
+		if running[job.LimitKey]++; running[job.LimitKey] == tenantLimit+1 {
+			d.ledger.locked(func() { d.ledger.broken("a limit was exceeded", job.LimitKey) })
+		}
+	}
+	return nil
+}
+
+// harvest moves the effects into the ledger, so that their table stays small, and notes the file's size.
+func (d *driver) harvest(ctx context.Context) error {
+	query := `DELETE FROM soak_effect RETURNING n`
+	if d.proxy != nil {
+		query = `DELETE FROM soak_effect OUTPUT deleted.n`
+	}
+	rows, err := d.store.DB().QueryContext(ctx, query)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var n int64
+		if err := rows.Scan(&n); err != nil {
+			return err
+		}
+		d.ledger.locked(func() { d.ledger.effect(n) })
+	}
+	if info, err := os.Stat(d.database); err == nil {
+		d.ledger.locked(func() { d.ledger.series["file size"] = append(d.ledger.series["file size"], info.Size()) })
+	}
+	return rows.Err()
+}

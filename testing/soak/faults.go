@@ -1,0 +1,99 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// process is one life of a child.
+type process struct {
+	role  string
+	cmd   *exec.Cmd
+	ended chan struct{}
+}
+
+func (d *driver) spawn(role string) (*process, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	d.lives++
+	p := &process{role: role, cmd: exec.Command(self), ended: make(chan struct{})}
+	p.cmd.Env = append(os.Environ(), databaseVariable+"="+d.childDatabase,
+		fmt.Sprintf("%s=%s %d %d %d %s", roleVariable, role, d.lives, d.seed, d.lease, cmp.Or(d.plant, "none")))
+	p.cmd.Stderr, p.cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	output, err := p.cmd.StdoutPipe()
+	if err == nil {
+		err = p.cmd.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		defer close(p.ended)
+		d.ledger.listen(output)
+		if err := p.cmd.Wait(); p.cmd.ProcessState.Exited() {
+			d.ledger.locked(func() { d.ledger.broken("a process ended by itself", err) })
+		}
+	}()
+	return p, nil
+}
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // If it has ended by itself, the ledger knows.
+	<-p.ended
+}
+
+// fault does one thing at random. One that lasts is undone later, so faults overlap.
+func (d *driver) fault(ctx context.Context) (err error) {
+	at := d.random.IntN(len(d.children))
+	victim := d.children[at]
+	span := time.Duration(d.random.Int64N(int64(2 * d.lease)))
+	undo := func(name string, after time.Duration, action func()) {
+		d.done[name]++
+		d.undoing.Go(func() {
+			time.Sleep(after)
+			action()
+		})
+	}
+	switch roll := d.random.IntN(1000); {
+	case roll < 960 && victim.role == "elder":
+	case roll < 960:
+		victim.kill()
+		d.done["kills"]++
+		d.children[at], err = d.spawn(victim.role)
+	case roll < 975:
+		_ = victim.cmd.Process.Signal(syscall.SIGSTOP)
+		undo("freezes", span, func() { _ = victim.cmd.Process.Signal(syscall.SIGCONT) })
+	case d.proxy != nil:
+		undo("cuts", span, d.proxy.CutOff())
+	case roll < 995:
+		// No file can be written past its first byte, as on a full disk.
+		var own unix.Rlimit
+		if unix.Prlimit(victim.cmd.Process.Pid, unix.RLIMIT_FSIZE, nil, &own) == nil && own.Cur > 1 {
+			_ = unix.Prlimit(victim.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 1, Max: own.Max}, nil)
+			undo("full disks", span/2, func() {
+				if victim.cmd.Process.Signal(syscall.Signal(0)) == nil {
+					_ = unix.Prlimit(victim.cmd.Process.Pid, unix.RLIMIT_FSIZE, &own, nil)
+				}
+			})
+		}
+	default:
+		undo("held locks", 0, func() {
+			if tx, err := d.store.DB().BeginTx(ctx, nil); err == nil {
+				time.Sleep(span)
+				_ = tx.Rollback()
+			}
+		})
+	}
+	return err
+}

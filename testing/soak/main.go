@@ -1,0 +1,44 @@
+//go:build linux
+
+// Command soak runs real workers and producers on one database while it kills, freezes and starves them,
+// and checks against a ledger of its own that the queue kept its promises.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"time"
+)
+
+func main() {
+	var err error
+	if role := os.Getenv(roleVariable); role != "" {
+		err = playChild(context.Background(), role)
+	} else {
+		cfg := config{settle: time.Minute}
+		flag.IntVar(&cfg.jobs, "jobs", 100_000, "go on until this many jobs have been accepted,")
+		flag.IntVar(&cfg.kills, "kills", 150, "and this many processes killed")
+		flag.Uint64Var(&cfg.seed, "seed", 1, "seed of the faults and of the mix of jobs")
+		flag.StringVar(&cfg.sqlServer, "sqlserver", os.Getenv("SQLSERVER"), "ADO.NET connection string of an empty database, in place of a SQLite file")
+		flag.DurationVar(&cfg.pace, "pace", 40*time.Millisecond, "mean time between faults")
+		flag.DurationVar(&cfg.lease, "lease", time.Second, "the workers' lease")
+		flag.Parse()
+		err = soak(context.Background(), cfg, os.Stdout)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "soak:", err)
+		os.Exit(1)
+	}
+}
+
+type config struct {
+	jobs, kills int
+	seed        uint64
+	sqlServer   string
+	pace, lease time.Duration
+	settle      time.Duration // How long the last jobs may go without progress before they count as stranded.
+	plant       string        // A bug for the children's stores to have.
+	linger      bool          // Goes on until the ledger has caught something, for up to a minute.
+}

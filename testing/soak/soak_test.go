@@ -1,0 +1,39 @@
+//go:build linux
+
+package main
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestMain(m *testing.M) {
+	if os.Getenv(roleVariable) != "" {
+		main()
+	}
+	os.Exit(m.Run())
+}
+
+func short() config {
+	return config{jobs: 1000, kills: 3, seed: 1, pace: 300 * time.Millisecond, lease: time.Second, settle: time.Minute}
+}
+
+func TestASoundStorePasses(t *testing.T) { require.NoError(t, soak(t.Context(), short(), t.Output())) }
+
+func TestTheLedgerCatchesEachPlantedBug(t *testing.T) {
+	for bug, want := range map[string]string{
+		"lose": "an accepted job never ran", "strand": "jobs are stranded", "outcome": "an outcome was stored twice",
+		"limit": "a limit was exceeded", "tick": "a tick did not make exactly one job", "effect": "an effect happened twice",
+		"unique": "two jobs ran for one unique key", "early": "a job ran before what it waited for",
+	} {
+		t.Run(bug, func(t *testing.T) {
+			cfg := short()
+			cfg.plant, cfg.kills, cfg.settle = bug, 0, 2*time.Second
+			cfg.linger = bug == "limit" || bug == "early"
+			require.ErrorContains(t, soak(t.Context(), cfg, t.Output()), want)
+		})
+	}
+}
