@@ -22,6 +22,25 @@ var migrations embed.FS
 // FormatVersion is the version of the tables that this package writes.
 const FormatVersion = 1
 
+// MigrationSQL returns a script that creates the tables as [Open] does, in a file that has none.
+// Stop at its first error, as "sqlite3 -bail" does.
+func MigrationSQL() (string, error) {
+	script := "PRAGMA journal_mode = WAL;\nBEGIN IMMEDIATE;\n\n"
+	for version := 1; version <= FormatVersion; version++ {
+		step, err := migrationTo(version)
+		if err != nil {
+			return "", err
+		}
+		script += step
+	}
+	return script + "COMMIT;", nil
+}
+
+func migrationTo(version int) (string, error) {
+	script, err := migrations.ReadFile(fmt.Sprintf("migrations/%03d.sql", version))
+	return fmt.Sprintf("%s\nUPDATE jobmill_schema SET version = %d;\n", script, version), err
+}
+
 type format struct {
 	version, usableFrom int
 	databaseID          int64
@@ -77,9 +96,8 @@ func migrate(ctx context.Context, conn *sqlite.Conn, access access) (format, err
 	}
 	s.exec("BEGIN IMMEDIATE")
 	for version := s.readFormat().version + 1; version <= FormatVersion && s.err == nil; version++ {
-		script, err := migrations.ReadFile(fmt.Sprintf("migrations/%03d.sql", version))
-		s.fail(errors.Join(err, conn.Exec(string(script))))
-		s.exec(`UPDATE jobmill_schema SET version = ?`, version)
+		script, err := migrationTo(version)
+		s.fail(errors.Join(err, conn.Exec(script)))
 	}
 	found = s.readFormat()
 	s.exec("COMMIT")

@@ -2,12 +2,10 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
 
-	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/queuebench"
 	"github.com/jobmill/jobmill/modules/sqlserverstore"
 )
@@ -109,16 +107,15 @@ func againstPeers(b *bench) ([]row, error) {
 
 func (b *bench) fourWorkloads(load queuebench.Workload) (queuebench.Figures, error) {
 	medians, err := b.medians(func() (figures []float64, _ error) {
-		measure := func(q *queue.Queue) error {
-			result, err := load.Measure(b.ctx, q)
+		if b.sqlServer != "" {
+			result, err := b.onSQLServer(load)
+			return values(result), err
+		}
+		err := b.onFresh(func(d *database) error {
+			result, err := load.Measure(b.ctx, d.q)
 			figures = values(result)
 			return err
-		}
-		if b.sqlServer != "" {
-			err := b.onSQLServer(measure)
-			return figures, err
-		}
-		err := b.onFresh(func(d *database) error { return measure(d.q) })
+		})
 		return figures, err
 	})
 	if err != nil {
@@ -127,23 +124,11 @@ func (b *bench) fourWorkloads(load queuebench.Workload) (queuebench.Figures, err
 	return figuresOf(medians), nil
 }
 
-// onSQLServer works under a prefix of its own, and deletes its jobs before and after.
-func (b *bench) onSQLServer(use func(*queue.Queue) error) error {
+func (b *bench) onSQLServer(load queuebench.Workload) (queuebench.Figures, error) {
 	store, err := sqlserverstore.Open(b.ctx, b.sqlServer, sqlserverstore.Config{Telemetry: quiet()})
 	if err != nil {
-		return err
+		return queuebench.Figures{}, err
 	}
 	defer store.Close()
-	q, err := queue.New(store, queue.Config{Prefix: "jobmill-bench"})
-	if err != nil {
-		return err
-	}
-	clean := func() error {
-		_, err := q.ApplyAll(b.ctx, queue.Delete, queue.Filter{States: queue.States()})
-		return err
-	}
-	if err := clean(); err != nil {
-		return err
-	}
-	return errors.Join(use(q), clean())
+	return load.MeasureApart(b.ctx, store, quiet())
 }

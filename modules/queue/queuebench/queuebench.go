@@ -91,6 +91,27 @@ func (w Workload) Measure(ctx context.Context, q *queue.Queue) (f Figures, err e
 	return f, err
 }
 
+// Prefix is the [queue.Config.Prefix] that [Workload.MeasureApart] keeps to itself.
+const Prefix = "jobmill-bench"
+
+// MeasureApart is [Workload.Measure] on a store that may hold other jobs, which it leaves alone.
+// It works under [Prefix], whose jobs it deletes before and after, also if ctx ends.
+func (w Workload) MeasureApart(ctx context.Context, store queue.Store, telemetry work.Telemetry) (Figures, error) {
+	q, err := queue.New(store, queue.Config{Prefix: Prefix, Telemetry: telemetry})
+	if err != nil {
+		return Figures{}, err
+	}
+	clean := func(ctx context.Context) error {
+		_, err := q.ApplyAll(ctx, queue.Delete, queue.Filter{States: queue.States()})
+		return err
+	}
+	if err := clean(ctx); err != nil {
+		return Figures{}, err
+	}
+	figures, err := w.Measure(ctx, q)
+	return figures, errors.Join(err, clean(context.WithoutCancel(ctx)))
+}
+
 // Rate returns how many jobs a second run gets through.
 func Rate(jobs int, run func() error) (float64, error) {
 	began := time.Now()
@@ -111,14 +132,15 @@ func While(ctx context.Context, worker *queue.Worker, watch func(context.Context
 	return errors.Join(<-stopped, err)
 }
 
+// enqueueInBulk sees each commit through, so that none can land after a clean-up.
 func (w Workload) enqueueInBulk(ctx context.Context, q *queue.Queue) error {
 	for done := 0; done < w.Jobs; done += BulkSize {
 		mails := make([]Mail, min(BulkSize, w.Jobs-done))
 		for i := range mails {
 			mails[i] = w.Mail(done + i)
 		}
-		if _, err := SendMail.EnqueueMany(ctx, q, mails); err != nil {
-			return err
+		if _, err := SendMail.EnqueueMany(context.WithoutCancel(ctx), q, mails); err != nil || ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err())
 		}
 	}
 	return nil
