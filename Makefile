@@ -2,7 +2,7 @@
 RACE ?=
 GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 ACTIONLINT := bin/actionlint-v1.7.12
-MODULES = $(patsubst %/go.mod,%,$(wildcard modules/*/go.mod)) jobs testing
+MODULES = $(patsubst %/go.mod,%,$(wildcard modules/*/go.mod cmd/*/go.mod)) jobs testing
 
 .PHONY: test integration vet lint tidy tidy-check bench soak
 
@@ -28,7 +28,7 @@ tidy:
 	scripts/tidy.sh
 
 tidy-check:
-	@for module in $(MODULES); do (cd $$module && GOWORK=off go mod tidy -diff) || exit 1; done
+	scripts/tidy.sh -diff
 
 # SOAK holds flags, such as -jobs 5000000 -kills 6000; SQLSERVER names an empty database to use.
 soak:

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+// verb is an action and the words for it.
+type verb struct {
+	action                     queue.Action
+	name, past, short, example string
+}
+
+// change is one run of a verb.
+type change struct {
+	*app
+	verb
+	q       *queue.Queue
+	yes     bool
+	changed int
+}
+
+func (a *app) actionCommand(v verb) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: v.name + " [ID...]", Short: v.short, Args: arguments(0, math.MaxInt),
+		Long:    v.short + ", by id or by filter.\nWith a filter or several ids, it states the count and asks first.",
+		Example: fmt.Sprintf("  jobmill jobs %[1]s 01920b4e-7c3a-7def-8a12-3456789abcde\n  jobmill jobs %[1]s %[2]s", v.name, v.example),
+	}
+	filter := a.addFilter(cmd)
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
+	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, ids []string) (err error) {
+		c := &change{app: a, verb: v, q: q, yes: *yes}
+		switch {
+		case (len(ids) > 0) == (len(filter.given) > 0):
+			return usageError(cmd, fmt.Errorf("give either ids or a filter, such as %s", v.example))
+		case len(ids) > 0:
+			err = c.byID(ctx, ids)
+		default:
+			err = c.byFilter(ctx, filter)
+		}
+		if err == nil || c.changed > 0 {
+			err = errors.Join(err, a.report(map[string]int{"changed": c.changed}, "%s %s.", v.past, count(c.changed, "job")))
+		}
+		return err
+	})
+}
+
+// byID goes on after a job that the action does not fit, and reports it.
+func (c *change) byID(ctx context.Context, texts []string) error {
+	var ids []queue.ID
+	for _, text := range texts {
+		id, err := parseID(text)
+		if err != nil {
+			return err
+		}
+		if !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	if len(ids) > 1 && !c.yes {
+		if err := c.confirm(ctx, c.name+" "+count(len(ids), "job")); err != nil {
+			return err
+		}
+	}
+	var refusals error
+	for _, id := range ids {
+		refusal, err := c.apply(ctx, id)
+		if refusals = errors.Join(refusals, refusal); err != nil {
+			return errors.Join(refusals, err)
+		}
+	}
+	return refusals
+}
+
+func (c *change) apply(ctx context.Context, id queue.ID) (refusal, fault error) {
+	err := c.q.Apply(ctx, c.action, id)
+	if _, taken := errors.AsType[*queue.DuplicateError](err); taken || errors.Is(err, queue.ErrNotFound) || errors.Is(err, queue.ErrWrongState) {
+		return err, nil
+	}
+	if err == nil {
+		c.changed++
+	}
+	return nil, err
+}
+
+func (c *change) byFilter(ctx context.Context, flags *filterFlags) error {
+	filter, err := c.action.Narrow(flags.Filter)
+	if err != nil {
+		return fmt.Errorf("%w (--state)", err)
+	}
+	if c.yes {
+		c.changed, err = c.q.ApplyAll(ctx, c.action, filter)
+		return err
+	}
+	clock, err := c.q.List(ctx, queue.Filter{States: []queue.State{queue.Running}}, queue.Page{Size: 1})
+	if err != nil {
+		return err
+	}
+	matches, exact, err := c.q.Count(ctx, filter)
+	if err != nil || matches == 0 && exact {
+		return err
+	}
+	jobs := count(matches, "job")
+	if !exact {
+		jobs = "at least " + jobs
+	}
+	if err := c.confirm(ctx, fmt.Sprintf("%s %s (%s) in %s", c.name, jobs, strings.Join(flags.given, " "), c.place())); err != nil {
+		return err
+	}
+	if err = c.applyToCounted(ctx, filter, clock.Now); err == nil && c.changed < matches {
+		c.notef("%s of those had moved on meanwhile or could not be changed.", number(matches-c.changed))
+	}
+	return err
+}
+
+// applyToCounted spares the jobs that have come to match while the question was open.
+func (c *change) applyToCounted(ctx context.Context, filter queue.Filter, counted time.Time) error {
+	if at := slices.Index(filter.States, queue.Scheduled); at >= 0 {
+		if err := c.applyToScheduled(ctx, filter, counted); err != nil || len(filter.States) == 1 {
+			return err
+		}
+		filter.States = slices.Delete(filter.States, at, at+1)
+	}
+	if filter.Until.IsZero() || filter.Until.After(counted) {
+		filter.Until = counted
+	}
+	changed, err := c.q.ApplyAll(ctx, c.action, filter)
+	c.changed += changed
+	return err
+}
+
+// applyToScheduled goes job by job, since a filter's times mean the due time here.
+func (c *change) applyToScheduled(ctx context.Context, filter queue.Filter, counted time.Time) error {
+	filter.States = []queue.State{queue.Scheduled}
+	for page := (queue.Page{Size: queue.MaxPage}); ; {
+		found, err := c.q.List(ctx, filter, page)
+		if err != nil {
+			return err
+		}
+		for _, job := range found.Jobs {
+			if !job.CreatedAt.After(counted) && !job.StartedAt.After(counted) {
+				if _, err := c.apply(ctx, job.ID); err != nil {
+					return err
+				}
+			}
+		}
+		if page.After = found.Next; page.After == nil {
+			return nil
+		}
+	}
+}

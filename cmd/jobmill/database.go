@@ -1,0 +1,145 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/queuebench"
+	"github.com/jobmill/jobmill/modules/sqlitestore"
+	"github.com/jobmill/jobmill/modules/sqlserverstore"
+)
+
+type store interface {
+	queue.Store
+	Close() error
+}
+
+// withDatabase adds the flags that name a database. They take their variables late, so that help never shows one.
+func (a *app) withDatabase(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVar(&a.db, "db", "", "a SQLite file or SQL Server connection string (or set JOBMILL_DB)")
+	cmd.Flags().StringVar(&a.schema, "schema", "", "the SQL Server schema of the queue's tables (or set JOBMILL_SCHEMA; default jobmill)")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		for flag, value := range map[string]*string{"db": &a.db, "schema": &a.schema, "prefix": &a.prefix} {
+			if !cmd.Flags().Changed(flag) {
+				*value = a.getenv("JOBMILL_" + strings.ToUpper(flag))
+			}
+		}
+		if a.onSQLServer() {
+			a.secrets.Add(a.db)
+		} else if a.db != "" && cmd.Flags().Changed("schema") {
+			return errors.New("--schema is for SQL Server, and the database is a SQLite file; did you mean --prefix?")
+		}
+		return nil
+	}
+	return cmd
+}
+
+func (a *app) withPrefix(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVar(&a.prefix, "prefix", "", "the queue's Config.Prefix, where services share a database (or set JOBMILL_PREFIX)")
+	return a.withDatabase(cmd)
+}
+
+type queueAction func(ctx context.Context, q *queue.Queue, args []string) error
+
+// onQueue makes cmd run action on a queue that exists.
+func (a *app) onQueue(cmd *cobra.Command, action queueAction) *cobra.Command {
+	if cmd.Args == nil {
+		cmd.Args = arguments(0, 0)
+	}
+	if cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = cobra.NoFileCompletions
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		s, err := a.openExisting(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return a.useQueue(cmd.Context(), s, queue.Config{}, func(q *queue.Queue) error { return action(cmd.Context(), q, args) })
+	}
+	return a.withPrefix(cmd)
+}
+
+// useQueue closes s.
+func (a *app) useQueue(ctx context.Context, s store, cfg queue.Config, use func(*queue.Queue) error) (err error) {
+	defer func() { err = errors.Join(err, s.Close()) }()
+	cfg.Prefix, cfg.Telemetry = a.prefix, a.telemetry(slog.LevelWarn)
+	q, err := queue.New(s, cfg)
+	if err != nil {
+		return err
+	}
+	if err := a.pointToOtherPrefixes(ctx, q); err != nil {
+		return err
+	}
+	return use(q)
+}
+
+func (a *app) onSQLServer() bool { return sqlserverstore.IsConnectionString(a.db) }
+
+// place names the database without giving away a connection string.
+func (a *app) place() string {
+	if a.onSQLServer() {
+		return "the SQL Server schema " + cmp.Or(a.schema, sqlserverstore.DefaultSchema)
+	}
+	return a.db
+}
+
+func (a *app) open(ctx context.Context, migrate bool) (store, error) {
+	switch {
+	case a.db == "":
+		return nil, errors.New("no database is named; give --db, or set JOBMILL_DB, to a SQLite file or a SQL Server connection string")
+	case a.onSQLServer():
+		return sqlserverstore.Open(ctx, a.db, sqlserverstore.Config{Schema: a.schema, NoMigrate: !migrate, Telemetry: a.telemetry(slog.LevelWarn)})
+	case migrate:
+		return sqlitestore.Open(ctx, a.db)
+	}
+	return sqlitestore.Open(ctx, a.db, sqlitestore.Existing())
+}
+
+func (a *app) openExisting(ctx context.Context) (store, error) {
+	s, err := a.open(ctx, false)
+	switch {
+	case errors.Is(err, queue.ErrNoSchema) && errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf(`there is no file %s; check the path, or create a queue there with "jobmill migrate"`, a.db)
+	case errors.Is(err, queue.ErrNoSchema):
+		return nil, fmt.Errorf(`%w with "jobmill migrate"`, err)
+	}
+	return s, err
+}
+
+// openOrCreate never upgrades. Only with a single format is a queue that cannot be used one that is not there.
+func (a *app) openOrCreate(ctx context.Context) (store, error) {
+	s, err := a.open(ctx, false)
+	if !errors.Is(err, queue.ErrNoSchema) || a.format() > 1 && !errors.Is(err, fs.ErrNotExist) {
+		return s, err
+	}
+	if s, err = a.open(ctx, true); err == nil {
+		a.notef("Created a queue in %s.", a.place())
+	}
+	return s, err
+}
+
+func (a *app) format() int {
+	return map[bool]int{true: sqlserverstore.FormatVersion, false: sqlitestore.FormatVersion}[a.onSQLServer()]
+}
+
+// pointToOtherPrefixes keeps a wrong prefix from passing for an empty queue.
+func (a *app) pointToOtherPrefixes(ctx context.Context, q *queue.Queue) error {
+	jobs, _, err := q.Count(ctx, queue.Filter{})
+	if err != nil || jobs > 0 {
+		return err
+	}
+	others, err := q.Prefixes(ctx)
+	if others = slices.DeleteFunc(others, func(p string) bool { return p == q.Prefix() || p == queuebench.Prefix }); len(others) > 0 {
+		a.notef("There are no jobs under the prefix %q, but the database also has %s; choose one with --prefix.", q.Prefix(), strings.Trim(fmt.Sprintf("%q", others), "[]"))
+	}
+	return err
+}

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+// enqueuer is one run of the enqueue command.
+type enqueuer struct {
+	*app
+	kind       queue.Kind[json.RawMessage]
+	options    []queue.Option
+	maxPayload int
+	fromLine   int
+	printIDs   bool
+}
+
+func (a *app) enqueueCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "enqueue KIND [JSON]", Short: "Store one job, or one for each JSON line of stdin", Args: arguments(1, 2),
+		Long: `Store one job with the payload JSON, and print its id. Without JSON, store one job for each line of stdin.
+Lines are stored in order. At a bad one it stops: all before it are stored, and none after.
+It creates the queue if there is none.`,
+		Example: `  jobmill enqueue --db jobs.db mail '{"to": "ada@example.com"}'
+  jobmill enqueue report '"sales"' --after 1h --unique sales
+  jobmill enqueue mail --queue bulk < mails.jsonl`,
+		ValidArgsFunction: a.completing(kindNames),
+	}
+	e, flags := &enqueuer{app: a}, cmd.Flags()
+	on := flags.String("queue", queue.DefaultQueue, "the queue")
+	priority := flags.Int("priority", 0, "from -1000 to 1000; higher runs first")
+	after := flags.Duration("after", 0, "not before this much time has passed")
+	var at time.Time
+	flags.Func("at", "not before this `time`, such as \"2030-01-31 12:00\"", func(text string) (err error) { at, err = parseTime(text); return err })
+	within := flags.Duration("start-within", 0, "let the job expire unless it starts within this time")
+	attempts := flags.Int("max-attempts", 0, "attempts in all (default 10)")
+	unique := flags.String("unique", "", "add nothing while an unfinished job of the kind has this `key`")
+	limitKey := flags.String("limit-key", "", "count against the limit of this `group:key`")
+	flags.IntVar(&e.maxPayload, "max-payload", 1<<20, "the most `bytes` in a payload, up to 64 MiB")
+	flags.IntVar(&e.fromLine, "from-line", 1, "skip the lines before this one, to go on after an error")
+	flags.BoolVar(&e.printIDs, "ids", false, "print the id of each line's job, in place of the count")
+	cmd.MarkFlagsMutuallyExclusive("after", "at")
+	completeFlag(cmd, "queue", a.completing(queueNames))
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		e.kind = queue.Kind[json.RawMessage](args[0])
+		group, key, _ := strings.Cut(*limitKey, ":")
+		for flag, option := range map[string]queue.Option{
+			"queue": queue.On(*on), "priority": queue.Priority(*priority), "after": queue.After(*after), "at": queue.At(at),
+			"start-within": queue.StartWithin(*within), "max-attempts": queue.MaxAttempts(*attempts),
+			"unique": queue.Unique(*unique), "limit-key": queue.LimitKey(group, key),
+		} {
+			if flags.Changed(flag) {
+				e.options = append(e.options, option)
+			}
+		}
+		switch {
+		case e.maxPayload < 1 || e.maxPayload > 64<<20:
+			return errors.New("--max-payload must be from 1 to 67108864")
+		case len(args) == 2 && args[1] != "-":
+			return e.one(cmd.Context(), []byte(args[1]))
+		case flags.Changed("unique"):
+			return errors.New("--unique would make one job of all the lines; use it with a single payload")
+		case len(args) == 1 && a.stdinIsTerminal:
+			return usageError(cmd, errors.New("the payload is missing; give it as JSON, or send JSON lines to stdin"))
+		}
+		return e.withQueue(cmd.Context(), func(q *queue.Queue) error { return e.lines(cmd.Context(), q) })
+	}
+	return a.withPrefix(a.withJSON(cmd))
+}
+
+func (e *enqueuer) withQueue(ctx context.Context, use func(*queue.Queue) error) error {
+	s, err := e.openOrCreate(ctx)
+	if err != nil {
+		return err
+	}
+	return e.useQueue(ctx, s, queue.Config{MaxPayload: e.maxPayload}, use)
+}
+
+func (e *enqueuer) one(ctx context.Context, payload []byte) error {
+	if err := e.checkPayload(payload); err != nil {
+		return fmt.Errorf(`the payload %w. Mind the shell's quotes: '{"to": "ada"}' or '"text"'`, err)
+	}
+	return e.withQueue(ctx, func(q *queue.Queue) error {
+		receipt, err := e.kind.Enqueue(context.WithoutCancel(ctx), q, payload, e.options...)
+		if err != nil {
+			return err
+		}
+		if receipt.Duplicate {
+			e.notef("Nothing was added: this unfinished job holds the key.")
+		}
+		return e.report(receipt, "%v", receipt.ID)
+	})
+}
+
+// checkPayload's error completes a sentence about the payload.
+func (e *enqueuer) checkPayload(payload []byte) error {
+	switch {
+	case len(payload) > e.maxPayload:
+		return e.tooLarge()
+	case utf8.Valid(payload) && json.Valid(payload):
+		return nil
+	case !utf8.Valid(payload) || strings.ContainsRune(string(payload), 0):
+		return errors.New("is neither UTF-8 nor UTF-16 with a byte order mark")
+	}
+	return fmt.Errorf("is not one JSON value: %w", json.Unmarshal(payload, new(json.RawMessage)))
+}
+
+func (e *enqueuer) tooLarge() error {
+	return fmt.Errorf("is over the limit of %s; store the data elsewhere, or raise --max-payload", count(e.maxPayload, "byte"))
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+// filterFlags fill a filter.
+type filterFlags struct {
+	queue.Filter
+	given []string // Each flag as it was written.
+}
+
+func (a *app) addFilter(cmd *cobra.Command) *filterFlags {
+	f := &filterFlags{}
+	add := func(name, usage string, set func(string) error) {
+		cmd.Flags().Func(name, usage, func(value string) error {
+			// A script's unset variable, or a repeat that hides the first, must not change what a bulk action hits.
+			if strings.TrimSpace(value) == "" {
+				return errors.New("it is empty; give it a value, or leave it out")
+			}
+			if name != "state" && slices.ContainsFunc(f.given, func(flag string) bool { return strings.HasPrefix(flag, "--"+name+" ") }) {
+				return errors.New("give it once")
+			}
+			f.given = append(f.given, "--"+name+" "+value)
+			return set(value)
+		})
+	}
+	states := namesOf(queue.States(), queue.State.String)
+	add("state", "only jobs in these `states`, separated by commas: "+strings.Join(states, ", "), func(names string) error {
+		for name := range strings.SplitSeq(names, ",") {
+			state, err := queue.ParseState(strings.TrimSpace(name))
+			if err != nil {
+				return err
+			}
+			f.States = append(f.States, state)
+		}
+		return nil
+	})
+	add("queue", "only jobs on the queue with this `name`", func(v string) error { f.Queue = v; return nil })
+	add("kind", "only jobs of the kind with this `name`", func(v string) error { f.Kind = v; return nil })
+	add("search", "only jobs with this id or unique key, or else this `text` in an error or payload", func(v string) error { f.Text = v; return nil })
+	add("since", "only jobs that entered their state, or are due, from this `time` on: 2h (ago), 2030-01-31 or \"2030-01-31 12:00\"", func(v string) (err error) {
+		f.Since, err = parsePast(v)
+		return err
+	})
+	add("until", "the same, up to this `time`", func(v string) (err error) { f.Until, err = parsePast(v); return err })
+	add("batch", "only jobs in the batch with this `id`", func(v string) (err error) { f.Batch, err = parseID(v); return err })
+	add("failure", "only jobs in this `group` of \"jobmill jobs failures\"", func(v string) (err error) {
+		f.Failure, err = parseSerial[queue.FailureID](v)
+		return err
+	})
+	add("node", "only jobs that the worker with this `id` is running", func(v string) (err error) { f.Node, err = parseSerial[queue.WorkerID](v); return err })
+	completeFlag(cmd, "state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(cmd, "queue", a.completing(queueNames))
+	completeFlag(cmd, "kind", a.completing(kindNames))
+	return f
+}
+
+// parseTime takes a time without a zone for a local one, as tables show it.
+func parseTime(text string) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), time.Local); err == nil && t.Year() >= 1970 {
+			return t, nil
+		}
+	}
+	return time.Time{}, errors.New(`give a time such as "2030-01-31 12:00" (local) or 2030-01-31T12:00:00Z`)
+}
+
+func parsePast(text string) (time.Time, error) {
+	if ago, err := time.ParseDuration(text); err == nil {
+		return time.Now().Add(-ago), nil
+	}
+	t, err := parseTime(text)
+	if err != nil {
+		return t, fmt.Errorf("%w, or how long ago, such as 15m or 48h", err)
+	}
+	return t, nil
+}
+
+// parseID refuses the zero id, which a filter would take for none.
+func parseID(text string) (queue.ID, error) {
+	id, err := queue.ParseID(strings.TrimSpace(text))
+	if err != nil || id.IsZero() {
+		return id, fmt.Errorf(`%q is not a job's id; "jobmill jobs list" shows them`, text)
+	}
+	return id, nil
+}
+
+func parseSerial[T ~int64](text string) (serial T, _ error) {
+	if _, err := fmt.Sscanf(text+"\n", "%d\n", &serial); err != nil || serial <= 0 {
+		return 0, errors.New("give the number as it is listed")
+	}
+	return serial, nil
+}

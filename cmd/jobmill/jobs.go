@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+func (a *app) jobsCommand() *cobra.Command {
+	return group("jobs", "List, show, retry, cancel and delete jobs",
+		a.listCommand(), a.failuresCommand(), a.showCommand(),
+		a.actionCommand(verb{queue.Retry, "retry", "Retried", "Give finished jobs fresh attempts", "--state failed --kind mail"}),
+		a.actionCommand(verb{queue.RunNow, "run", "Made ready", "Make scheduled jobs ready now", "--kind mail"}),
+		a.actionCommand(verb{queue.Cancel, "cancel", "Cancelled", "Cancel unfinished jobs, running ones too", "--queue reports"}),
+		a.actionCommand(verb{queue.Delete, "delete", "Deleted", "Delete jobs for good", "--state failed --until 720h"}),
+	)
+}
+
+func (a *app) listCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "list", Aliases: []string{"ls"}, Short: "List jobs, the latest first",
+		Example: `  jobmill jobs list --state failed --since 1h
+  jobmill jobs list --search ada@example.com --json`,
+	}
+	filter := a.addFilter(cmd)
+	var page queue.Page
+	cmd.Flags().IntVarP(&page.Size, "limit", "n", 50, "the most jobs to list, up to 1,000")
+	cmd.Flags().BoolVar(&page.OldestFirst, "oldest", false, "list the oldest first")
+	cmd.Flags().Func("after", "go on from the `cursor` that the previous page gave", func(text string) error {
+		page.After = new(queue.Cursor)
+		return page.After.UnmarshalText([]byte(text))
+	})
+	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, _ []string) error {
+		if err := checkLimit(page.Size); err != nil {
+			return err
+		}
+		page.Details = a.json
+		found, err := q.List(ctx, filter.Filter, page)
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return a.printJSON(found)
+		}
+		rows := [][]string{{"ID", "STATE", "KIND", "QUEUE", "ATTEMPT", "TIME", "LAST ERROR"}}
+		for _, job := range found.Jobs {
+			rows = append(rows, []string{job.ID.String(), job.State.String(), job.Kind, job.Queue, fmt.Sprintf("%d/%d", job.Attempt, job.MaxAttempts), localTime(job.At), a.headline(job.LastError())})
+		}
+		switch {
+		case found.CutShort:
+			a.tableOr(rows, "No job matches so far.")
+			a.notef("The search was cut short after a second. Narrow it by --state, --kind or --since, or go on with --after %v", found.Next)
+		case found.Next != nil:
+			a.table(rows)
+			a.notef("There may be more; go on with --after %v", found.Next)
+		default:
+			a.tableOr(rows, "No job matches.")
+		}
+		return nil
+	})
+}
+
+func checkLimit(limit int) error {
+	if limit < 1 || limit > queue.MaxPage {
+		return errors.New("--limit must be from 1 to " + number(queue.MaxPage))
+	}
+	return nil
+}
+
+func (a *app) failuresCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "failures", Short: "Group the failed jobs by kind and error, the largest group first",
+		Example: `  jobmill jobs failures
+  jobmill jobs retry --failure GROUP`,
+	}
+	limit := cmd.Flags().IntP("limit", "n", 50, "the most groups to list, up to 1,000")
+	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, _ []string) error {
+		if err := checkLimit(*limit); err != nil {
+			return err
+		}
+		groups, err := q.Failures(ctx, *limit)
+		if err != nil {
+			return err
+		}
+		return printList(a, groups, "No job has failed.", []string{"GROUP", "JOBS", "KIND", "LATEST JOB", "ERROR"}, func(g queue.FailureGroup) []string {
+			return []string{strconv.FormatInt(int64(g.ID), 10), number(g.Count), g.Latest.Kind, g.Latest.ID.String(), a.headline(g.Latest.LastError())}
+		})
+	})
+}

@@ -1,0 +1,36 @@
+// Command jobmill watches and operates a durable queue in SQLite or SQL Server, checks settings files
+// and starts new jobs. Run "jobmill help" for its commands.
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	os.Exit(run(ctx, os.Args[1:], os.Getenv, os.Stdin, os.Stdout, os.Stderr))
+}
+
+// run returns the exit code.
+func run(ctx context.Context, args []string, getenv func(string) string, stdin io.Reader, stdout, stderr io.Writer) int {
+	return newApp(getenv, newConsole(stdin, stdout, stderr)).run(ctx, args)
+}
+
+func (a *app) run(ctx context.Context, args []string) int {
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // Cobra takes nil for os.Args.
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		err = a.writeErr
+	}
+	if err != nil {
+		a.notef("jobmill: %v", err)
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/jobmill/jobmill/modules/queue"
+)
+
+func (a *app) showCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "show ID", Short: "Show one job: its payload, result, errors and log", Args: arguments(1, 1),
+		Example: `  jobmill jobs show 01920b4e-7c3a-7def-8a12-3456789abcde`,
+	}
+	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, args []string) error {
+		id, err := parseID(args[0])
+		if err != nil {
+			return err
+		}
+		job, err := q.Job(ctx, id)
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return a.printJSON(job)
+		}
+		a.table(facts(job))
+		a.printValue("Payload", job.Payload)
+		a.printValue("Result", job.Result)
+		a.printValue("Checkpoint", job.Checkpoint)
+		a.printLinks("Waits for", job.Parents)
+		a.printLinks("Followed by", job.Children)
+		if len(job.Logs) > 0 {
+			a.printf("\nLog")
+		}
+		for _, line := range job.Logs {
+			a.printIndented(fmt.Sprintf("%s #%d %v %s", line.At.Local().Format(time.TimeOnly), line.Attempt, line.Level, line.Text))
+		}
+		for _, failure := range job.Errors {
+			a.printf("\nAttempt %d failed at %s", failure.Attempt, fullTime(failure.At))
+			a.printIndented(failure.Text + "\n" + failure.Stack)
+		}
+		return nil
+	})
+}
+
+func facts(job *queue.Job) [][]string {
+	rows := [][]string{{"Job", job.ID.String()}, {"Kind", job.Kind}, {"Queue", job.Queue}, {"State", job.State.String()}}
+	add := func(applies bool, name, value string) {
+		if applies {
+			rows = append(rows, []string{name, value})
+		}
+	}
+	add(job.Reason != "", "Reason", job.Reason)
+	add(job.State == queue.Scheduled, "Due", fullTime(job.At))
+	add(job.State != queue.Scheduled, "Since", fullTime(job.At))
+	add(true, "Attempts", fmt.Sprintf("%d of %d", job.Attempt, job.MaxAttempts))
+	add(true, "Created", fullTime(job.CreatedAt))
+	add(!job.StartedAt.IsZero(), "Started", fullTime(job.StartedAt))
+	add(job.Node != 0, "Node", fmt.Sprint(job.Node))
+	add(!job.Deadline.IsZero(), "Start by", fullTime(job.Deadline))
+	add(job.Crashes > 0, "Crashes", number(job.Crashes))
+	add(job.Priority != 0, "Priority", number(job.Priority))
+	add(job.UniqueKey != "", "Unique key", job.UniqueKey)
+	add(job.LimitKey != "", "Limit key", job.LimitKey)
+	if p := job.Progress; p != nil {
+		add(true, "Progress", fmt.Sprintf("%d%% %s", int(p.Fraction*100), p.Message))
+	}
+	if b := job.Batch; b != nil {
+		add(true, "Batch", fmt.Sprintf("%s: %d succeeded, %d failed, %d cancelled, %d unfinished", count(b.Total, "job"), b.Succeeded, b.Failed, b.Cancelled, b.Unfinished()))
+	}
+	return rows
+}
+
+// Indenting grows with the square of the nesting, so a long value is shown as it is stored.
+const maxIndented = 4 << 10
+
+func (a *app) printValue(title string, value json.RawMessage) {
+	if len(value) == 0 {
+		return
+	}
+	var indented bytes.Buffer
+	if len(value) <= maxIndented && json.Indent(&indented, value, "", "  ") == nil {
+		value = indented.Bytes()
+	}
+	a.printf("\n%s", title)
+	a.printIndented(string(value))
+}
+
+func (a *app) printLinks(title string, links []queue.Link) {
+	if len(links) == 0 {
+		return
+	}
+	var rows [][]string
+	for _, link := range links {
+		rows = append(rows, []string{"  " + link.ID.String(), link.State.String(), orDash(link.Kind), link.When.String()})
+	}
+	a.printf("\n%s", title)
+	a.table(rows)
+}

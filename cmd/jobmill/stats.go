@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+func (a *app) statsCommand() *cobra.Command {
+	var watch bool
+	var every time.Duration
+	cmd := &cobra.Command{
+		Use: "stats", Short: "Count the jobs in each state",
+		Example: `  jobmill stats --db jobs.db --watch
+  jobmill stats --db jobs.db --json`,
+	}
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "refresh until interrupted; with --json, print a line each time")
+	cmd.Flags().DurationVar(&every, "interval", time.Second, "the time between refreshes")
+	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, _ []string) error {
+		if !watch {
+			return a.printStats(ctx, q, false)
+		}
+		if every < 10*time.Millisecond {
+			return errors.New("--interval must be at least 10ms")
+		}
+		for a.writeErr == nil {
+			if err := a.printStats(ctx, q, true); err != nil && ctx.Err() == nil {
+				a.notef("%s: %v; trying again", localTime(time.Now()), err)
+			}
+			if work.Sleep(ctx, every) != nil {
+				break
+			}
+		}
+		return nil
+	})
+}
+
+func (a *app) printStats(ctx context.Context, q *queue.Queue, watching bool) error {
+	counts, err := q.Counts(ctx)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.printJSON(counts)
+	}
+	queues, err := q.Queues(ctx)
+	if err != nil {
+		return err
+	}
+	if watching {
+		if a.stdoutIsTerminal {
+			a.write("\x1b[H\x1b[J") // Clears the screen.
+		}
+		a.printf("%s  %s\n", a.place(), localTime(time.Now()))
+	}
+	rows := [][]string{{"STATE", "JOBS"}}
+	for _, state := range queue.States() {
+		rows = append(rows, []string{state.String(), number(counts[state])})
+	}
+	a.table(rows)
+	if len(queues) > 0 {
+		a.printf("")
+		a.printQueues(queues)
+	}
+	if watching {
+		a.printf("")
+	}
+	return nil
+}
