@@ -49,7 +49,7 @@ func TestLinesAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean": clean, "BOM": "\ufeff" + clean, "no last line end": strings.TrimSpace(clean),
 		"CRLF and blanks": "\r\n" + strings.ReplaceAll(clean, "\n", " \r\n\t\r\n"), "joined files": strings.ReplaceAll(clean, "\n", "\n\ufeff"),
-		"UTF-16LE": utf16(unicode.LittleEndian), "UTF-16BE": utf16(unicode.BigEndian),
+		"comments": "# Mail.\n  // To all.\n" + clean, "UTF-16LE": utf16(unicode.LittleEndian), "UTF-16BE": utf16(unicode.BigEndian),
 	} {
 		s := newShell(t)
 		s.stdin = iotest.OneByteReader(strings.NewReader(text))

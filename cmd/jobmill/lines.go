@@ -126,7 +126,7 @@ func (e *enqueuer) read(ctx context.Context, pending chan *batch) error {
 			break // What came before a failed read may be half a line.
 		}
 		payload := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))) // Joined files have a mark each.
-		if len(payload) == 0 || number < e.fromLine {
+		if len(payload) == 0 || isComment(payload) || number < e.fromLine {
 			continue
 		}
 		if err := e.checkPayload(payload); err != nil {
@@ -157,6 +157,11 @@ func (e *enqueuer) read(ctx context.Context, pending chan *batch) error {
 		return fmt.Errorf("read line %d: %w", number, err)
 	}
 	return nil
+}
+
+// isComment is false for a line with a bare CR, which may hide further lines.
+func isComment(line []byte) bool {
+	return (line[0] == '#' || bytes.HasPrefix(line, []byte("//"))) && !bytes.ContainsRune(line, '\r')
 }
 
 func lineHint(payload []byte) string {

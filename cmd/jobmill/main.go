@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"os/signal"
@@ -27,6 +28,9 @@ func (a *app) run(ctx context.Context, args []string) int {
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		err = a.writeErr
+	}
+	if errors.Is(err, context.Canceled) && err.Error() == context.Canceled.Error() {
+		err = errors.New("interrupted")
 	}
 	if err != nil {
 		a.notef("jobmill: %v", err)

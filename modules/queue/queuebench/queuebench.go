@@ -147,17 +147,17 @@ func (w Workload) enqueueInBulk(ctx context.Context, q *queue.Queue) error {
 }
 
 func (w Workload) enqueueConcurrently(ctx context.Context, q *queue.Queue) error {
-	errs := make([]error, callers)
+	errs, whole := make([]error, callers), context.WithoutCancel(ctx)
 	var group sync.WaitGroup
 	for caller := range callers {
 		group.Go(func() {
-			for i := 0; i < callsEach && errs[caller] == nil; i++ {
-				_, errs[caller] = SendMail.Enqueue(ctx, q, w.Mail(i))
+			for i := 0; i < callsEach && errs[caller] == nil && ctx.Err() == nil; i++ {
+				_, errs[caller] = SendMail.Enqueue(whole, q, w.Mail(i))
 			}
 		})
 	}
 	group.Wait()
-	return cmp.Or(errs...)
+	return cmp.Or(append(errs, ctx.Err())...)
 }
 
 // AwaitDrained returns once handlers have counted total runs in ran, and their outcomes are stored.
