@@ -4,7 +4,7 @@ GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 ACTIONLINT := bin/actionlint-v1.7.12
 MODULES = $(patsubst %/go.mod,%,$(wildcard modules/*/go.mod cmd/*/go.mod)) jobs testing
 
-.PHONY: test integration vet lint tidy tidy-check bench soak
+.PHONY: test integration vet lint tidy tidy-check outside release dist bench soak
 
 test:
 	go test $(RACE) work
@@ -17,8 +17,9 @@ ACCEPT_EULA ?= $(JOBMILL_TEST_ACCEPT_EULA)
 integration:
 	JOBMILL_TEST_LEAVE_OUT="$(LEAVE_OUT)" JOBMILL_TEST_ACCEPT_EULA="$(ACCEPT_EULA)" go run ./testing/runsuite $(RACE) $(TESTFLAGS)
 
+SYSTEMS ?= linux darwin windows
 vet:
-	go vet -tags integration work
+	for system in $(SYSTEMS); do GOOS=$$system go vet -tags integration work || exit 1; done
 
 lint: $(GOLANGCI_LINT) $(ACTIONLINT)
 	$(GOLANGCI_LINT) run $(addsuffix /...,$(addprefix ./,$(MODULES)))
@@ -29,6 +30,16 @@ tidy:
 
 tidy-check:
 	scripts/tidy.sh -diff
+
+# See docs/installing.md for these three.
+outside:
+	scripts/outside.sh
+
+release:
+	scripts/release.sh $(VERSION)
+
+dist:
+	scripts/dist.sh $(PLATFORMS)
 
 # SOAK holds flags, such as -jobs 5000000 -kills 6000; SQLSERVER names an empty database to use.
 soak:
