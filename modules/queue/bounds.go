@@ -19,6 +19,8 @@ const (
 
 	// MaxEnqueue is the most jobs that one call can enqueue.
 	MaxEnqueue = 1_000_000
+	// MaxEnqueueBytes is the most that the payloads of one call can add up to.
+	MaxEnqueueBytes = 256 << 20
 )
 
 func checkRange[T cmp.Ordered](field string, value, least, most T) error {

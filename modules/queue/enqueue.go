@@ -74,7 +74,10 @@ func (q *Queue) EnqueueTx(ctx context.Context, tx *sql.Tx, specs ...Spec) ([]Rec
 	return restore(results[0].Receipts), nil
 }
 
-func checkEnqueueSize(jobs int) error {
+func checkEnqueueSize(jobs, bytes int) error {
+	if bytes > MaxEnqueueBytes {
+		return fmt.Errorf("queue: a call with over %d MiB of payloads is %w; split it into smaller calls", MaxEnqueueBytes>>20, ErrTooLarge)
+	}
 	if jobs > MaxEnqueue {
 		return fmt.Errorf("queue: a call with %d jobs is %w; split it into calls of up to %d", jobs, ErrTooLarge, MaxEnqueue)
 	}
@@ -83,7 +86,11 @@ func checkEnqueueSize(jobs int) error {
 
 // admit checks the specs and applies the queue's defaults.
 func (q *Queue) admit(ctx context.Context, specs []Spec) ([]NewJob, error) {
-	if err := checkEnqueueSize(len(specs)); err != nil {
+	bytes := 0
+	for i := range specs {
+		bytes += len(specs[i].job.Payload)
+	}
+	if err := checkEnqueueSize(len(specs), bytes); err != nil {
 		return nil, err
 	}
 	jobs := make([]NewJob, len(specs))

@@ -6,6 +6,8 @@ import (
 	"hash/fnv"
 	"strings"
 	"unicode"
+
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 // FailureID names a group of failed jobs: those of one kind whose last errors are the same
@@ -46,12 +48,17 @@ const failureHook = Kind[ID]("jobmill.on-failed")
 
 // armOnFailed enqueues the hook as a child of a job that is about to be stored as Failed. The child
 // comes first, so no crash can lose it, and it runs only if the failure is indeed stored.
+// It waits out an outage, until ctx ends.
 func (q *Queue) armOnFailed(ctx context.Context, claim *Claim) {
 	if q.cfg.OnFailed == nil || claim.Kind == string(failureHook) {
 		return
 	}
-	_, err := failureHook.Enqueue(ctx, q, claim.Job, On(claim.Queue), Unique(claim.Job.String()), WaitFor(OnFailure, claim.Job))
-	if err != nil && !errors.Is(err, ErrNotFound) {
+	hook := failureHook.Job(claim.Job, On(claim.Queue), Unique(claim.Job.String()), WaitFor(OnFailure, claim.Job))
+	_, err := q.Enqueue(ctx, hook)
+	for transient(err) && work.Sleep(ctx, q.store.PollInterval()) == nil {
+		_, err = q.Enqueue(ctx, hook)
+	}
+	if err != nil && !errors.Is(err, ErrNotFound) && ctx.Err() == nil {
 		q.log.Error("OnFailed may not be called for a job", "job", claim.Job.String(), q.cfg.Telemetry.ErrorAttr(err))
 	}
 }

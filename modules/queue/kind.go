@@ -25,12 +25,16 @@ func (k Kind[T]) Enqueue(ctx context.Context, q *Queue, payload T, options ...Op
 
 // EnqueueMany stores one job for each payload, all or none, with the same options.
 func (k Kind[T]) EnqueueMany(ctx context.Context, q *Queue, payloads []T, options ...Option) ([]Receipt, error) {
-	if err := checkEnqueueSize(len(payloads)); err != nil {
+	if err := checkEnqueueSize(len(payloads), 0); err != nil {
 		return nil, err
 	}
-	specs := make([]Spec, len(payloads))
+	specs, bytes := make([]Spec, len(payloads)), 0
 	for i, payload := range payloads {
 		specs[i] = k.Job(payload, options...)
+		bytes += len(specs[i].job.Payload)
+		if err := checkEnqueueSize(len(specs), bytes); err != nil {
+			return nil, err
+		}
 	}
 	return q.Enqueue(ctx, specs...)
 }

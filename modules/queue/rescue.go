@@ -85,7 +85,10 @@ func (s *shift) evict(ctx context.Context, orphans []Orphan) {
 				s.q.armOnFailed(ctx, &orphan.Claims[i])
 			}
 		}
-		_, err := s.q.store.Exchange(ctx, s.q.cfg.Prefix, eviction)
+		// A row that a frozen worker holds must not stop the rescue of the others.
+		try, cancel := context.WithTimeout(ctx, max(s.cfg.Lease, 5*time.Second))
+		_, err := s.q.store.Exchange(try, s.q.cfg.Prefix, eviction)
+		cancel()
 		switch {
 		case err == nil && len(orphan.Claims) > 0:
 			s.q.log.Warn("rescued the jobs of a worker that died or fell silent", "jobs", len(orphan.Claims))

@@ -157,6 +157,7 @@ func (s *shift) work(lingerOver <-chan struct{}) {
 		case <-stop:
 			stop = nil
 		case <-lingerOver:
+			lingerOver = nil
 			for e := range s.running {
 				e.abandonAtShutdown()
 			}

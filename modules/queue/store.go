@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"database/sql"
+	"strings"
 	"time"
 )
 
@@ -86,6 +87,11 @@ func StoredQueue(prefix, queue string) string {
 		return queue
 	}
 	return prefix + "." + queue
+}
+
+// WithoutPrefix undoes [StoredQueue].
+func WithoutPrefix(storedQueue string) string {
+	return storedQueue[strings.IndexByte(storedQueue, '.')+1:]
 }
 
 // NewJob is a checked job on its way into a [Store].

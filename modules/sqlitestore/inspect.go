@@ -17,7 +17,7 @@ type countedStream struct {
 func (t *txn) counted() (streams []countedStream) {
 	for row := range t.rows(`SELECT id, waiting, scheduled, ready, running, succeeded, failed, cancelled, expired, queue, kind
 		FROM jobmill_stream WHERE +prefix = ? ORDER BY queue, kind`, t.prefix) {
-		s := countedStream{stream: t.remember(&stream{id: row.ColumnInt64(0), prefix: t.prefix, queue: withoutPrefix(row.ColumnText(9)), kind: row.ColumnText(10)})}
+		s := countedStream{stream: t.remember(&stream{id: row.ColumnInt64(0), prefix: t.prefix, queue: queue.WithoutPrefix(row.ColumnText(9)), kind: row.ColumnText(10)})}
 		for state := queue.Waiting; state <= queue.Expired; state++ {
 			s.counts[state] = row.ColumnInt(int(state))
 		}

@@ -1,7 +1,6 @@
 package sqlitestore
 
 import (
-	"strings"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
@@ -60,10 +59,6 @@ type stream struct {
 
 func (s *stream) storedQueue() string { return queue.StoredQueue(s.prefix, s.queue) }
 
-func withoutPrefix(storedQueue string) string {
-	return storedQueue[strings.IndexByte(storedQueue, '.')+1:]
-}
-
 func (t *txn) remember(s *stream) *stream {
 	if known := t.streams[s.id]; known != nil {
 		return known
@@ -93,7 +88,7 @@ func (t *txn) stream(id int64) *stream {
 	}
 	s := &stream{id: id}
 	for row := range t.rows(`SELECT prefix, queue, kind FROM jobmill_stream WHERE id = ?`, id) {
-		s.prefix, s.queue, s.kind = row.ColumnText(0), withoutPrefix(row.ColumnText(1)), row.ColumnText(2)
+		s.prefix, s.queue, s.kind = row.ColumnText(0), queue.WithoutPrefix(row.ColumnText(1)), row.ColumnText(2)
 	}
 	return t.remember(s)
 }

@@ -170,10 +170,16 @@ func (m *merge) addFew() {
 		lead = `SELECT at, seq FROM (SELECT f.at, f.job AS seq, state, stream, worker FROM jobmill_failure f
 			CROSS JOIN jobmill_job j ON j.seq = f.job WHERE prefix = ?1 AND failure = ?7) WHERE 1`
 	default:
-		lead = selectPosition + `NOT INDEXED WHERE seq IN (SELECT parent FROM jobmill_edge WHERE child = ?5 AND condition = 4)`
+		// Members are read in about the order of the list, so that the sort rejects most at first sight.
+		members := `SELECT parent FROM jobmill_edge WHERE child = ?8 AND condition = 4 ORDER BY parent`
+		if !q.Ascending {
+			members += ` DESC`
+		}
+		lead = `SELECT at, seq FROM (` + members + ` LIMIT -1) CROSS JOIN jobmill_job NOT INDEXED ON seq = parent WHERE 1`
+		leadArg, batch = batch, 0
 	}
 	m.add(strings.Join([]string{lead,
-		`EXISTS (SELECT 1 FROM jobmill_stream s WHERE s.id = stream AND s.prefix = ?1 AND ?2 IN ('', s.queue) AND ?3 IN ('', s.kind))`,
+		`+stream IN (SELECT s.id FROM jobmill_stream s WHERE s.prefix = ?1 AND ?2 IN ('', s.queue) AND ?3 IN ('', s.kind))`,
 		`(?4 = 0 OR ?4 & (1 << state))`,
 		`(?5 = 0 OR EXISTS (SELECT 1 FROM jobmill_edge WHERE parent = seq AND child = ?5 AND condition = 4))`,
 		`(?6 = 0 OR worker = ?6 AND state = 4)`,

@@ -64,10 +64,12 @@ func TestANewerFormatOpensOnlyIfItSaysThatItCan(t *testing.T) {
 func TestBadPathsAreExplained(t *testing.T) {
 	for path, want := range map[string]string{
 		"": "not a file's path", ":memory:": "not a file's path", "file:jobs.db?mode=memory": "not a file's path",
-		t.TempDir(): "not a SQLite database", filepath.Join(t.TempDir(), "missing", "jobs.db"): "directory must exist",
+		"Server=db;Password=hunter2": "looks like a connection string",
+		t.TempDir():                  "not a SQLite database", filepath.Join(t.TempDir(), "missing", "jobs.db"): "directory must exist",
 	} {
 		_, err := sqlitestore.Open(t.Context(), path)
 		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "hunter2")
 	}
 	odd := filepath.Join(t.TempDir(), "a b#c%20é&.db")
 	open(t, odd)
@@ -180,18 +182,28 @@ func TestWiringOnAPlainContainer(t *testing.T) {
 	}
 	c := dig.New()
 	require.NoError(t, errors.Join(
-		c.Provide(func() (*argparse.Args, error) { return argparse.Parse([]string{"-Database", newPath(t)}) }),
+		c.Provide(func() (*argparse.Args, error) {
+			return argparse.Parse([]string{"-" + sqlitestore.ArgDatabase, newPath(t)})
+		}),
 		c.Provide(func() queue.WorkerConfig { return queue.WorkerConfig{Slots: 1} }),
 		sqlitestore.Provide(c), queue.Provide(c), SendMail.Provide(sender("mail"))(c), SendReminder.Provide(sender("reminder"))(c),
+		SendMail.ProvideRecurring("digest", queue.Recurrence{Cron: "0 0 1 1 *"}, Mail{})(c),
 	))
 	type roots struct {
 		dig.In
 		Queue   *queue.Queue
+		Checks  []func(context.Context) error `group:"checks"`
 		Workers []func(context.Context) error `group:"workers"`
 		Closers []func(context.Context) error `group:"closers"`
 	}
 	require.NoError(t, c.Invoke(func(in roots) error {
-		_, err := in.Queue.Enqueue(ctx, SendMail.Job(Mail{}, queue.Priority(1)), SendReminder.Job(Mail{}))
+		for _, check := range in.Checks {
+			require.NoError(t, check(ctx))
+		}
+		recurring, err := in.Queue.Recurring(ctx)
+		require.NoError(t, err)
+		assert.Len(t, recurring, 1)
+		_, err = in.Queue.Enqueue(ctx, SendMail.Job(Mail{}, queue.Priority(1)), SendReminder.Job(Mail{}))
 		return errors.Join(err, in.Workers[0](ctx), in.Closers[0](ctx))
 	}))
 	assert.Equal(t, []string{"mail", "reminder"}, sent)

@@ -76,6 +76,9 @@ func Open(ctx context.Context, path string, options ...Option) (*Store, error) {
 	if path == "" || path == ":memory:" || strings.HasPrefix(path, "file:") {
 		return nil, fmt.Errorf("sqlitestore: %q is not a file's path; a durable queue needs one, such as jobs.db", path)
 	}
+	if strings.Contains(path, ";") && strings.Contains(path, "=") { // It may hold a password, so it is not shown.
+		return nil, errors.New("sqlitestore: that looks like a connection string; give a file's path, such as jobs.db, or use sqlserverstore")
+	}
 	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return nil, fmt.Errorf("sqlitestore: open %s: %w", path, err)
@@ -90,8 +93,8 @@ func Open(ctx context.Context, path string, options ...Option) (*Store, error) {
 	}
 	if s.databaseID = databaseID; s.access == readOnly {
 		s.readers <- conn
-	} else {
-		s.writer = newWriter(conn)
+	} else if s.writer, err = newWriter(conn); err != nil {
+		return nil, errors.Join(fmt.Errorf("sqlitestore: open %s: %w", path, err), s.writer.close())
 	}
 	for len(s.readers) < maxReaders {
 		s.readers <- nil

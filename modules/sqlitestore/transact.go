@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ncruces/go-sqlite3"
+
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/sqlitestore/internal/sqlite"
 )
@@ -20,16 +22,29 @@ type writer struct {
 	inEffect bool
 
 	streakBegan, lastCommit time.Time
+	commits                 int // Since the last checkpoint.
 }
 
 // SQLite has no queue for its write lock: waiters poll, about every millisecond. So a writer
 // that has been busy for a whole streak pauses long enough for one of them to get in.
 const streak, pause = 50 * time.Millisecond, time.Millisecond
 
-func newWriter(conn *sqlite.Conn) *writer {
+func newWriter(conn *sqlite.Conn) (*writer, error) {
 	w := &writer{turn: make(chan struct{}, 1), conn: conn, lent: sqlite.Lend(conn)}
 	conn.CommitHook(func() bool { return !w.inEffect })
-	return w
+	conn.WALHook(w.afterCommit)
+	return w, conn.Exec(`PRAGMA cache_size = -10000; PRAGMA temp_store = memory`)
+}
+
+// afterCommit folds the log into the database. Commits that each change many pages tend to change
+// the same ones again, so it lets a good number of them pass, as long as the log stays small.
+func (w *writer) afterCommit(conn *sqlite3.Conn, schema string, pages int) error {
+	const fewPages, enoughCommits, manyPages = 1000, 40, 12_000
+	if w.commits++; pages >= manyPages || pages >= fewPages && w.commits >= enoughCommits {
+		w.commits = 0
+		_, _, _ = conn.WALCheckpoint(schema, sqlite3.CHECKPOINT_PASSIVE) // The commit stands, and a later one tries again.
+	}
+	return nil
 }
 
 func (w *writer) close() error {

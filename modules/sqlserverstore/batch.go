@@ -28,7 +28,8 @@ func newBatches(schema string) (*batches, error) {
 	}
 	templates, err := template.New("").Funcs(template.FuncMap{
 		"lock": waitForLock, "tryLock": tryLock, "columns": jsonColumns,
-		"list": func(items ...string) []string { return items },
+		"takeBy": func(index string) string { return "WITH (UPDLOCK, READPAST, ROWLOCK, FORCESEEK, INDEX(" + index + "))" },
+		"list":   func(items ...string) []string { return items },
 		"counts": func() []string {
 			return []string{"waiting", "scheduled", "ready", "running", "succeeded", "failed", "cancelled", "expired", "handlers"}
 		},
@@ -57,7 +58,6 @@ func newBatches(schema string) (*batches, error) {
 		"$latest", "WITH (READCOMMITTEDLOCK, FORCESEEK)",
 		// These pass over rows that other transactions hold, to read, or to change what is read.
 		"$peek", "WITH (READCOMMITTEDLOCK, READPAST)",
-		"$takeReady", "WITH (UPDLOCK, READPAST, ROWLOCK, FORCESEEK, INDEX(job_ready))",
 		"$take", "WITH (UPDLOCK, READPAST, ROWLOCK)",
 	)}, err
 }
@@ -104,14 +104,14 @@ const errLockRefused = 51222
 
 // tryLock asks for one of the prefix's locks until the transaction ends, and sets @locked below 0
 // if it is not free within the wait, in milliseconds.
-func tryLock(name, mode string, wait ...int) string {
+func tryLock(name, mode string, wait ...string) string {
 	return fmt.Sprintf("SET @resource = N'$schemaName %s ' + @prefix; "+
-		"EXEC @locked = sp_getapplock @Resource = @resource, @LockMode = '%s', @LockOwner = 'Transaction', @LockTimeout = %d;",
-		name, mode, append(wait, 0)[0])
+		"EXEC @locked = sp_getapplock @Resource = @resource, @LockMode = '%s', @LockOwner = 'Transaction', @LockTimeout = %s;",
+		name, mode, append(wait, "0")[0])
 }
 
 func waitForLock(name, mode string) string {
-	return tryLock(name, mode, 30_000) + fmt.Sprintf(" IF @locked < 0 THROW %d, 'The lock on %s was not granted.', 1;", errLockRefused, name)
+	return tryLock(name, mode, "@lock_wait") + fmt.Sprintf(" IF @locked < 0 THROW %d, 'The lock on %s was not granted.', 1;", errLockRefused, name)
 }
 
 // jsonColumns maps "name type" pairs, in order, to the elements of a JSON array.

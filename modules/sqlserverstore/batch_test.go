@@ -2,6 +2,7 @@ package sqlserverstore
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"log/slog"
 	"math/rand/v2"
@@ -9,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	mssql "github.com/microsoft/go-mssqldb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -38,6 +40,12 @@ func TestTextSurvivesPackingAndNeedsNoEscape(t *testing.T) {
 		var read text
 		require.NoError(t, read.Scan(stored))
 		require.Equal(t, original.String(), string(read))
+	}
+}
+
+func TestTextIsDeclaredTheSameWhateverItsLength(t *testing.T) {
+	for _, value := range []string{"", "short", strings.Repeat("x", 5000)} {
+		assert.Equal(t, sql.Named("text", mssql.NVarCharMax(value)), arg("text", value))
 	}
 }
 

@@ -26,7 +26,14 @@ type call struct {
 	read func(*results)
 }
 
-func arg(name string, value any) any { return sql.Named(name, value) }
+// arg names a parameter. The driver would declare a string with its exact length, and the server
+// compiles and caches one plan for each declaration.
+func arg(name string, value any) any {
+	if text, ok := value.(string); ok {
+		value = mssql.NVarCharMax(text)
+	}
+	return sql.Named(name, value)
+}
 
 type querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
@@ -75,8 +82,10 @@ func (r *results) each(visit func(), targets ...any) {
 	}
 }
 
-// read runs a call that changes nothing.
-func (s *Store) read(ctx context.Context, c call) error { return s.limited(ctx, sqlretry.Read, c) }
+// read runs a call that changes nothing. Reads can wait on open transactions, so they leave a turn to writes.
+func (s *Store) read(ctx context.Context, c call) error {
+	return inTurn(ctx, s.readTurns, func() error { return s.limited(ctx, sqlretry.Read, c) })
+}
 
 // write runs a call that is safe to repeat.
 func (s *Store) write(ctx context.Context, c call) error {
@@ -85,13 +94,17 @@ func (s *Store) write(ctx context.Context, c call) error {
 
 // limited leaves one of the store's connections to workers' exchanges.
 func (s *Store) limited(ctx context.Context, rule sqlretry.Rule, c call) error {
+	return inTurn(ctx, s.turns, func() error { return s.urgent(ctx, rule, c) })
+}
+
+func inTurn(ctx context.Context, turns chan struct{}, fn func() error) error {
 	select {
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
+	case turns <- struct{}{}:
+		defer func() { <-turns }()
+		return fn()
 	case <-ctx.Done():
 		return fmt.Errorf("%w: %w", queue.ErrBusy, ctx.Err())
 	}
-	return s.urgent(ctx, rule, c)
 }
 
 func (s *Store) urgent(ctx context.Context, rule sqlretry.Rule, c call) error {

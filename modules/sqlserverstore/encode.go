@@ -196,7 +196,3 @@ func hash(prefix, key string) string {
 	sum := sha256.Sum256([]byte(prefix + "\x00" + key))
 	return hex.EncodeToString(sum[:16])
 }
-
-func withoutPrefix(storedQueue string) string {
-	return storedQueue[strings.IndexByte(storedQueue, '.')+1:]
-}

@@ -110,7 +110,7 @@ func (c *claimRow) targets() []any {
 
 func (c *claimRow) claim() queue.Claim {
 	return queue.Claim{
-		Lease: queue.Lease{Job: queue.ID(c.id), Token: int64(c.token)}, Kind: string(c.kind), Queue: withoutPrefix(string(c.queue)),
+		Lease: queue.Lease{Job: queue.ID(c.id), Token: int64(c.token)}, Kind: string(c.kind), Queue: queue.WithoutPrefix(string(c.queue)),
 		Attempt: int(c.attempt), MaxAttempts: int(c.maxAttempts), Crashes: int(c.crashes),
 	}
 }

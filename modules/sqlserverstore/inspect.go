@@ -33,7 +33,7 @@ func (s *Store) Streams(ctx context.Context, prefix string) ([]queue.Stream, err
 			targets = append(targets, &counts[i])
 		}
 		r.each(func() {
-			stream.Queue, stream.Counts, stream.OldestAge = withoutPrefix(stream.Queue), queue.Counts{}, age.duration()
+			stream.Queue, stream.Counts, stream.OldestAge = queue.WithoutPrefix(stream.Queue), queue.Counts{}, age.duration()
 			for i, state := range queue.States() {
 				stream.Counts[state] = max(counts[i], 0) // Without snapshot reads, a sum can miss a commit and see a later one.
 			}

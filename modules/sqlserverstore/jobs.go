@@ -21,7 +21,7 @@ func readJobs(r *results) map[queue.ID]*queue.Job {
 	var fraction sql.NullFloat64
 	r.each(func() {
 		job := row
-		job.Queue, job.State, job.Payload, job.UniqueKey, job.LimitKey = withoutPrefix(row.Queue), state.state(), payload.bytes(), string(uniqueKey), string(limitKey)
+		job.Queue, job.State, job.Payload, job.UniqueKey, job.LimitKey = queue.WithoutPrefix(row.Queue), state.state(), payload.bytes(), string(uniqueKey), string(limitKey)
 		job.CreatedAt, job.StartedAt, job.Node, job.At, job.Deadline = created.time(), started.time(), queue.WorkerID(worker), since.time(), deadline.time()
 		if fraction.Valid {
 			job.Progress = &queue.Progress{Fraction: fraction.Float64, Message: string(message)}

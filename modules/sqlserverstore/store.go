@@ -42,12 +42,13 @@ type Store struct {
 	cfg     Config
 	batches *batches
 
-	own      *sqlretry.DB // The store's private connections.
-	borrower *borrower
-	turns    chan struct{} // Bounds the calls that are not a worker's own.
-	handlers *sqlretry.DB  // The program's pool, on which Complete runs.
-	poolSize int           // Its limit, before the store borrowed from it; 0 means none.
-	closers  []func() error
+	own       *sqlretry.DB // The store's private connections.
+	borrower  *borrower
+	turns     chan struct{} // Bounds the calls that are not a worker's own.
+	readTurns chan struct{}
+	handlers  *sqlretry.DB // The program's pool, on which Complete runs.
+	poolSize  int          // Its limit, before the store borrowed from it; 0 means none.
+	closers   []func() error
 
 	warnOnce sync.Once
 	closed   atomic.Bool
@@ -98,7 +99,10 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	}
 	borrower := &borrower{source: db}
 	private := borrower.privatePool()
-	s := &Store{cfg: cfg, batches: batches, borrower: borrower, turns: make(chan struct{}, MaxConnections-1), closers: []func() error{private.Close}}
+	s := &Store{
+		cfg: cfg, batches: batches, borrower: borrower, closers: []func() error{private.Close},
+		turns: make(chan struct{}, MaxConnections-1), readTurns: make(chan struct{}, MaxConnections-2),
+	}
 
 	// The queue goes on trying for as long as it should, so these retries are few and quick.
 	quick := work.Backoff{Initial: 20 * time.Millisecond, Max: time.Second}

@@ -189,6 +189,34 @@ func TestAnOpenTransactionStallsOnlyItsOwnKey(t *testing.T) {
 	})
 }
 
+func TestAWorkerBlockedByAnOpenTransactionKeepsItsLease(t *testing.T) {
+	d := newDatabase(t, true)
+	q := d.node()
+	started, finish := make(chan struct{}, 2), make(chan struct{})
+	parent := enqueue(t, q, 1)[0].ID
+	serve(t, q, queue.WorkerConfig{}, func(context.Context, int) error {
+		started <- struct{}{}
+		<-finish
+		return nil
+	})
+	<-started
+	tx, err := d.SQL().BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	defer tx.Rollback()
+	_, err = task.EnqueueTx(t.Context(), q, tx, 2, queue.WaitFor(queue.OnSuccess, parent))
+	require.NoError(t, err)
+	close(finish)
+
+	// Four leases are long enough for the timeout of a blocked call to have outgrown one.
+	for began, poll := time.Now(), time.Tick(200*time.Millisecond); time.Since(began) < time.Minute; <-poll {
+		var left int64
+		require.NoError(t, d.SQL().QueryRow(`SELECT MIN(expires) - DATEDIFF_BIG(microsecond, CAST('1970-01-01' AS datetime2), SYSUTCDATETIME()) FROM jobmill.worker`).Scan(&left))
+		require.Positive(t, left, "after %v", time.Since(began))
+	}
+	require.NoError(t, tx.Commit())
+	awaitCount(t, q, queue.Succeeded, 2)
+}
+
 func TestACallersTransactionKeepsItsOptions(t *testing.T) {
 	d := newDatabase(t, true)
 	q := d.node()

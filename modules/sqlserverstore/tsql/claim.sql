@@ -78,7 +78,7 @@ BEGIN
   SELECT TOP (1) @kind = k.kind, @suspect = s.suspect, @key = h.key_hash, @group = h.key_group, @priority = h.priority
   FROM @kinds k CROSS JOIN (SELECT 0 AS suspect UNION ALL SELECT 1 WHERE @suspects_left = 1) s
   CROSS APPLY (
-    SELECT key_hash, key_group, priority, head FROM (SELECT TOP (1) j.key_hash, j.key_group, j.priority, j.since AS head FROM $schema.job j $takeReady
+    SELECT key_hash, key_group, priority, head FROM (SELECT TOP (1) j.key_hash, j.key_group, j.priority, j.since AS head FROM $schema.job j {{takeBy "job_ready"}}
       WHERE j.state = 3 AND j.queue = @queue AND j.kind = k.kind AND j.key_hash = '' AND j.suspect = s.suspect AND (j.deadline IS NULL OR j.deadline >= @now)
       ORDER BY j.priority DESC, j.since) plain
     UNION ALL
@@ -117,7 +117,7 @@ BEGIN
     -- The sums keep the last checks from leading the plan, which would then walk the whole backlog.
     UPDATE j SET state = 4, attempt = j.attempt + 1, worker = @worker, started = @token, deadline = NULL,
       waited = CASE WHEN j.since < @now THEN @now - j.since ELSE 0 END, since = @now
-    FROM (SELECT TOP (@want) id FROM $schema.job $takeReady
+    FROM (SELECT TOP (@want) id FROM $schema.job {{takeBy "job_ready"}}
       WHERE state = 3 AND {{template "inLane"}} AND (deadline IS NULL OR deadline >= @now) ORDER BY since, id) c
     JOIN $schema.job j $byID ON j.id = c.id WHERE j.state + 0 = 3 AND j.queue + '' = @queue AND j.key_hash = @key;
     SET @taken = @@ROWCOUNT;

@@ -1,11 +1,11 @@
 {{define "variables"}}
-DECLARE @prefix varchar(160) = @prefix_text, @now bigint = $now, @resource nvarchar(255), @locked int, @key varchar(160), @stamp bigint = @first_stamp;
+DECLARE @prefix varchar(160) = @prefix_text, @now bigint = $now, @resource nvarchar(255), @locked int, @key varchar(160), @stamp bigint = @first_stamp, @lock_wait int = 30000;
 $declareLong
 {{end}}
 
 {{/* Starts a batch on a connection of the store's own, whatever it was last used for. */}}
 {{define "own"}}
-SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET XACT_ABORT ON; SET NOCOUNT ON; SET DEADLOCK_PRIORITY LOW;
+SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET XACT_ABORT ON; SET NOCOUNT ON; SET DEADLOCK_PRIORITY LOW; SET LOCK_TIMEOUT -1;
 {{template "variables"}}
 {{end}}
 
@@ -65,7 +65,7 @@ END;
 
 {{/* Gives each key to its job; the argument is a query for unique_hash and id. */}}
 {{define "takeKeys"}}
-UPDATE u SET job = t.id FROM ({{.}}) t JOIN $schema.unique_key u $seek ON u.unique_hash = t.unique_hash;
+UPDATE u SET job = t.id FROM ({{.}}) t JOIN $schema.unique_key u $latest ON u.unique_hash = t.unique_hash;
 INSERT INTO $schema.unique_key (unique_hash, job) SELECT t.unique_hash, t.id FROM ({{.}}) t
 WHERE NOT EXISTS (SELECT 1 FROM $schema.unique_key u $latest WHERE u.unique_hash = t.unique_hash);
 {{end}}
@@ -79,10 +79,10 @@ BEGIN
   BEGIN
     {{lock "lanes" "Shared"}}
     DECLARE @due TABLE (id $id PRIMARY KEY, was tinyint, state tinyint);
-    INSERT INTO @due (id, was, state) SELECT TOP (1000) id, state, 8 FROM $schema.job $take
+    INSERT INTO @due (id, was, state) SELECT TOP (1000) id, state, 8 FROM $schema.job {{takeBy "job_deadline"}}
     WHERE deadline IS NOT NULL AND state < 4 AND prefix = @prefix AND deadline < @now AND attempt >= 0 ORDER BY deadline;
     SET @expired = @@ROWCOUNT;
-    INSERT INTO @due (id, was, state) SELECT TOP (1000) id, 2, 3 FROM $schema.job $take
+    INSERT INTO @due (id, was, state) SELECT TOP (1000) id, 2, 3 FROM $schema.job {{takeBy "job_due"}}
     WHERE state = 2 AND prefix = @prefix AND since <= @now AND (deadline IS NULL OR deadline >= @now) AND id NOT IN (SELECT id FROM @due) ORDER BY since;
     IF @@ROWCOUNT = 1000 OR @expired = 1000 SET @more = 1;
     SET @stamp += 1;

@@ -50,7 +50,8 @@ INSERT INTO @gone (id) SELECT id FROM @target WHERE verdict IS NULL;
 {{template "account" false}}
 COMMIT;
 SELECT t.id, COALESCE(t.verdict, 0), h.id, h.state FROM @target t
-LEFT JOIN $schema.job j ON j.id = t.id AND t.verdict = 3 LEFT JOIN $schema.unique_key u ON u.unique_hash = j.unique_hash LEFT JOIN $schema.job h ON h.id = u.job;
+LEFT JOIN $schema.job j $byID ON j.id = t.id AND t.verdict = 3
+LEFT JOIN $schema.unique_key u $seek ON u.unique_hash = j.unique_hash LEFT JOIN $schema.job h $byID ON h.id = u.job;
 {{end}}
 
 {{define "configure"}}

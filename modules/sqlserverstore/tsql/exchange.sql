@@ -18,6 +18,8 @@ SELECT CASE exchange WHEN 1 THEN 1 ELSE 0 END, 0, 0 FROM $schema.worker WHERE id
 {{template "own"}}
 {{template "declareMoved"}}
 DECLARE @accepted int = 0, @more int = 0, @expired int = 0, @next bigint = $never, @token bigint;
+-- A short wait and another try keep the lease renewed while someone's open transaction holds a row.
+SET LOCK_TIMEOUT 2000; SET @lock_wait = 2000;
 {{if .Evict}}
 BEGIN TRANSACTION;
 {{tryLock "rescue" "Exclusive"}}

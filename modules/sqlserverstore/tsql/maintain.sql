@@ -27,14 +27,14 @@ SELECT @now, @more, @expired, (SELECT MIN(due) FROM (
   UNION ALL SELECT {{template "nextDeadline"}} + 1000) times WHERE due IS NOT NULL);
 SELECT TOP (100) {{template "scheduleColumns"}} FROM $schema.schedule WHERE prefix = @prefix AND next_at <= @now ORDER BY next_at;
 SELECT w.id, w.exchange, w.crowded, held.* FROM $schema.worker w $peek
-OUTER APPLY (SELECT {{template "claimColumns"}} FROM $schema.job WHERE state = 4 AND worker = w.id) held
+OUTER APPLY (SELECT {{template "claimColumns"}} FROM $schema.job $held WHERE state = 4 AND worker = w.id) held
 WHERE w.prefix = @prefix AND w.expires <= @now ORDER BY w.id;
 {{end}}
 
 {{define "fold"}}
 DECLARE @folded TABLE (queue $name, kind $name, n bigint, {{range counts}}{{.}} bigint, {{end}}happened bigint, starts int, waits float, successes int, retries int, failures int);
 BEGIN TRANSACTION;
-{{tryLock "tally" "Exclusive" 100}}
+{{tryLock "tally" "Exclusive" "100"}}
 IF @locked >= 0
 BEGIN
   INSERT INTO @folded (queue, kind, n, {{range counts}}{{.}}, {{end}}happened, starts, waits, successes, retries, failures)
@@ -65,7 +65,7 @@ FROM OPENJSON(@retention) WITH ({{columns "state tinyint" "name varchar(160)" "s
 LEFT JOIN $schema.setting s ON s.prefix = @prefix AND s.type = 6 AND s.name = d.name COLLATE $binary;
 INSERT INTO @gone (id) SELECT TOP (1000) old.id
 FROM (SELECT DISTINCT queue, kind FROM $schema.tally $peek WHERE prefix = @prefix) s CROSS JOIN @keep k
-CROSS APPLY (SELECT TOP (1000) j.id FROM $schema.job j $take
+CROSS APPLY (SELECT TOP (1000) j.id FROM $schema.job j {{takeBy "job_state"}}
   WHERE j.queue = s.queue AND j.kind = s.kind AND j.state = k.state AND j.since < @now - k.span AND j.attempt >= 0 ORDER BY j.since) old;
 IF @@ROWCOUNT = 1000 SET @more = 1;
 

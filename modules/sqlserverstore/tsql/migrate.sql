@@ -146,5 +146,7 @@ ALTER TABLE $schema.{{$table}} SET (LOCK_ESCALATION = DISABLE);
 {{end}}
 
 {{define "format"}}
+BEGIN TRY EXEC(N'DECLARE @n int = (SELECT COUNT(*) FROM OPENJSON(N''[]''));'); END TRY
+BEGIN CATCH THROW 51000, 'The queue needs OPENJSON. Run ALTER DATABASE CURRENT SET COMPATIBILITY_LEVEL = 130, or higher.', 1; END CATCH;
 IF OBJECT_ID(N'$schema.store_format') IS NULL SELECT 0, 0 ELSE SELECT version, usable_from FROM $schema.store_format;
 {{end}}
