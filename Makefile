@@ -45,7 +45,8 @@ dist:
 soak:
 	go run ./testing/soak $(SOAK)
 
-# PEERS names an optional file of other queues' figures; BENCH holds further flags.
+# PEERS names an optional file of other queues' figures; BENCH holds further flags, such as -only wide;
+# SQLSERVER names a database to time in place of SQLite.
 bench:
 	go run ./testing/bench $(if $(PEERS),-peers $(PEERS)) $(BENCH)
 

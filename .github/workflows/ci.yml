@@ -20,6 +20,7 @@ jobs:
           cache-dependency-path: "**/go.sum"
       - run: make tidy-check vet lint
       - run: make test RACE=-race
+      - run: make soak
 
   # SQL Server, Azurite and the broker emulators run in containers, and no server is left out.
   integration:

@@ -65,8 +65,12 @@ type Injector struct {
 	fetches  singleflight.Group
 
 	mu    sync.Mutex
-	cache map[string]cached // By reader and exact name.
+	cache map[cacheKey]cached
 }
+
+type cacheKey struct{ reader, name string }
+
+func (k cacheKey) String() string { return k.reader + "\x00" + k.name }
 
 type cached struct {
 	Secret
@@ -88,7 +92,7 @@ func New(selector Selector, cfg Config) (*Injector, error) {
 	if selector == nil {
 		selector = func() (Reader, error) { return nil, errors.New("no vault or other reader is set") }
 	}
-	return &Injector{cfg: cfg, selector: selector, cache: map[string]cached{}}, nil
+	return &Injector{cfg: cfg, selector: selector, cache: map[cacheKey]cached{}}, nil
 }
 
 // Resolve returns text with each placeholder replaced by its secret, as it is and with no quoting.
@@ -118,19 +122,18 @@ func (i *Injector) secret(ctx context.Context, name string, refresh bool) (strin
 	if err != nil {
 		return "", err
 	}
-	key := reader.String() + "\x00" + name
+	key := cacheKey{reader.String(), name}
 
 	i.mu.Lock()
 	last, known := i.cache[key]
-	now := time.Now()
 	canFallBack := known && !last.expiresWithin(0)
-	fresh := now.Sub(last.fetched) < i.cfg.Lifetime && !last.expiresWithin(expiryMargin)
-	if canFallBack && (fresh || now.Before(last.restUntil)) && (!refresh || now.Before(last.refreshAfter)) {
+	fresh := time.Since(last.fetched) < i.cfg.Lifetime && !last.expiresWithin(expiryMargin)
+	if canFallBack && (fresh || time.Now().Before(last.restUntil)) && (!refresh || time.Now().Before(last.refreshAfter)) {
 		i.mu.Unlock()
 		return last.Value, nil
 	}
 	// The fetch is shared, so it does not end with the caller that happened to start it.
-	fetched := i.fetches.DoChan(key, func() (any, error) { return i.fetch(context.WithoutCancel(ctx), reader, key, name, refresh) })
+	fetched := i.fetches.DoChan(key.String(), func() (any, error) { return i.fetch(context.WithoutCancel(ctx), reader, key, name, refresh) })
 	i.mu.Unlock()
 
 	var impatient <-chan time.Time
@@ -150,7 +153,7 @@ func (i *Injector) secret(ctx context.Context, name string, refresh bool) (strin
 	return i.fallBack(ctx, key, name, err)
 }
 
-func (i *Injector) fetch(ctx context.Context, reader Reader, key, name string, refresh bool) (string, error) {
+func (i *Injector) fetch(ctx context.Context, reader Reader, key cacheKey, name string, refresh bool) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	var secret Secret
@@ -162,7 +165,7 @@ func (i *Injector) fetch(ctx context.Context, reader Reader, key, name string, r
 
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.fetches.Forget(key) // Under the lock, so that no caller joins a fetch that is already over.
+	i.fetches.Forget(key.String()) // Under the lock, so that no caller joins a fetch that is already over.
 	if errors.Is(err, ErrNotFound) {
 		delete(i.cache, key)
 	}
@@ -178,7 +181,7 @@ func (i *Injector) fetch(ctx context.Context, reader Reader, key, name string, r
 }
 
 // fallBack returns the last good value, if there is one that has not expired, and else cause.
-func (i *Injector) fallBack(ctx context.Context, key, name string, cause error) (string, error) {
+func (i *Injector) fallBack(ctx context.Context, key cacheKey, name string, cause error) (string, error) {
 	i.mu.Lock()
 	last, known := i.cache[key]
 	if !known || last.expiresWithin(0) {

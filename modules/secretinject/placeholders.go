@@ -31,6 +31,9 @@ func substitute(text string, secret func(name string) (string, error)) (string, 
 	if !found {
 		return text, nil
 	}
+	if before == "" && rest == "" {
+		return secret(name)
+	}
 	var resolved strings.Builder
 	values := map[string]string{}
 	for ; found; before, name, rest, found = cutPlaceholder(rest) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/dig"
@@ -63,9 +64,32 @@ func Provide(c *dig.Container) error {
 
 func newInjectors(in dependencies) (Injectors, error) {
 	lifetime := max(time.Duration(in.Arguments.RefreshIntervalSec)*time.Second, time.Nanosecond)
-	forArguments, argumentsErr := New(in.localOr(in.Vaults.Arguments), Config{Lifetime: lifetime, Telemetry: in.Telemetry})
-	forSettings, settingsErr := New(in.localOr(in.Vaults.Settings), Config{Telemetry: in.Telemetry})
+	forArguments, argumentsErr := New(perFile(in.Source, in.localOr(in.Vaults.Arguments)), Config{Lifetime: lifetime, Telemetry: in.Telemetry})
+	forSettings, settingsErr := New(perFile(in.Source, in.localOr(in.Vaults.Settings)), Config{Telemetry: in.Telemetry})
 	return Injectors{forArguments, forSettings}, errors.Join(argumentsErr, settingsErr)
+}
+
+// perFile asks selector again only once the settings have changed.
+func perFile(source *settings.Source, selector Selector) Selector {
+	type choice struct {
+		file   *settings.File
+		reader Reader
+	}
+	var last atomic.Pointer[choice]
+	return func() (Reader, error) {
+		var file *settings.File
+		if source != nil {
+			file = source.File()
+		}
+		if known := last.Load(); known != nil && known.file == file {
+			return known.reader, nil
+		}
+		reader, err := selector()
+		if err == nil {
+			last.Store(&choice{file, reader})
+		}
+		return reader, err
+	}
 }
 
 // localOr prefers a local reader to vault, so that a deployment's file can be tried on a laptop.

@@ -1,3 +1,104 @@
 package main
 
-func interfaceCases() []benchCase { return nil }
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strconv"
+)
+
+func interfaceCases() []benchCase {
+	return []benchCase{
+		{"channel", channelRate}, {"servicebus", serviceBusRate}, {"eventhub", eventHubRate}, {"lookups", cachedLookups},
+		{"start", jobStart}, {"filehash", fileHashing}, {"lines", enqueueLines}, {"reads", operatorReads},
+	}
+}
+
+func channelRate(b *bench) ([]row, error) {
+	r, err := b.goBench("modules/channel", "Channel/(bare|bounded)", "500ms")
+	if err != nil {
+		return nil, err
+	}
+	bare := r["Channel/bare"].nanoseconds
+	return []row{
+		within("channel, unbounded", r["Channel/unbounded"].nanoseconds, bare, "ns", 1.5, "a bare channel"),
+		within("channel, bounded", r["Channel/bounded"].nanoseconds, bare, "ns", 1.5, "a bare channel"),
+	}, nil
+}
+
+func serviceBusRate(b *bench) ([]row, error) {
+	r, err := b.goBench("testing/brokers", "ServiceBus", "10000x")
+	if err != nil {
+		return nil, err
+	}
+	return []row{
+		share("Service Bus, one at a time", r["ServiceBus/jobmill/1"].rate(), r["ServiceBus/bare/1"].rate(), 90, "a bare SDK loop"),
+		share("Service Bus, 64 at a time", r["ServiceBus/jobmill/64"].rate(), r["ServiceBus/bare/64"].rate(), 90, "a bare SDK loop"),
+	}, nil
+}
+
+func eventHubRate(b *bench) ([]row, error) {
+	r, err := b.goBench("testing/brokers", "EventHub/(bare|single|batch)", "50000x")
+	if err != nil {
+		return nil, err
+	}
+	return []row{
+		share("Event Hubs, one at a time", r["EventHub/single"].rate(), r["EventHub/bare"].rate(), 90, "a bare SDK loop"),
+		share("Event Hubs, in batches", r["EventHub/batch"].rate(), r["EventHub/bare"].rate(), 90, "a bare SDK loop"),
+	}, nil
+}
+
+func cachedLookups(b *bench) ([]row, error) {
+	secrets, secretErr := b.goBench("modules/secretinject", "CachedSecret", "200ms")
+	flags, flagErr := b.goBench("modules/flagrefresh", "Check", "200ms")
+	flag := slowest(flags)
+	return []row{
+		under("A cached secret", slowest(secrets).nanoseconds, 100, "ns"),
+		under("The slowest kind of flag check", flag.nanoseconds, 100, "ns"),
+		judged("", fmt.Sprintf("%.0f allocations", flag.allocations), "allocates nothing", flag.allocations == 0),
+	}, errors.Join(secretErr, flagErr)
+}
+
+func enqueueLines(b *bench) ([]row, error) {
+	const jobs = 200_000
+	command, err := b.goBench("cmd/jobmill", "EnqueueLines", fmt.Sprint(jobs, "x"))
+	if err != nil {
+		return nil, err
+	}
+	library, err := b.medians(func() (rate []float64, _ error) {
+		err := b.onFresh(func(d *database) error {
+			figure, err := d.enqueue(jobs, shape{})
+			rate = []float64{figure}
+			return err
+		})
+		return rate, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return []row{share("jobmill enqueue from JSON lines", command["EnqueueLines"].rate(), library[0], 70, "the library's bulk rate")}, nil
+}
+
+func operatorReads(b *bench) ([]row, error) {
+	db := filepath.Join(b.dir, "large.db")
+	// Its exit code only repeats what its figures say.
+	report, err := b.goTool(nil, "run", repository+"testing/dashbench", "-db", db, "-stored", strconv.Itoa(2_500_000/b.shrink), "-rounds", strconv.Itoa(b.runs))
+	kept := regexp.MustCompile(`Workers keep (\d+)%`).FindStringSubmatch(report)
+	if kept == nil {
+		return nil, errors.Join(errors.New("dashbench gave no figures"), err)
+	}
+	var page float64
+	medians := regexp.MustCompile(`([\d.]+)ms +[\d.]+ms`).FindAllStringSubmatch(report, -1)
+	for _, median := range medians[:len(medians)-1] { // The last is a search through every payload.
+		milliseconds, _ := strconv.ParseFloat(median[1], 64)
+		page = max(page, milliseconds)
+	}
+	percent, _ := strconv.Atoi(kept[1])
+	commands, err := b.goBench("cmd/jobmill", "Reads", "5x", "JOBMILL_BENCH_DB="+db)
+	return []row{
+		under("The slowest dashboard page, while workers drain", page, 100, "ms"),
+		judged("Drain with 20 dashboard pages open", kept[1]+"%", "90% of the plain drain", percent >= 90),
+		under("The slowest read command", slowest(commands).nanoseconds/1e6, 100, "ms"),
+	}, err
+}

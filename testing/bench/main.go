@@ -101,6 +101,10 @@ func (b *bench) runCase(c benchCase) (err error) {
 	}
 	defer os.RemoveAll(b.dir)
 	rows, err := c.run(b)
+	if errors.Is(err, errSkipped) {
+		printRow(os.Stdout, c.name, "not measured", "", err.Error())
+		return nil
+	}
 	if err != nil {
 		printRow(os.Stdout, c.name, "not measured", "", "ERROR")
 		return fmt.Errorf("%s: %w", c.name, err)

@@ -25,6 +25,12 @@ func under(title string, value, limit float64, unit string) row {
 	return judged(title, fmt.Sprintf("%.3g %s", value, unit), fmt.Sprintf("under %g %s", limit, unit), value < limit)
 }
 
+// within compares a time with its baseline, of which it may take the given multiple.
+func within(title string, took, baseline float64, unit string, times float64, of string) row {
+	return judged(title, fmt.Sprintf("%.0f %s, %.2fx of %.0f %s", took, unit, took/baseline, baseline, unit),
+		fmt.Sprintf("within %gx of %s", times, of), took <= times*baseline)
+}
+
 func perSecond(rate float64) string {
 	if rate < 10_000 {
 		return fmt.Sprintf("%.0f/s", rate)
