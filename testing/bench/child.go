@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"regexp"
@@ -13,14 +14,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/queuebench"
 )
 
-const roleVariable = "JOBMILL_BENCH_ROLE"
+const roleVariable, stuck = "JOBMILL_BENCH_ROLE", "stuck"
 
 // playChild is a worker in a process of its own. It prints 0 once it is ready, starts at a line of input,
 // and at the end of its input prints how many jobs it ran. For each timed job it prints the wait.
+// The first attempt of a stuck job never ends.
 func playChild(ctx context.Context, _ string, args []string) error {
+	slog.SetLogLoggerLevel(slog.LevelError)
 	slots, err := strconv.Atoi(args[1])
 	if err != nil {
 		return err
@@ -31,9 +35,14 @@ func playChild(ctx context.Context, _ string, args []string) error {
 	}
 	defer d.store.Close()
 	var ran atomic.Int64
-	worker, err := d.worker(shape{handler: func(_ context.Context, m mail) error {
+	worker, err := d.worker(shape{handler: func(ctx context.Context, m mail) error {
 		if m.Sent != 0 {
 			fmt.Println(time.Now().UnixNano() - m.Sent)
+		}
+		if m.To == stuck {
+			if info, _ := queue.Current(ctx); info.Attempt == 1 {
+				<-ctx.Done()
+			}
 		}
 		return nil
 	}}, &ran)

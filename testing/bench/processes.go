@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 )
 
 func processCases() []benchCase {
-	return []benchCase{{"size", bySize}, {"processes", fourProcesses}, {"pickup", pickupAcrossProcesses}, {"idle", idleWorker}}
+	return []benchCase{{"size", bySize}, {"processes", fourProcesses}, {"pickup", pickupAcrossProcesses}, {"idle", idleWorker}, {"recovery", recovery}}
 }
 
 // drainInChildren returns the rate, the smallest share of the jobs that a child ran, and the largest peak of memory.
@@ -139,4 +140,35 @@ func idleWorker(b *bench) ([]row, error) {
 		return nil, err
 	}
 	return []row{under("An idle worker", percent[0], .5, "% of a core")}, nil
+}
+
+// recovery times a job's second start, in an idle process, from the kill of the process that was running it.
+func recovery(b *bench) ([]row, error) {
+	var worst time.Duration
+	for range 3 * b.runs {
+		err := b.onFresh(func(d *database) error {
+			victim, victimErr := d.newChild()
+			heir, heirErr := d.newChild()
+			_, err := sendMail.Enqueue(d.ctx, d.q, mail{To: stuck, Sent: 1})
+			if err := errors.Join(victimErr, heirErr, err); err != nil {
+				return err
+			}
+			err = victim.start()
+			_, startedErr := victim.next()
+			err = errors.Join(err, startedErr, heir.start())
+			time.Sleep(100*time.Millisecond + rand.N(time.Second))
+
+			killed := time.Now()
+			err = errors.Join(err, victim.cmd.Process.Kill())
+			_ = victim.cmd.Wait() // It reports the kill.
+			_, restartedErr := heir.next()
+			worst = max(worst, time.Since(killed))
+			_, stopErr := heir.stop()
+			return errors.Join(err, restartedErr, stopErr)
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return []row{under("A killed process's job starts again, at worst", worst.Seconds(), 2, "s")}, nil
 }
