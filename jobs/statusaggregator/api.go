@@ -7,10 +7,11 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"net"
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/jobmill/jobmill/modules/work/endpoint"
 )
 
 const (
@@ -29,7 +30,7 @@ func (*apiConfig) SectionName() string { return "IncidentApi" }
 
 func (c *apiConfig) Validate() error {
 	u, err := url.Parse(c.BaseURI)
-	if err != nil || u.Host == "" || u.Scheme != "https" && (u.Scheme != "http" || u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback()) {
+	if err != nil || u.Host == "" || u.Scheme != "https" && (u.Scheme != "http" || !endpoint.IsLoopback(u.Hostname())) {
 		return errors.New("BaseUri must be an https:// URL, or http:// on this machine")
 	}
 	return nil

@@ -85,7 +85,8 @@ func TestEndpoint(t *testing.T) {
 	}
 	endpoint, err := broker.Connection{ConnectionString: strings.ReplaceAll(keyed, ";", "; ") + ";entitypath=orders\r\n"}.Endpoint()
 	require.NoError(t, err)
-	assert.Equal(t, broker.Endpoint{Host: "shop.servicebus.windows.net", Entity: "orders", ConnectionString: keyed + ";entitypath=orders;"}, endpoint)
+	const clean = "endpoint=sb://Shop.servicebus.windows.net/;entitypath=orders;sharedaccesskey=hunter2=;sharedaccesskeyname=k;"
+	assert.Equal(t, broker.Endpoint{Host: "shop.servicebus.windows.net", Entity: "orders", ConnectionString: clean}, endpoint)
 
 	for _, c := range []broker.Connection{{}, {Namespace: keyed}, {Namespace: "shop", ConnectionString: keyed}, {ConnectionString: "hunter2"}} {
 		_, err := c.Endpoint()

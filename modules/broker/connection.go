@@ -6,10 +6,14 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+
+	"github.com/jobmill/jobmill/modules/work/endpoint"
 )
 
 // Connection says how to reach a namespace: by a connection string, or by its name and a credential.
@@ -45,11 +49,11 @@ func (c Connection) IsSet() bool { return strings.TrimSpace(c.ConnectionString+c
 
 // Endpoint checks c. Its errors quote nothing of it.
 func (c Connection) Endpoint() (Endpoint, error) {
-	endpoint, err := c.parse()
-	if err == nil && endpoint.ConnectionString == "" && c.Credential == nil {
+	e, err := c.parse()
+	if err == nil && e.ConnectionString == "" && c.Credential == nil {
 		err = errors.New("a namespace without a key needs a Credential; set it, or add credential.Provide to the program")
 	}
-	return endpoint, err
+	return e, err
 }
 
 // Current is like [Connection.Endpoint], but first reads again the settings that c came from,
@@ -70,20 +74,25 @@ func (c Connection) Current(ctx context.Context) (Endpoint, error) {
 }
 
 func (c Connection) parse() (Endpoint, error) {
-	endpoint, address := Endpoint{Credential: c.Credential, TLS: c.TLS}, strings.TrimSpace(c.Namespace)
+	e, address := Endpoint{Credential: c.Credential, TLS: c.TLS}, strings.TrimSpace(c.Namespace)
 	text := strings.TrimSpace(c.ConnectionString)
 	switch {
 	case !c.IsSet():
-		return endpoint, errors.New("set ConnectionString or Namespace")
+		return e, errors.New("set ConnectionString or Namespace")
 	case text != "" && address != "":
-		return endpoint, errors.New("set ConnectionString or Namespace, not both")
+		return e, errors.New("set ConnectionString or Namespace, not both")
 	case text != "":
-		values, clean := splitPairs(text)
-		if address, endpoint.Entity = values["endpoint"], values["entitypath"]; !strings.Contains(address, "://") {
-			return endpoint, errors.New("ConnectionString needs Endpoint=sb://HOST/; for a host alone, set Namespace")
+		values, err := endpoint.Pairs(text)
+		if err != nil {
+			return e, fmt.Errorf("ConnectionString needs Endpoint=sb://HOST/ and other pairs; for a host alone, set Namespace: %w", err)
+		}
+		if address, e.Entity = values["endpoint"], values["entitypath"]; !strings.Contains(address, "://") {
+			return e, errors.New("ConnectionString needs Endpoint=sb://HOST/; for a host alone, set Namespace")
 		}
 		if _, named := values["sharedaccesskeyname"]; named || values["sharedaccesskey"]+values["sharedaccesssignature"] != "" {
-			endpoint.ConnectionString = clean
+			for _, key := range slices.Sorted(maps.Keys(values)) { // The SDKs ignore a key's case, but not spaces around it.
+				e.ConnectionString += key + "=" + values[key] + ";"
+			}
 		}
 	case !strings.ContainsAny(address, ".:"):
 		address += ".servicebus.windows.net"
@@ -93,26 +102,12 @@ func (c Connection) parse() (Endpoint, error) {
 	}
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Hostname() == "" || parsed.User != nil || strings.ContainsAny(address, ";=") || strings.Trim(parsed.Path, "/") != "" {
-		return endpoint, errors.New("the namespace must be a host, such as orders.servicebus.windows.net, with no path or key")
+		return e, errors.New("the namespace must be a host, such as orders.servicebus.windows.net, with no path or key")
 	}
-	endpoint.Host = strings.TrimSuffix(strings.ToLower(parsed.Host), ":443") // Azure shows a namespace with HTTPS's port.
-	if endpoint.Host != endpoint.Hostname() && (c.TLS == nil || c.TLS.ServerName == "") {
-		endpoint.TLS = cmp.Or(c.TLS, &tls.Config{}).Clone()
-		endpoint.TLS.ServerName = endpoint.Hostname() // The SDKs would look for the port in the certificate too.
+	e.Host = strings.TrimSuffix(strings.ToLower(parsed.Host), ":443") // Azure shows a namespace with HTTPS's port.
+	if e.Host != e.Hostname() && (c.TLS == nil || c.TLS.ServerName == "") {
+		e.TLS = cmp.Or(c.TLS, &tls.Config{}).Clone()
+		e.TLS.ServerName = e.Hostname() // The SDKs would look for the port in the certificate too.
 	}
-	return endpoint, nil
-}
-
-// splitPairs returns the values of a connection string by their keys in lower case, and the
-// string without the spaces that the SDKs would take for part of a key.
-func splitPairs(text string) (values map[string]string, clean string) {
-	values = map[string]string{}
-	for pair := range strings.SplitSeq(text, ";") {
-		key, value, _ := strings.Cut(pair, "=")
-		if key, value = strings.TrimSpace(key), strings.TrimSpace(value); key != "" {
-			values[strings.ToLower(key)] = value
-			clean += key + "=" + value + ";"
-		}
-	}
-	return values, clean
+	return e, nil
 }

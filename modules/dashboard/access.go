@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/jobmill/jobmill/modules/work/endpoint"
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
@@ -33,16 +34,11 @@ type Authorizer func(r *http.Request) (user string, role Role)
 func Loopback(role Role) Authorizer {
 	return func(r *http.Request) (string, Role) {
 		peer, _ := netip.ParseAddrPort(r.RemoteAddr)
-		if peer.Addr().IsLoopback() && isLoopback((&url.URL{Host: r.Host}).Hostname()) {
+		if peer.Addr().IsLoopback() && endpoint.IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
 			return "local", role
 		}
 		return deny(r, http.StatusForbidden, "This server answers only as localhost, 127.0.0.1 or [::1]. To reach it by another name, give it a token.")
 	}
-}
-
-func isLoopback(host string) bool {
-	address, _ := netip.ParseAddr(host)
-	return address.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // MinToken is the length of the shortest token that [Token] accepts.

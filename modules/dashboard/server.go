@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/endpoint"
 )
 
 // DefaultAddress is where a [Server] listens unless told otherwise.
@@ -50,7 +51,7 @@ func NewServer(cfg ServerConfig) (*Server, error) {
 		if authorize, err = Token(cfg.Token, role); err != nil {
 			return nil, err
 		}
-	} else if !isLoopback(host) {
+	} else if !endpoint.IsLoopback(host) {
 		return nil, fmt.Errorf("dashboard: listen on %s: %w; give one, or listen on %s", cfg.Address, ErrNeedsToken, DefaultAddress)
 	}
 	return &Server{cfg, authorize}, nil

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
+
+	"github.com/jobmill/jobmill/modules/work/endpoint"
 )
 
 // The emulator's account. Microsoft publishes the key, which is the same everywhere.
@@ -41,7 +42,7 @@ func parseAccount(text, service string) (a account, err error) {
 		pairs["accountname"], a.nameOnly = lower, true
 	default:
 		if pairs, err = splitPairs(text); err != nil {
-			return a, err
+			return a, fmt.Errorf("the storage connection string: %w", err)
 		}
 	}
 	a.name, a.key, a.signature = pairs["accountname"], pairs["accountkey"], strings.TrimPrefix(pairs["sharedaccesssignature"], "?")
@@ -74,28 +75,11 @@ func parseAccount(text, service string) (a account, err error) {
 }
 
 func splitPairs(text string) (map[string]string, error) {
-	known := []string{
+	return endpoint.Pairs(text,
 		"AccountName", "AccountKey", "AccountKeyName", "SharedAccessSignature", "DefaultEndpointsProtocol", "EndpointSuffix",
 		"BlobEndpoint", "TableEndpoint", "QueueEndpoint", "FileEndpoint", "UseDevelopmentStorage", "DevelopmentStorageProxyUri",
 		"BlobSecondaryEndpoint", "TableSecondaryEndpoint", "QueueSecondaryEndpoint", "FileSecondaryEndpoint",
-	}
-	pairs := map[string]string{}
-	for i, part := range strings.Split(text, ";") {
-		if strings.TrimSpace(part) == "" {
-			continue
-		}
-		key, value, ok := strings.Cut(part, "=")
-		key = strings.ToLower(strings.TrimSpace(key))
-		at := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, key) })
-		if !ok || at < 0 {
-			return nil, fmt.Errorf("part %d of the storage connection string is not Key=Value with a known key, such as %s", i+1, strings.Join(known[:8], ", "))
-		}
-		if _, twice := pairs[key]; twice {
-			return nil, fmt.Errorf("the storage connection string has %s twice; remove one", known[at])
-		}
-		pairs[key] = strings.TrimSpace(value)
-	}
-	return pairs, nil
+	)
 }
 
 func parseEndpoint(text string) (_ *url.URL, query string, _ error) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/security/keyvault/azsecrets"
 
 	"github.com/jobmill/jobmill/modules/secretinject"
+	"github.com/jobmill/jobmill/modules/work/endpoint"
 )
 
 // Reader reads the latest versions of one vault's secrets. It is safe for concurrent use.
@@ -43,7 +43,7 @@ func New(vaultURL string, credential azcore.TokenCredential, options azcore.Clie
 		return nil, errors.New("a vault's URL must look like https://NAME.vault.azure.net/")
 	}
 	// A vault may ask only for tokens of its own domain. A stand-in on this machine has none.
-	isLocal := parsed.Hostname() == "localhost" || net.ParseIP(parsed.Hostname()).IsLoopback()
+	isLocal := endpoint.IsLoopback(parsed.Hostname())
 	client, err := azsecrets.NewClient(vaultURL, credential, &azsecrets.ClientOptions{ClientOptions: options, DisableChallengeResourceVerification: isLocal})
 	if err != nil {
 		return nil, err

@@ -6,9 +6,11 @@ package appinsights
 import (
 	"cmp"
 	"errors"
-	"net"
+	"fmt"
 	"net/url"
 	"strings"
+
+	"github.com/jobmill/jobmill/modules/work/endpoint"
 )
 
 // Connection names a resource.
@@ -20,13 +22,9 @@ type Connection struct {
 // ParseConnectionString reads "InstrumentationKey=...;IngestionEndpoint=...". Without an endpoint it
 // uses EndpointSuffix and Location. Keys ignore case, and others are ignored.
 func ParseConnectionString(text string) (Connection, error) {
-	values := map[string]string{}
-	for pair := range strings.SplitSeq(text, ";") {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok && strings.TrimSpace(pair) != "" {
-			return Connection{}, errors.New("an Application Insights connection string must look like InstrumentationKey=KEY;IngestionEndpoint=URL")
-		}
-		values[strings.ToLower(strings.TrimSpace(key))] = strings.TrimSpace(value)
+	values, err := endpoint.Pairs(text)
+	if err != nil {
+		return Connection{}, fmt.Errorf("an Application Insights connection string must look like InstrumentationKey=KEY;IngestionEndpoint=URL: %w", err)
 	}
 	c := Connection{InstrumentationKey: values["instrumentationkey"], IngestionEndpoint: values["ingestionendpoint"]}
 	if suffix := strings.Trim(values["endpointsuffix"], "./"); c.IngestionEndpoint == "" && suffix != "" {
@@ -42,12 +40,9 @@ func (c Connection) target() (*target, error) {
 	if c.InstrumentationKey == "" {
 		return nil, errors.New("the Application Insights connection string has no InstrumentationKey")
 	}
-	endpoint, err := url.Parse(cmp.Or(c.IngestionEndpoint, "https://dc.services.visualstudio.com"))
-	if err == nil && endpoint.Host != "" {
-		isLocal := endpoint.Hostname() == "localhost" || net.ParseIP(endpoint.Hostname()).IsLoopback()
-		if endpoint.Scheme == "https" || endpoint.Scheme == "http" && isLocal {
-			return &target{c.InstrumentationKey, endpoint.JoinPath("v2", "track").String()}, nil
-		}
+	u, err := url.Parse(cmp.Or(c.IngestionEndpoint, "https://dc.services.visualstudio.com"))
+	if err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http" && endpoint.IsLoopback(u.Hostname())) {
+		return &target{c.InstrumentationKey, u.JoinPath("v2", "track").String()}, nil
 	}
 	return nil, errors.New("the IngestionEndpoint of Application Insights must be an https:// URL")
 }
