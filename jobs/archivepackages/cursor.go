@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"reflect"
 	"time"
 
@@ -45,7 +44,7 @@ func loadCursor(ctx context.Context, destination *container.Client) (*cursor, er
 		return nil, err
 	}
 	defer response.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(response.Body, dotnetjson.MaxSize+1))
+	data, err := dotnetjson.ReadAll(response.Body)
 	if err != nil {
 		return nil, err
 	}

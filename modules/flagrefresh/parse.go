@@ -58,13 +58,15 @@ func (f *Flags) decode(owner string, properties object, targets map[string]any) 
 	if properties == nil {
 		return errors.New("an object in braces is expected")
 	}
-	known := slices.Collect(maps.Keys(targets))
-	for name, raw := range properties {
-		at := slices.IndexFunc(known, func(target string) bool { return strings.EqualFold(target, name) })
-		if at < 0 {
+	known := map[string]string{} // In lower case, as dotnetjson tells names apart.
+	for target := range targets {
+		known[strings.ToLower(target)] = target
+	}
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		if target, ok := known[strings.ToLower(name)]; !ok {
 			f.warn("the unknown property %q of %s is ignored", name, owner)
-		} else if json.Unmarshal(raw, targets[known[at]]) != nil {
-			return fmt.Errorf("%s has a value of the wrong type", known[at])
+		} else if json.Unmarshal(properties[name], targets[target]) != nil {
+			return fmt.Errorf("%s has a value of the wrong type", target)
 		}
 	}
 	return nil

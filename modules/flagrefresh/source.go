@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 
@@ -36,7 +35,8 @@ func File(path string) Source {
 		if err != nil {
 			return nil, "", err
 		}
-		text, err := readAndClose(file)
+		defer file.Close()
+		text, err := dotnetjson.ReadAll(file)
 		return text, fmt.Sprintf("%x", sha256.Sum256(text)), err
 	}
 }
@@ -57,13 +57,8 @@ func Blob(client *blob.Client) Source {
 		case err != nil:
 			return nil, "", err
 		}
-		text, err := readAndClose(response.Body)
+		defer response.Body.Close()
+		text, err := dotnetjson.ReadAll(response.Body)
 		return text, raw.Header.Get("ETag"), err
 	}
-}
-
-// readAndClose reads one byte past the limit, so that the parser refuses what is too large.
-func readAndClose(r io.ReadCloser) ([]byte, error) {
-	defer r.Close()
-	return io.ReadAll(io.LimitReader(r, dotnetjson.MaxSize+1))
 }

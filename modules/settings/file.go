@@ -23,6 +23,9 @@ import (
 // MaxKeyLength is the longest key, in bytes, with the sections that it is in.
 const MaxKeyLength = 1024
 
+// MaxKeysLength bounds the sum of those lengths, which can be a thousand times the file's own.
+const MaxKeysLength = 16 << 20
+
 // File is a set of settings. It never changes, so it is safe for concurrent use.
 // The zero value is empty.
 type File struct {
@@ -32,6 +35,7 @@ type File struct {
 	getenv   func(string) string
 
 	emptyArrays map[string]bool // They have no keys, yet replace a default.
+	keysLength  int             // Of the keys and sections made so far.
 }
 
 type value struct {
@@ -61,6 +65,9 @@ func (f *File) flatten(doc *dotnetjson.Document, key string, node hujson.Value) 
 	line := doc.Line(node)
 	if len(key) > MaxKeyLength {
 		return fmt.Errorf("line %d: a key is longer than the limit of %d bytes", line, MaxKeyLength)
+	}
+	if f.keysLength += len(key); f.keysLength > MaxKeysLength {
+		return fmt.Errorf("line %d: the keys, each with its sections, are together longer than the limit of %d MiB", line, MaxKeysLength>>20)
 	}
 	switch typed := node.Value.(type) {
 	case *hujson.Object:
@@ -101,8 +108,14 @@ func (f *File) link(key string) {
 		return
 	}
 	at := strings.LastIndexByte(key, ':')
+	if at == 0 {
+		return // Its section has no name, and is not the root: a walk from there would never end.
+	}
 	section := key[:max(at, 0)]
-	f.link(section)
+	if f.children[strings.ToLower(section)] == nil {
+		f.keysLength += len(section)
+		f.link(section)
+	}
 	section = strings.ToLower(section)
 	f.children[section] = append(f.children[section], key[at+1:])
 }

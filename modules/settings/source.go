@@ -5,7 +5,6 @@ import (
 	"crypto/sha512"
 	"encoding/hex"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -98,6 +97,6 @@ func read(path string) (data []byte, isRegular bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	data, err = io.ReadAll(io.LimitReader(file, dotnetjson.MaxSize+1))
+	data, err = dotnetjson.ReadAll(file)
 	return data, info.Mode().IsRegular(), err
 }

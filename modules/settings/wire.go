@@ -10,9 +10,6 @@ import (
 	"github.com/jobmill/jobmill/modules/argparse"
 )
 
-// ArgConfiguration is the argument that names the settings file.
-const ArgConfiguration = "Configuration"
-
 // Arguments are this module's arguments.
 type Arguments struct {
 	Configuration string `help:"the JSON settings file"`

@@ -103,6 +103,9 @@ func splitURL(text string) ([]pair, error) {
 	}
 	pairs := []pair{{string(keyServer), server}}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
+		if _, known := knownKeys()[fold(name)]; !known && strings.Contains(u.RawQuery, "@") {
+			return nil, invalid // This may be the rest of a password that holds a question mark.
+		}
 		pairs = append(pairs, pair{name, query.Get(name)})
 	}
 	if password, _ := u.User.Password(); u.User != nil {

@@ -49,3 +49,9 @@ func TestSet(t *testing.T) {
 		assert.NotContains(t, err.Error(), text)
 	}
 }
+
+func TestDateOffsetWithoutColon(t *testing.T) {
+	var date time.Time
+	require.NoError(t, scalar.Set(reflect.ValueOf(&date).Elem(), "2024-03-15T14:00:00.5+0530"))
+	assert.Equal(t, time.Date(2024, 3, 15, 8, 30, 0, 5e8, time.UTC), date.UTC())
+}

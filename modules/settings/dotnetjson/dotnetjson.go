@@ -20,9 +20,9 @@ import (
 
 // The limits of a document.
 const (
-	MaxSize       = 4 << 20 // Bytes.
-	MaxDepth      = 64      // Levels of nesting, as in .NET.
-	MaxContainers = 100_000 // Opening braces and brackets. The parser recurses, so this bounds its stack.
+	MaxSize   = 4 << 20 // Bytes.
+	MaxDepth  = 64      // Levels of nesting, as in .NET.
+	MaxValues = 500_000 // Values of any type, each of which takes some 200 bytes to parse.
 )
 
 // Document is a parsed text.
@@ -37,6 +37,9 @@ func (d *Document) Line(value hujson.Value) int {
 	return before + 1
 }
 
+// ReadAll reads r up to just past [MaxSize], so that [Parse] refuses a longer text and none fills the memory.
+func ReadAll(r io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(r, MaxSize+1)) }
+
 // Parse reads data, which it neither changes nor keeps.
 func Parse(data []byte) (*Document, error) {
 	if len(data) > MaxSize {
@@ -48,11 +51,12 @@ func Parse(data []byte) (*Document, error) {
 		return nil, errors.New("the text is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8")
 	case len(bytes.TrimSpace(text)) == 0:
 		return nil, errors.New("the text is empty; it needs at least {}")
-	case bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) > MaxContainers:
-		return nil, fmt.Errorf("the text has more than the limit of %d objects and arrays", MaxContainers)
 	}
 	// hujson ends a line comment only at "\n".
 	text = append(bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), '\n')
+	if err := checkShape(text); err != nil {
+		return nil, err
+	}
 	doc := &Document{}
 	for offset, b := range text {
 		if b == '\n' {
@@ -62,30 +66,37 @@ func Parse(data []byte) (*Document, error) {
 	if doc.Root, err = hujson.Parse(text); err != nil {
 		return nil, syntaxError(err)
 	}
-	if err := doc.checkDepth(doc.Root, 0); err != nil {
-		return nil, err
-	}
 	return doc, nil
 }
 
-func (d *Document) checkDepth(value hujson.Value, depth int) error {
-	var children []hujson.Value
-	switch typed := value.Value.(type) {
-	case *hujson.Object:
-		for _, member := range typed.Members {
-			children = append(children, member.Value)
-		}
-	case *hujson.Array:
-		children = typed.Elements
-	default:
-		return nil
-	}
-	if depth == MaxDepth {
-		return fmt.Errorf("line %d: the nesting is deeper than the limit of %d levels", d.Line(value), MaxDepth)
-	}
-	for _, child := range children {
-		if err := d.checkDepth(child, depth+1); err != nil {
-			return err
+// checkShape comes before the parser, whose stack and tree would grow to hundreds of times the text's size.
+// It leaves bad syntax to the parser, which stops there.
+func checkShape(text []byte) error {
+	depth, values := 0, 0
+	for at := 0; at < len(text); at++ {
+		switch rest := text[at:]; {
+		case rest[0] == '"':
+			for at++; at < len(text) && text[at] != '"'; at++ {
+				if text[at] == '\\' {
+					at++
+				}
+			}
+		case bytes.HasPrefix(rest, []byte("//")):
+			at += bytes.IndexByte(rest, '\n') // The text ends in one.
+		case bytes.HasPrefix(rest, []byte("/*")):
+			comment, _, _ := bytes.Cut(rest[2:], []byte("*/"))
+			at += len("/**") + len(comment)
+		case rest[0] == '{' || rest[0] == '[':
+			if depth++; depth > MaxDepth {
+				return fmt.Errorf("line %d: the nesting is deeper than the limit of %d levels", 1+bytes.Count(text[:at], []byte("\n")), MaxDepth)
+			}
+			fallthrough
+		case rest[0] == ',':
+			if values++; values > MaxValues {
+				return fmt.Errorf("the text has more than the limit of %d values", MaxValues)
+			}
+		case rest[0] == '}' || rest[0] == ']':
+			depth--
 		}
 	}
 	return nil

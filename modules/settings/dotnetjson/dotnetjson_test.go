@@ -50,7 +50,7 @@ func TestErrorsGiveThePlaceAndNoValue(t *testing.T) {
 		"{\n\n\"Sizes\": [\"hunter2\"]\n}": "line 3: Sizes cannot be this string",
 
 		strings.Repeat("[", 65) + strings.Repeat("]", 65): "deeper than the limit of 64",
-		strings.Repeat("[", 1<<20):                        "more than the limit of 100000",
+		"[" + strings.Repeat("0,", 500_000) + "0]":        "more than the limit of 500000 values",
 		strings.Repeat(" ", dotnetjson.MaxSize+1):         "larger than the limit of 4 MiB",
 	} {
 		err := dotnetjson.Unmarshal([]byte(text), &document{})
