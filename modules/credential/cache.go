@@ -115,7 +115,7 @@ func (c *Cache) ClientOptions() azcore.ClientOptions {
 }
 
 // HTTPClient returns the shared client: TLS 1.2 or later, the configured roots, and dependency tracking.
-// It has no timeout, so give each request a context with a deadline.
+// It waits 100 s for an answer to begin, but not for its end, so give each request a context with a deadline.
 func (c *Cache) HTTPClient() *http.Client { return c.traced }
 
 // TLSConfig returns a new configuration like the shared client's, for connections that are not HTTP.
