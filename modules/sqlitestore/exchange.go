@@ -12,19 +12,24 @@ import (
 func (s *Store) Exchange(ctx context.Context, prefix string, x *queue.Exchange) (*queue.Reply, error) {
 	if x.Number == 1 && !x.Evict {
 		s.liveness.hold(x.Worker)
+		s.sweepWorkerFiles(ctx)
 	}
 	reply, dead, gone := &queue.Reply{}, x.Evict && s.liveness.dead(x.Worker), false
 	err := s.write(ctx, prefix, func(t *txn) {
 		t.exchange(x, dead, reply)
 		if x.Leave || errors.Is(t.err, queue.ErrLeaseLost) {
 			look := session{runner: t.runner}
-			gone = !look.exists(`SELECT 1 FROM jobmill_worker WHERE id = ?`, int64(x.Worker)) && look.err == nil
+			gone = !look.hasWorker(x.Worker) && look.err == nil
 		}
 	})
 	if gone && (err == nil || errors.Is(err, queue.ErrLeaseLost)) {
 		s.liveness.forget(x.Worker)
 	}
 	return reply, err
+}
+
+func (s *session) hasWorker(worker queue.WorkerID) bool {
+	return s.exists(`SELECT 1 FROM jobmill_worker WHERE id = ?`, int64(worker))
 }
 
 func (t *txn) exchange(x *queue.Exchange, dead bool, reply *queue.Reply) {

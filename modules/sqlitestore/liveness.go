@@ -1,11 +1,15 @@
 package sqlitestore
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -73,6 +77,31 @@ func (l *liveness) dead(worker queue.WorkerID) bool {
 	defer probe.Close()
 	free, _ := probe.TryRLock()
 	return free
+}
+
+// abandoned returns the dead workers whose files are too old to be about to be locked.
+func (l *liveness) abandoned() (workers []queue.WorkerID) {
+	entries, _ := os.ReadDir(filepath.Dir(l.path))
+	for _, entry := range entries {
+		hex, ours := strings.CutPrefix(entry.Name(), filepath.Base(l.path)+WorkerFileInfix)
+		id, err := strconv.ParseInt(hex, 16, 64)
+		if !ours || err != nil {
+			continue
+		}
+		if info, err := entry.Info(); err == nil && info.Size() == 0 && time.Since(info.ModTime()) > time.Minute && l.dead(queue.WorkerID(id)) {
+			workers = append(workers, queue.WorkerID(id))
+		}
+	}
+	return workers
+}
+
+// sweepWorkerFiles removes the files of workers that were killed while they had no row, which no rescue would find.
+func (s *Store) sweepWorkerFiles(ctx context.Context) {
+	for _, worker := range s.liveness.abandoned() {
+		if known, err := view(ctx, s, "", func(t *txn) bool { return t.hasWorker(worker) }); err == nil && !known {
+			s.liveness.forget(worker)
+		}
+	}
 }
 
 // close removes the files too: handlers may outlive the store, so only their leases can tell.
