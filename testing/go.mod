@@ -17,6 +17,7 @@ require (
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
 	github.com/jobmill/jobmill/modules/bridge v0.1.0
+	github.com/jobmill/jobmill/modules/channel v0.1.0
 	github.com/jobmill/jobmill/modules/credential v0.1.0
 	github.com/jobmill/jobmill/modules/dashboard v0.1.0
 	github.com/jobmill/jobmill/modules/eventhub v0.1.0
@@ -183,3 +184,5 @@ replace github.com/jobmill/jobmill/modules/servicebus => ../modules/servicebus
 replace github.com/jobmill/jobmill/modules/sqlserverstore => ../modules/sqlserverstore
 
 replace github.com/jobmill/jobmill/modules/dashboard => ../modules/dashboard
+
+replace github.com/jobmill/jobmill/modules/channel => ../modules/channel

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"go.uber.org/dig"
 
@@ -63,6 +64,7 @@ func Provide[T any](section string, defaults Config[T], constructor any) func(*d
 			scope.Provide(bind),
 			scope.Provide(writer, dig.Name(section), dig.Export(true)),
 			scope.Provide(constructor),
+			c.Provide(func() reflect.Type { return reflect.TypeOf(constructor) }, dig.Group("constructors")),
 			scope.Provide(build, dig.Group("channels"), dig.Export(true)),
 		)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"go.uber.org/dig"
@@ -38,6 +39,9 @@ func Provide(section string, defaults Config, constructor any) func(*dig.Contain
 	}
 	return func(c *dig.Container) error {
 		scope := c.Scope("cron " + section) // Keeps the handlers of several schedules apart.
-		return errors.Join(scope.Provide(constructor), scope.Provide(build, dig.Group("sources"), dig.Export(true)))
+		return errors.Join(
+			scope.Provide(constructor), scope.Provide(build, dig.Group("sources"), dig.Export(true)),
+			c.Provide(func() reflect.Type { return reflect.TypeOf(constructor) }, dig.Group("constructors")),
+		)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"go.uber.org/dig"
@@ -52,7 +53,10 @@ func provide[T any](section string, defaults Config, constructor any, newConsume
 	}
 	return func(c *dig.Container) error {
 		scope := c.Scope("eventhub " + section) // Keeps apart the handlers of consumers that share a T.
-		return errors.Join(scope.Provide(constructor), scope.Provide(build, dig.Group("sources"), dig.Export(true)))
+		return errors.Join(
+			scope.Provide(constructor), scope.Provide(build, dig.Group("sources"), dig.Export(true)),
+			c.Provide(func() reflect.Type { return reflect.TypeOf(constructor) }, dig.Group("constructors")),
+		)
 	}
 }
 

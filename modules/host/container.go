@@ -38,7 +38,7 @@ func (p *process) fill(ctx context.Context, c *dig.Container) error {
 			problems = append(problems, p.register(c, provider))
 		}
 	}
-	return errors.Join(append(problems, provideSections(c, append([]any{p.newJob}, p.providers...)))...)
+	return errors.Join(append(problems, provideSections(c, p.constructorTypes()))...)
 }
 
 func (p *process) register(c *dig.Container, provider any) error {

@@ -44,7 +44,8 @@ func Add(group Group, constructor any) func(*dig.Container) error {
 		if !returnsTask(constructor) {
 			return errors.New("a constructor for the group " + string(group) + " must return a func(context.Context) error")
 		}
-		return c.Provide(constructor, dig.Group(string(group)))
+		return errors.Join(c.Provide(constructor, dig.Group(string(group))),
+			c.Provide(func() reflect.Type { return reflect.TypeOf(constructor) }, dig.Group("constructors")))
 	}
 }
 

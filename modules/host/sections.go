@@ -20,9 +20,28 @@ type requiredFile struct {
 	Configuration string `arg:",required" help:"the JSON settings file"`
 }
 
+// constructorTypes returns the types of the program's constructors. A module that hides a user's
+// constructor inside a provider adds its type to the group "constructors".
+func (p *process) constructorTypes() []reflect.Type {
+	types, scratch := []reflect.Type{reflect.TypeOf(p.newJob)}, dig.New()
+	for _, provider := range p.providers {
+		if module, ok := provider.(func(*dig.Container) error); ok && module != nil {
+			_ = module(scratch) // The real container reports its errors.
+		} else {
+			types = append(types, reflect.TypeOf(provider))
+		}
+	}
+	type hidden struct {
+		dig.In
+		Types []reflect.Type `group:"constructors"`
+	}
+	_ = scratch.Invoke(func(in hidden) { types = append(types, in.Types...) }) // They depend on nothing.
+	return types
+}
+
 // provideSections adds each settings section that constructors take. dig cannot do that by itself,
 // since every Section[T] is a type of its own.
-func provideSections(c *dig.Container, constructors []any) error {
+func provideSections(c *dig.Container, constructors []reflect.Type) error {
 	var sections []section
 	var collect func(t reflect.Type)
 	collect = func(t reflect.Type) {
@@ -34,8 +53,8 @@ func provideSections(c *dig.Container, constructors []any) error {
 			sections = append(sections, s)
 		}
 	}
-	for _, constructor := range constructors {
-		if t := reflect.TypeOf(constructor); t != nil && t.Kind() == reflect.Func {
+	for _, t := range constructors {
+		if t != nil && t.Kind() == reflect.Func {
 			for parameter := range t.Ins() {
 				collect(parameter)
 			}

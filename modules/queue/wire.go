@@ -1,8 +1,12 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"reflect"
+	"slices"
 
 	"go.uber.org/dig"
 
@@ -12,6 +16,7 @@ import (
 type queueDependencies struct {
 	dig.In
 	Store     Store
+	Pointer   *Config        `optional:"true"`
 	Reader    Reader         `optional:"true"`
 	Config    Config         `optional:"true"`
 	Telemetry work.Telemetry `optional:"true"`
@@ -21,14 +26,16 @@ type workerDependencies struct {
 	dig.In
 	Queue    *Queue
 	Config   WorkerConfig    `optional:"true"`
+	Pointer  *WorkerConfig   `optional:"true"`
 	Handlers []func(*Worker) `group:"queue.handlers"`
 }
 
 // Provide adds a *[Queue] and a *[Worker]. They need a [Store], and take a [Config], a [WorkerConfig]
-// and a [Reader] if the container has them. A worker that has handlers joins the group "workers", which a host runs.
+// and a [Reader] if the container has them, the first two also as pointers. A worker that has handlers joins the group "workers", which a host runs.
 func Provide(c *dig.Container) error {
 	return errors.Join(
 		c.Provide(func(in queueDependencies) (*Queue, error) {
+			in.Config = *cmp.Or(in.Pointer, &in.Config)
 			in.Config.Telemetry = in.Config.Telemetry.Or(in.Telemetry)
 			if in.Config.Reader == nil {
 				in.Config.Reader = in.Reader
@@ -36,7 +43,7 @@ func Provide(c *dig.Container) error {
 			return New(in.Store, in.Config)
 		}),
 		c.Provide(func(in workerDependencies) (*Worker, error) {
-			worker, err := NewWorker(in.Queue, in.Config)
+			worker, err := NewWorker(in.Queue, *cmp.Or(in.Pointer, &in.Config))
 			if err != nil {
 				return nil, err
 			}
@@ -61,9 +68,15 @@ func Provide(c *dig.Container) error {
 // The constructor takes its dependencies from the container, and returns a work.Handler[T].
 func (k Kind[T]) Provide(constructor any, options ...HandleOption) func(*dig.Container) error {
 	return func(c *dig.Container) error {
+		if t, want := reflect.TypeOf(constructor), reflect.TypeFor[work.Handler[T]](); t == nil || t.Kind() != reflect.Func || !slices.Contains(slices.Collect(t.Outs()), want) {
+			return fmt.Errorf("queue: the kind %q was given a %T; give it a constructor that returns a %v", string(k), constructor, want)
+		}
 		scope := c.Scope("queue " + string(k)) // Keeps apart the handlers of kinds that share a T.
 		return errors.Join(
 			scope.Provide(constructor),
+			c.Provide(func() reflect.Type { return reflect.TypeOf(constructor) }, dig.Group("constructors")),
+			// Without a worker, nothing would ask for the handler. This makes that an error at start-up.
+			c.Provide(func(*Worker) func(context.Context) error { return func(context.Context) error { return nil } }, dig.Group("checks")),
 			scope.Provide(func(handler work.Handler[T]) func(*Worker) {
 				return func(w *Worker) { k.Handle(w, handler, options...) }
 			}, dig.Group("queue.handlers"), dig.Export(true)),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"go.uber.org/dig"
 
@@ -32,6 +33,9 @@ func Provide[T any](section string, defaults Config, constructor any) func(*dig.
 	}
 	return func(c *dig.Container) error {
 		scope := c.Scope("servicebus " + section) // Keeps apart the handlers of consumers that share a T.
-		return errors.Join(scope.Provide(constructor), scope.Provide(build, dig.Group("sources"), dig.Export(true)))
+		return errors.Join(
+			scope.Provide(constructor), scope.Provide(build, dig.Group("sources"), dig.Export(true)),
+			c.Provide(func() reflect.Type { return reflect.TypeOf(constructor) }, dig.Group("constructors")),
+		)
 	}
 }

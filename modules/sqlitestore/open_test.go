@@ -185,7 +185,7 @@ func TestWiringOnAPlainContainer(t *testing.T) {
 		c.Provide(func() (*argparse.Args, error) {
 			return argparse.Parse([]string{"-" + sqlitestore.ArgDatabase, newPath(t)})
 		}),
-		c.Provide(func() queue.WorkerConfig { return queue.WorkerConfig{Slots: 1} }),
+		c.Provide(func() *queue.WorkerConfig { return &queue.WorkerConfig{Slots: 1} }),
 		sqlitestore.Provide(c), queue.Provide(c), SendMail.Provide(sender("mail"))(c), SendReminder.Provide(sender("reminder"))(c),
 		SendMail.ProvideRecurring("digest", queue.Recurrence{Cron: "0 0 1 1 *"}, Mail{})(c),
 	))
