@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -116,45 +115,8 @@ func (c *change) byFilter(ctx context.Context, flags *filterFlags) error {
 	if err := c.confirm(ctx, fmt.Sprintf("%s %s (%s) in %s", c.name, jobs, strings.Join(flags.given, " "), c.place())); err != nil {
 		return err
 	}
-	if err = c.applyToCounted(ctx, filter, clock.Now); err == nil && c.changed < matches {
+	if c.changed, err = c.q.ApplyAsOf(ctx, c.action, filter, clock.Now); err == nil && c.changed < matches {
 		c.notef("%s of those had moved on meanwhile or could not be changed.", number(matches-c.changed))
 	}
 	return err
-}
-
-// applyToCounted spares the jobs that have come to match while the question was open.
-func (c *change) applyToCounted(ctx context.Context, filter queue.Filter, counted time.Time) error {
-	if at := slices.Index(filter.States, queue.Scheduled); at >= 0 {
-		if err := c.applyToScheduled(ctx, filter, counted); err != nil || len(filter.States) == 1 {
-			return err
-		}
-		filter.States = slices.Delete(filter.States, at, at+1)
-	}
-	if filter.Until.IsZero() || filter.Until.After(counted) {
-		filter.Until = counted
-	}
-	changed, err := c.q.ApplyAll(ctx, c.action, filter)
-	c.changed += changed
-	return err
-}
-
-// applyToScheduled goes job by job, since a filter's times mean the due time here.
-func (c *change) applyToScheduled(ctx context.Context, filter queue.Filter, counted time.Time) error {
-	filter.States = []queue.State{queue.Scheduled}
-	for page := (queue.Page{Size: queue.MaxPage}); ; {
-		found, err := c.q.List(ctx, filter, page)
-		if err != nil {
-			return err
-		}
-		for _, job := range found.Jobs {
-			if !job.CreatedAt.After(counted) && !job.StartedAt.After(counted) {
-				if _, err := c.apply(ctx, job.ID); err != nil {
-					return err
-				}
-			}
-		}
-		if page.After = found.Next; page.After == nil {
-			return nil
-		}
-	}
 }

@@ -96,7 +96,7 @@ func (h *Handler) actOnJobs(ctx context.Context, r *http.Request, o *outcome) er
 	}
 	defer end()
 	o.action, o.target = verb.Name, fmt.Sprintf("jobs with %q as of %s", query.Encode(), body.AsOf.Format(time.RFC3339))
-	err = h.applyAsOf(ctx, verb.action, filter, body.AsOf, o)
+	o.Changed, err = h.queue.ApplyAsOf(ctx, verb.action, filter, body.AsOf)
 	switch late := err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded); {
 	case late && o.Changed > 0:
 		o.More = true
@@ -136,39 +136,4 @@ func (h *Handler) applyOne(ctx context.Context, action queue.Action, id queue.ID
 		return p.text, nil
 	}
 	return "", err
-}
-
-// applyAsOf acts on the jobs that matched at a time, and leaves those that have come to match since.
-func (h *Handler) applyAsOf(ctx context.Context, action queue.Action, filter queue.Filter, asOf time.Time, o *outcome) (err error) {
-	entered := filter
-	entered.States = slices.DeleteFunc(slices.Clone(filter.States), func(s queue.State) bool { return s == queue.Scheduled })
-	if entered.Until.IsZero() || entered.Until.After(asOf) {
-		entered.Until = asOf
-	}
-	if len(entered.States) > 0 {
-		o.Changed, err = h.queue.ApplyAll(ctx, action, entered)
-	}
-	if err != nil || len(entered.States) == len(filter.States) {
-		return err
-	}
-
-	// A scheduled job's time is when it is due, so no filter can tell when it came. Those go one by one.
-	filter.States = []queue.State{queue.Scheduled}
-	for page := (queue.Page{Size: queue.MaxPage}); ; {
-		found, err := h.queue.List(ctx, filter, page)
-		if err != nil {
-			return err
-		}
-		for _, job := range found.Jobs {
-			if job.CreatedAt.After(asOf) || job.StartedAt.After(asOf) {
-				continue
-			}
-			if _, err := h.applyOne(ctx, action, job.ID, o); err != nil {
-				return err
-			}
-		}
-		if page.After = found.Next; page.After == nil {
-			return nil
-		}
-	}
 }

@@ -135,16 +135,29 @@ func (a Action) Narrow(filter Filter) (Filter, error) {
 // ApplyAll acts on the jobs that match filter and exist when it begins, in small transactions,
 // and returns how many it changed, also with an error. See [Action.Narrow] for the filter.
 func (q *Queue) ApplyAll(ctx context.Context, action Action, filter Filter) (changed int, err error) {
+	return q.ApplyAsOf(ctx, action, filter, time.Time{})
+}
+
+// ApplyAsOf is [Queue.ApplyAll] for the jobs that matched at a time by the database's clock, such as
+// that of a list which someone has confirmed. It spares those that have come to match since.
+func (q *Queue) ApplyAsOf(ctx context.Context, action Action, filter Filter, asOf time.Time) (changed int, err error) {
 	if filter, err = action.Narrow(filter); err != nil {
 		return 0, err
 	}
 	var began time.Time
+	spared := func(job *Job) bool {
+		entered := job.At
+		if job.State == Scheduled { // Its time is when it is due.
+			entered = job.StartedAt
+		}
+		return job.CreatedAt.After(began) || !asOf.IsZero() && (job.CreatedAt.After(asOf) || entered.After(asOf))
+	}
 	sweep := func() error {
 		return q.scan(ctx, q.store, filter, Page{}, func(jobs []*Job, now time.Time, _ *Cursor) (bool, error) {
 			if began.IsZero() {
 				began = now
 			}
-			if jobs = slices.DeleteFunc(jobs, func(job *Job) bool { return job.CreatedAt.After(began) }); len(jobs) == 0 {
+			if jobs = slices.DeleteFunc(jobs, spared); len(jobs) == 0 {
 				return true, nil
 			}
 			refusals, _, err := q.control(ctx, action, filter.States, jobs)
