@@ -44,7 +44,7 @@ func start(t *testing.T, cfg channel.Config[int], handler work.Handler[int], ite
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		assert.NotContains(t, r.failed, item)
-		assert.NoError(t, ctx.Err())
+		assert.NoError(t, ctx.Err()) //nolint:testifylint // This is not the test's goroutine.
 		r.failed[item] = err
 		panic("a callback's panic stops nothing")
 	}

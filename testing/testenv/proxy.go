@@ -55,7 +55,7 @@ func NewProxy(target string) (*Proxy, error) {
 func ProxySQLServer(connectionString string) (_ *Proxy, proxied string, _ error) {
 	address, err := msdsn.Parse(connectionString)
 	if err != nil {
-		return nil, "", errors.New("the connection string must have the form Server=host,port;...")
+		return nil, "", errors.New("the connection string cannot be read; it needs Server=host,port")
 	}
 	p, err := NewProxy(net.JoinHostPort(address.Host, strconv.FormatUint(cmp.Or(address.Port, 1433), 10)))
 	if err != nil {
