@@ -176,6 +176,7 @@ func (t *txn) useKey(s *stream, key string, change int) {
 }
 
 func (t *txn) flushKeys() {
+	anyParked := len(t.keys) > 0 && t.exists(`SELECT 1 FROM jobmill_lane INDEXED BY jobmill_lane_parked WHERE parked > 0 AND parked = ?`, int64(never))
 	for k, change := range t.keys {
 		if change > 0 {
 			t.exec(`INSERT INTO jobmill_key VALUES (?, ?, ?3) ON CONFLICT DO UPDATE SET running = running + ?3`, k.prefix, k.key, change)
@@ -183,7 +184,9 @@ func (t *txn) flushKeys() {
 			if t.exec(`DELETE FROM jobmill_key WHERE prefix = ? AND limit_key = ? AND running = -?`, k.prefix, k.key, change) == 0 {
 				t.exec(`UPDATE jobmill_key SET running = running + ? WHERE prefix = ? AND limit_key = ?`, change, k.prefix, k.key)
 			}
-			t.exec(`UPDATE jobmill_lane SET parked = 0 WHERE limit_key = ? AND +parked = ?`, k.key, int64(never))
+			if anyParked {
+				t.exec(`UPDATE jobmill_lane SET parked = 0 WHERE limit_key = ? AND +parked = ?`, k.key, int64(never))
+			}
 		}
 	}
 	clear(t.keys)
