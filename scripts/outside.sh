@@ -12,6 +12,7 @@ scratch=$(mktemp -d)
 clone=$scratch/clone
 # Scratch tags must stay out of the real module cache. The path is fixed so that the build cache serves a second run.
 modules=$checkout/bin/outside-modules
+export GODEBUG=goindex=0 # The go command would remember an earlier run's imports for the same path and version.
 forget_modules() { GOMODCACHE=$modules go clean -modcache; }
 trap 'cd "$checkout"; forget_modules; rm -rf "$scratch"' EXIT
 forget_modules
