@@ -39,7 +39,7 @@ func newWriter(conn *sqlite.Conn) (*writer, error) {
 // afterCommit folds the log into the database. Commits that each change many pages tend to change
 // the same ones again, so it lets a good number of them pass, as long as the log stays small.
 func (w *writer) afterCommit(conn *sqlite3.Conn, schema string, pages int) error {
-	const fewPages, enoughCommits, manyPages = 1000, 40, 12_000
+	const fewPages, enoughCommits, manyPages = 3000, 40, 12_000
 	if w.commits++; pages >= manyPages || pages >= fewPages && w.commits >= enoughCommits {
 		w.commits = 0
 		_, _, _ = conn.WALCheckpoint(schema, sqlite3.CHECKPOINT_PASSIVE) // The commit stands, and a later one tries again.

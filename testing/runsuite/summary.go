@@ -43,6 +43,10 @@ func summarize(events io.Reader, out io.Writer) error {
 			} else if e.Test == "" {
 				continue
 			}
+			isChild := func(other string) bool { return strings.HasPrefix(other, name+"/") }
+			if e.Action == "pass" && slices.ContainsFunc(results["skip"], isChild) && !slices.ContainsFunc(results["pass"], isChild) {
+				continue // go test passes a test whose subtests were all skipped.
+			}
 			if e.Action == "skip" && len(lines) > 1 {
 				_, reason, _ := strings.Cut(lines[len(lines)-2], ": ")
 				name += ": " + strings.TrimSpace(reason)
