@@ -42,14 +42,22 @@ func (p *process) fill(ctx context.Context, c *dig.Container) error {
 }
 
 func (p *process) register(c *dig.Container, provider any) error {
-	value, module := reflect.ValueOf(provider), reflect.TypeFor[func(*dig.Container) error]()
-	switch {
-	case value.Kind() != reflect.Func || value.IsNil():
+	if module, ok := asModule(provider); ok {
+		return module(c)
+	}
+	value := reflect.ValueOf(provider)
+	if value.Kind() != reflect.Func || value.IsNil() {
 		return fmt.Errorf("a provider is a %T; pass a constructor, a module's Provide function or a host option", provider)
-	case value.CanConvert(module):
-		return value.Convert(module).Interface().(func(*dig.Container) error)(c)
 	}
 	return c.Provide(p.owned.track(value), dig.LocationForPC(value.Pointer()))
+}
+
+// asModule tells a module's Provide function from a constructor.
+func asModule(provider any) (module func(*dig.Container) error, ok bool) {
+	if value, target := reflect.ValueOf(provider), reflect.TypeOf(module); value.IsValid() && value.CanConvert(target) {
+		module = value.Convert(target).Interface().(func(*dig.Container) error)
+	}
+	return module, module != nil
 }
 
 // dryRun checks the whole graph in a container that calls nothing.

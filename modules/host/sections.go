@@ -25,7 +25,7 @@ type requiredFile struct {
 func (p *process) constructorTypes() []reflect.Type {
 	types, scratch := []reflect.Type{reflect.TypeOf(p.newJob)}, dig.New()
 	for _, provider := range p.providers {
-		if module, ok := provider.(func(*dig.Container) error); ok && module != nil {
+		if module, ok := asModule(provider); ok {
 			_ = module(scratch) // The real container reports its errors.
 		} else {
 			types = append(types, reflect.TypeOf(provider))

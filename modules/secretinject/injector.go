@@ -133,7 +133,7 @@ func (i *Injector) secret(ctx context.Context, name string, refresh bool) (strin
 		return last.Value, nil
 	}
 	// The fetch is shared, so it does not end with the caller that happened to start it.
-	fetched := i.fetches.DoChan(key.String(), func() (any, error) { return i.fetch(context.WithoutCancel(ctx), reader, key, name, refresh) })
+	fetched := i.fetches.DoChan(key.String(), func() (any, error) { return i.fetch(context.WithoutCancel(ctx), reader, key, refresh) })
 	i.mu.Unlock()
 
 	var impatient <-chan time.Time
@@ -150,15 +150,15 @@ func (i *Injector) secret(ctx context.Context, name string, refresh bool) (strin
 			return result.Val.(string), nil
 		}
 	}
-	return i.fallBack(ctx, key, name, err)
+	return i.fallBack(ctx, key, err)
 }
 
-func (i *Injector) fetch(ctx context.Context, reader Reader, key cacheKey, name string, refresh bool) (string, error) {
+func (i *Injector) fetch(ctx context.Context, reader Reader, key cacheKey, refresh bool) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	var secret Secret
 	err := work.Recover(func() (err error) {
-		secret, err = reader.ReadSecret(ctx, name)
+		secret, err = reader.ReadSecret(ctx, key.name)
 		return err
 	})
 	i.cfg.Telemetry.Secrets.Add(secret.Value)
@@ -181,7 +181,7 @@ func (i *Injector) fetch(ctx context.Context, reader Reader, key cacheKey, name 
 }
 
 // fallBack returns the last good value, if there is one that has not expired, and else cause.
-func (i *Injector) fallBack(ctx context.Context, key cacheKey, name string, cause error) (string, error) {
+func (i *Injector) fallBack(ctx context.Context, key cacheKey, cause error) (string, error) {
 	i.mu.Lock()
 	last, known := i.cache[key]
 	if !known || last.expiresWithin(0) {
@@ -196,7 +196,7 @@ func (i *Injector) fallBack(ctx context.Context, key cacheKey, name string, caus
 
 	if !alreadyReported {
 		i.cfg.Telemetry.Log().WarnContext(ctx, "a secret could not be fetched; its last good value stays in use",
-			"secret", name, "age", now.Sub(last.fetched).Round(time.Second), i.cfg.Telemetry.ErrorAttr(cause))
+			"secret", key.name, "age", now.Sub(last.fetched).Round(time.Second), i.cfg.Telemetry.ErrorAttr(cause))
 	}
 	return last.Value, nil
 }
