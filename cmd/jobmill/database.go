@@ -110,15 +110,19 @@ func (a *app) openExisting(ctx context.Context) (store, error) {
 	case errors.Is(err, queue.ErrNoSchema) && errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf(`there is no file %s; check the path, or create a queue there with "jobmill migrate"`, a.db)
 	case errors.Is(err, queue.ErrNoSchema):
-		return nil, fmt.Errorf(`%w with "jobmill migrate"`, err)
+		return nil, pointToMigrate(err)
 	}
 	return s, err
 }
 
-// openOrCreate never upgrades. Only with a single format is a queue that cannot be used one that is not there.
+func pointToMigrate(err error) error { return fmt.Errorf(`%w with "jobmill migrate"`, err) }
+
+// openOrCreate never upgrades.
 func (a *app) openOrCreate(ctx context.Context) (store, error) {
 	s, err := a.open(ctx, false)
-	if !errors.Is(err, queue.ErrNoSchema) || a.format() > 1 && !errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, queue.ErrFormatTooOld) {
+		return nil, pointToMigrate(err)
+	} else if !errors.Is(err, queue.ErrNoSchema) {
 		return s, err
 	}
 	if s, err = a.open(ctx, true); err == nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/queuebench"
+	"github.com/jobmill/jobmill/modules/sqlitestore"
 )
 
 func TestEnqueueOne(t *testing.T) {
@@ -33,6 +35,21 @@ func TestEnqueueOne(t *testing.T) {
 	assert.Contains(t, s.fails("enqueue", "mail", "--unique", "k"), "one job of all the lines")
 	s.terminal = true
 	assert.Contains(t, s.fails("enqueue", "mail"), "payload is missing")
+}
+
+func TestEnqueueCreatesAQueueButNeverUpgradesOne(t *testing.T) {
+	s := newShell(t)
+	db := filepath.Join(t.TempDir(), "app.db")
+	require.NoError(t, os.WriteFile(db, nil, 0o600))
+	s.ok("enqueue", "mail", "1", "--db", db)
+
+	store, err := sqlitestore.Open(t.Context(), db)
+	require.NoError(t, err)
+	_, err = store.DB().Exec(`UPDATE jobmill_schema SET version = 1, usable_from = 1`)
+	require.NoError(t, errors.Join(err, store.Close()))
+	for _, command := range []string{"enqueue mail 2", "stats"} {
+		assert.Regexp(t, `has version 1 and this program needs \d+; migrate it with "jobmill migrate"`, s.fails(append(strings.Fields(command), "--db", db)...))
+	}
 }
 
 func (s *shell) payloads() []string {

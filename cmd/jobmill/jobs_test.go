@@ -1,11 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
-	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -148,29 +145,4 @@ func TestRecurring(t *testing.T) {
 	s.ok("recurring", "resume", "digest")
 	assert.False(t, decode[[]queue.Recurring](s, "recurring", "list")[0].Paused)
 	assert.Contains(t, s.ok("jobs", "show", strings.TrimSpace(s.ok("recurring", "run", "digest"))), `"news"`)
-}
-
-// BenchmarkReads times each read command, with the opening of the database.
-func BenchmarkReads(b *testing.B) {
-	db := os.Getenv("JOBMILL_BENCH_DB")
-	if db == "" {
-		b.Skip(`set JOBMILL_BENCH_DB to a large queue, such as "go run ./testing/dashbench -db FILE" leaves`)
-	}
-	getenv := func(name string) string { return map[string]string{"JOBMILL_DB": db}[name] }
-	var listed bytes.Buffer
-	var groups []queue.FailureGroup
-	require.Zero(b, run(b.Context(), []string{"jobs", "failures", "--json"}, getenv, nil, &listed, os.Stderr))
-	require.NoError(b, json.Unmarshal(listed.Bytes(), &groups))
-	require.NotEmpty(b, groups)
-	values := strings.NewReplacer("ID", groups[0].Latest.ID.String(), "KIND", groups[0].Latest.Kind, "GROUP", fmt.Sprint(groups[0].ID))
-	for _, command := range []string{
-		"stats", "queues list", "recurring list", "nodes", "jobs failures", "jobs show ID", "jobs list", "jobs list --json --oldest",
-		"jobs list --state failed --kind KIND", "jobs list --failure GROUP", "jobs list --until 1m", "jobs list --search ID",
-	} {
-		b.Run(command, func(b *testing.B) {
-			for b.Loop() {
-				require.Zero(b, run(b.Context(), strings.Fields(values.Replace(command)), getenv, nil, io.Discard, io.Discard))
-			}
-		})
-	}
 }

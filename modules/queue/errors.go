@@ -27,6 +27,8 @@ var (
 
 	// ErrNoSchema means that a store was told not to migrate, and its database lacks the queue's current tables.
 	ErrNoSchema = errors.New("there is no queue of a usable format there")
+	// ErrFormatTooOld is the kind of [ErrNoSchema] in which the tables are there, from an earlier release.
+	ErrFormatTooOld = fmt.Errorf("%w, only an older one", ErrNoSchema)
 	// ErrFormatTooNew means that a later release has changed the queue's tables in a way that this one cannot follow.
 	ErrFormatTooNew = errors.New("the queue's format is too new")
 

@@ -43,7 +43,7 @@ func (t *txn) storeResult(j *job, result []byte) {
 func (t *txn) joinFailureGroup(j *job, failure queue.FailureID) {
 	t.needDetail(j)
 	t.exec(`UPDATE jobmill_detail SET failure = ? WHERE job = ?`, int64(failure), j.seq)
-	t.exec(`INSERT INTO jobmill_failure VALUES (?, ?, ?, ?)`, j.stream.prefix, int64(failure), t.now, j.seq)
+	t.exec(`INSERT INTO jobmill_failure VALUES (?, ?, ?, ?, ?)`, j.stream.prefix, int64(failure), t.now, j.seq, j.stream.id)
 	t.exec(`INSERT INTO jobmill_failure_group VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET jobs = jobs + 1`, j.stream.prefix, int64(failure))
 }
 

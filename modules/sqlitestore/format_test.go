@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -17,23 +18,45 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-// Each released format has a sample in testdata, which never changes. Every later release must finish its work.
+// Each format has a sample in testdata, which never changes. Every later release must finish its work.
 var newSample = flag.String("new-sample", "", "write a database with jobs in every state to this path")
 
 const step = queue.Kind[string]("step")
 
 func sampleTime() time.Time { return time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC) }
 
-func TestFormat1OpensAndFinishesItsWork(t *testing.T) {
-	sample := "testdata/format1.sqlite"
+func TestEachFormatOpensAndFinishesItsWork(t *testing.T) {
 	if *newSample != "" {
-		sample = *newSample
-		writeSample(t, sample)
+		writeSample(t, *newSample)
 	}
-	data, err := os.ReadFile(sample)
+	for version := 1; version <= sqlitestore.FormatVersion; version++ {
+		t.Run(fmt.Sprint(version), func(t *testing.T) { finishSample(t, copySample(t, version)) })
+	}
+}
+
+func TestAnOlderFormatIsRefusedUntouchedUnlessItMayBeMigrated(t *testing.T) {
+	path := copySample(t, 1)
+	before, err := os.ReadFile(path)
+	require.NoError(t, err)
+	for _, option := range []sqlitestore.Option{sqlitestore.Existing(), sqlitestore.ReadOnly()} {
+		_, err = sqlitestore.Open(t.Context(), path, option)
+		require.ErrorIs(t, err, queue.ErrFormatTooOld)
+		require.ErrorIs(t, err, queue.ErrNoSchema)
+	}
+	after, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, before, after)
+}
+
+func copySample(t *testing.T, version int) string {
+	data, err := os.ReadFile(fmt.Sprintf("testdata/format%d.sqlite", version))
 	require.NoError(t, err)
 	path := newPath(t)
 	require.NoError(t, os.WriteFile(path, data, 0o600))
+	return path
+}
+
+func finishSample(t *testing.T, path string) {
 	store := open(t, path, sqlitestore.Clock(func() time.Time { return sampleTime().Add(36 * time.Hour) }))
 	q, err := queue.New(store, queue.Config{Prefix: "app"})
 	require.NoError(t, err)
@@ -53,6 +76,11 @@ func TestFormat1OpensAndFinishesItsWork(t *testing.T) {
 	failed, err := q.Job(ctx, groups[0].Latest.ID)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"boom", "working"}, []string{failed.LastError(), failed.Logs[0].Text})
+	assert.Equal(t, []string{`"failed"`}, payloads(t, q, queue.Filter{Failure: groups[0].ID, Queue: "default"}))
+	followUps, err := q.List(ctx, queue.Filter{Text: "follow-up"}, queue.Page{})
+	require.NoError(t, err)
+	require.Len(t, followUps.Jobs, 1)
+	assert.Equal(t, []string{`"member"`}, payloads(t, q, queue.Filter{Batch: followUps.Jobs[0].ID, Kind: "step", States: []queue.State{queue.Ready}, Since: sampleTime()}))
 	require.NoError(t, errors.Join(q.Retry(ctx, failed.ID), q.Resume(ctx, "default")))
 
 	ran := make(chan string, 20)
@@ -82,6 +110,15 @@ func TestFormat1OpensAndFinishesItsWork(t *testing.T) {
 	counts, err = q.Counts(ctx)
 	require.NoError(t, err)
 	assert.Equal(t, []int{0, 11}, []int{counts.Unfinished(), counts[queue.Succeeded]})
+}
+
+func payloads(t *testing.T, q *queue.Queue, filter queue.Filter) (payloads []string) {
+	page, err := q.List(t.Context(), filter, queue.Page{Details: true})
+	require.NoError(t, err)
+	for _, job := range page.Jobs {
+		payloads = append(payloads, string(job.Payload))
+	}
+	return payloads
 }
 
 func writeSample(t *testing.T, path string) {

@@ -60,12 +60,37 @@ func (g *graph) join(j *job, batch queue.ID) error {
 }
 
 func (t *txn) link(parent *job, child *gate, when queue.Condition) {
-	if t.exec(`INSERT OR IGNORE INTO jobmill_edge (parent, child, condition, parent_id) VALUES (?, ?, ?, ?)`,
-		parent.seq, child.job, int(when), parent.id[:]) == 0 {
+	var place listPlace
+	if when == queue.AsMember {
+		place = parent.listPlace()
+	}
+	if t.exec(`INSERT OR IGNORE INTO jobmill_edge (parent, child, condition, parent_id, parent_state, parent_at, parent_stream) VALUES (?, ?, ?, ?, ?, ?, ?)`,
+		parent.seq, child.job, int(when), parent.id[:], int(place.state), place.at, place.stream) == 0 {
 		return
 	}
 	t.flag(parent, hasChildren)
 	child.count(when, parent.state, +1)
+}
+
+// listPlace is what the edge of a job in a batch repeats of the job.
+type listPlace struct {
+	state      queue.State
+	at, stream int64
+}
+
+func (j *job) listPlace() listPlace {
+	if j.state == queue.Running {
+		return listPlace{queue.Ready, j.at, j.stream.id}
+	}
+	return listPlace{j.state, j.at, j.stream.id}
+}
+
+// relist brings j's place in its batches up to date. It spares a start that write.
+func (t *txn) relist(j *job) {
+	if j.flags&hasChildren != 0 && j.state != queue.Running {
+		t.exec(`UPDATE jobmill_edge SET parent_state = ?, parent_at = ?, parent_stream = ? WHERE parent = ? AND condition = 4`,
+			int(j.state), j.at, j.stream.id, j.seq)
+	}
 }
 
 // hasCycle looks below each grown batch for the batch itself. No other edge can close a cycle,

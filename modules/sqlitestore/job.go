@@ -129,6 +129,7 @@ func (t *txn) move(j *job, state queue.State, at int64) {
 	t.exec(`UPDATE jobmill_job SET state = ?, at = ?, suspect = ?, attempt = ?, crashes = ?, worker = ?, started = ?, flags = ? WHERE seq = ?`,
 		stored, j.at, j.suspect, j.attempt, j.crashes, int64(j.worker), j.started, j.flags, j.seq)
 	t.enter(j)
+	t.relist(j)
 	if j.deadline != 0 {
 		t.adjustDeadline(j)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/jobmill/jobmill/modules/queue"
 )
@@ -15,11 +14,7 @@ import (
 func (s *Store) List(ctx context.Context, prefix string, query queue.Query) (*queue.Listing, error) {
 	return view(ctx, s, prefix, func(t *txn) *queue.Listing {
 		m := t.newMerge(query)
-		if query.ID.IsZero() && query.UniqueKey == "" && query.Batch.IsZero() && query.Failure == 0 && query.Node == 0 {
-			m.addStreams()
-		} else {
-			m.addFew()
-		}
+		m.addMatches()
 		selectOne := selectJob
 		if query.Details {
 			selectOne = selectJobWithPayload
@@ -44,6 +39,7 @@ func (p position) compare(other position) int {
 type merge struct {
 	*txn
 	query     queue.Query
+	batch     int64    // The row of the query's batch, or zero.
 	low, high position // Exclusive bounds, which close in as the page fills.
 	page      []position
 }
@@ -110,7 +106,10 @@ func (m *merge) trim() {
 	}
 }
 
-const selectPosition = `SELECT at, seq FROM jobmill_job `
+const (
+	selectPosition = `SELECT at, seq FROM jobmill_job `
+	selectRunning  = selectPosition + inState + `state = 4`
+)
 
 func (m *merge) addStreams() {
 	for _, s := range m.counted() {
@@ -131,58 +130,81 @@ func (m *merge) addStreams() {
 	}
 }
 
-// addFew serves a query that names its jobs by id, key, group, batch or node. The narrowest of those leads.
-func (m *merge) addFew() {
+// addMatches lets the narrowest part of the query lead, and checks the rest on what that finds.
+func (m *merge) addMatches() {
 	q := m.query
-	states := 0
-	for _, state := range q.States {
-		if states |= 1 << state; state == queue.Cancelled {
-			states |= 1 << revivableState
-		}
-	}
-	var batch int64
 	if !q.Batch.IsZero() {
 		followUp := m.job(q.Batch)
 		if followUp == nil {
 			return
 		}
-		batch = followUp.seq
+		m.batch = followUp.seq
 	}
-	var storedQueue string
+	switch {
+	case !q.ID.IsZero():
+		if j := m.job(q.ID); j != nil {
+			m.addChecked(selectPosition+`WHERE seq = ?8`, j.seq)
+		}
+	case q.UniqueKey != "":
+		m.addChecked(selectPosition+`NOT INDEXED WHERE seq IN (SELECT job FROM jobmill_unique WHERE prefix = ?1 AND key = ?8)`, q.UniqueKey)
+	case q.Node != 0:
+		m.addChecked(selectRunning, nil)
+	case q.Failure != 0:
+		m.addFailureGroup()
+	case m.batch != 0:
+		m.addBatch()
+	default:
+		m.addStreams()
+	}
+}
+
+func (m *merge) wants(state queue.State) bool {
+	return len(m.query.States) == 0 || slices.Contains(m.query.States, state)
+}
+
+// These conditions take the parameters that addWithFilter binds.
+const (
+	inStreams = ` AND +stream IN (SELECT s.id FROM jobmill_stream s WHERE s.prefix = ?1 AND ?2 IN ('', s.queue) AND ?3 IN ('', s.kind))`
+	inBatch   = ` AND (?5 = 0 OR EXISTS (SELECT 1 FROM jobmill_edge WHERE parent = seq AND child = ?5 AND condition = 4))`
+	inTheRest = ` AND (?4 = 0 OR ?4 & (1 << iif(state = 9, 7, state))) AND (?6 = 0 OR worker = ?6 AND state = 4)
+		AND (?7 = 0 OR state = 6 AND EXISTS (SELECT 1 FROM jobmill_detail WHERE job = seq AND failure = ?7))`
+)
+
+// addWithFilter is add with the query's fields as parameters 1 to 7, and the source's own as 8.
+func (m *merge) addWithFilter(source string, own any) {
+	q, storedQueue, states := m.query, "", 0
 	if q.Queue != "" {
 		storedQueue = queue.StoredQueue(m.prefix, q.Queue)
 	}
-
-	var lead string
-	var leadArg any
-	switch {
-	case !q.ID.IsZero():
-		j := m.job(q.ID)
-		if j == nil {
-			return
-		}
-		lead, leadArg = selectPosition+`WHERE seq = ?8`, j.seq
-	case q.UniqueKey != "":
-		lead, leadArg = selectPosition+`NOT INDEXED WHERE seq IN (SELECT job FROM jobmill_unique WHERE prefix = ?1 AND key = ?8)`, q.UniqueKey
-	case q.Node != 0:
-		lead = selectPosition + inState + `state = 4`
-	case q.Failure != 0:
-		lead = `SELECT at, seq FROM (SELECT f.at, f.job AS seq, state, stream, worker FROM jobmill_failure f
-			CROSS JOIN jobmill_job j ON j.seq = f.job WHERE prefix = ?1 AND failure = ?7) WHERE 1`
-	default:
-		// Members are read in about the order of the list, so that the sort rejects most at first sight.
-		members := `SELECT parent FROM jobmill_edge WHERE child = ?8 AND condition = 4 ORDER BY parent`
-		if !q.Ascending {
-			members += ` DESC`
-		}
-		lead = `SELECT at, seq FROM (` + members + ` LIMIT -1) CROSS JOIN jobmill_job NOT INDEXED ON seq = parent WHERE 1`
-		leadArg, batch = batch, 0
+	for _, state := range q.States {
+		states |= 1 << state
 	}
-	m.add(strings.Join([]string{lead,
-		`+stream IN (SELECT s.id FROM jobmill_stream s WHERE s.prefix = ?1 AND ?2 IN ('', s.queue) AND ?3 IN ('', s.kind))`,
-		`(?4 = 0 OR ?4 & (1 << state))`,
-		`(?5 = 0 OR EXISTS (SELECT 1 FROM jobmill_edge WHERE parent = seq AND child = ?5 AND condition = 4))`,
-		`(?6 = 0 OR worker = ?6 AND state = 4)`,
-		`(?7 = 0 OR state = 6 AND EXISTS (SELECT 1 FROM jobmill_detail WHERE job = seq AND failure = ?7))`,
-	}, " AND "), m.prefix, storedQueue, q.Kind, states, batch, int64(q.Node), int64(q.Failure), leadArg)
+	m.add(source, m.prefix, storedQueue, q.Kind, states, m.batch, int64(q.Node), int64(q.Failure), own)
+}
+
+// addChecked reads the row of each job that lead finds, so those must be few.
+func (m *merge) addChecked(lead string, own any) {
+	m.addWithFilter(lead+inStreams+inBatch+inTheRest, own)
+}
+
+func (m *merge) addFailureGroup() {
+	if m.wants(queue.Failed) {
+		m.addWithFilter(`SELECT at, seq FROM (SELECT at, job AS seq, stream FROM jobmill_failure WHERE prefix = ?1 AND failure = ?7) WHERE 1`+inStreams+inBatch, nil)
+	}
+}
+
+func (m *merge) addBatch() {
+	const members = `SELECT at, seq FROM (SELECT parent_at AS at, parent AS seq, parent_stream AS stream
+		FROM jobmill_edge INDEXED BY jobmill_edge_child WHERE child = ?5 AND condition = 4 AND parent_state = ?8) member WHERE 1` + inStreams
+	for state := queue.Waiting; state <= queue.Expired; state++ {
+		switch {
+		case !m.wants(state):
+		case state == queue.Running:
+			m.addChecked(selectRunning, nil)
+		case state == queue.Ready: // These edges include those of the running jobs.
+			m.addWithFilter(members+` AND seq NOT IN (SELECT seq FROM jobmill_job `+inState+`state = 4)`, int(state))
+		default:
+			m.addWithFilter(members, int(state))
+		}
+	}
 }

@@ -20,7 +20,7 @@ import (
 var migrations embed.FS
 
 // FormatVersion is the version of the tables that this package writes.
-const FormatVersion = 1
+const FormatVersion = 2
 
 // MigrationSQL returns a script that creates the tables as [Open] does, in a file that has none.
 // Stop at its first error, as "sqlite3 -bail" does.
@@ -42,8 +42,8 @@ func migrationTo(version int) (string, error) {
 }
 
 type format struct {
-	version, usableFrom int
-	databaseID          int64
+	queue.Format
+	databaseID int64
 }
 
 func openAndMigrate(ctx context.Context, path string, access access) (_ *sqlite.Conn, databaseID int64, err error) {
@@ -85,17 +85,17 @@ func hasLog(path string) bool {
 func migrate(ctx context.Context, conn *sqlite.Conn, access access) (format, error) {
 	s := &session{runner: conn}
 	found := s.readFormat()
-	if found.version < FormatVersion && access != createAndMigrate {
-		s.fail(fmt.Errorf("%w: its format is %d and this program needs %d; check the path, or migrate it", queue.ErrNoSchema, found.version, FormatVersion))
+	if access != createAndMigrate {
+		s.fail(found.Check(FormatVersion))
 	}
 	if s.err != nil || access == readOnly {
 		return found, s.err
 	}
-	if err := errors.Join(useWAL(ctx, conn), conn.Exec(durable)); err != nil || found.version >= FormatVersion {
+	if err := errors.Join(useWAL(ctx, conn), conn.Exec(durable)); err != nil || found.Version >= FormatVersion {
 		return found, err
 	}
 	s.exec("BEGIN IMMEDIATE")
-	for version := s.readFormat().version + 1; version <= FormatVersion && s.err == nil; version++ {
+	for version := s.readFormat().Version + 1; version <= FormatVersion && s.err == nil; version++ {
 		script, err := migrationTo(version)
 		s.fail(errors.Join(err, conn.Exec(script)))
 	}
@@ -109,11 +109,10 @@ func (s *session) readFormat() (found format) {
 		return found
 	}
 	for row := range s.rows(`SELECT version, usable_from, database_id FROM jobmill_schema`) {
-		found = format{row.ColumnInt(0), row.ColumnInt(1), row.ColumnInt64(2)}
+		found = format{queue.Format{Version: row.ColumnInt(0), UsableFrom: row.ColumnInt(1)}, row.ColumnInt64(2)}
 	}
-	if found.usableFrom > FormatVersion {
-		s.fail(fmt.Errorf("%w: the file has version %d and this program knows up to %d; upgrade the program",
-			queue.ErrFormatTooNew, found.version, FormatVersion))
+	if err := found.Check(FormatVersion); errors.Is(err, queue.ErrFormatTooNew) {
+		s.fail(err)
 	}
 	return found
 }

@@ -42,5 +42,6 @@ func (t *txn) replace(holder *job, n *queue.NewJob) {
 	t.exec(`DELETE FROM jobmill_job WHERE seq = ?`, j.seq)
 	t.exec(`DELETE FROM jobmill_payload WHERE job = ?`, j.seq)
 	t.insertRow(&j)
+	t.relist(&j)
 	*holder = j
 }

@@ -3,6 +3,7 @@ package sqlserverstore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jobmill/jobmill/modules/queue"
@@ -23,17 +24,12 @@ func MigrationSQL(schema string) (string, error) {
 
 // migrate needs no right beyond reading unless there is something to change.
 func (s *Store) migrate(ctx context.Context) error {
-	var version, usableFrom int
-	err := s.read(ctx, call{variant: variant{name: "format"}, read: func(r *results) { r.each(nil, &version, &usableFrom) }})
-	switch {
-	case err != nil:
+	var found queue.Format
+	if err := s.read(ctx, call{variant: variant{name: "format"}, read: func(r *results) { r.each(nil, &found.Version, &found.UsableFrom) }}); err != nil {
 		return err
-	case usableFrom > FormatVersion:
-		return fmt.Errorf("%w: it has version %d and this program knows up to %d; upgrade the program", queue.ErrFormatTooNew, version, FormatVersion)
-	case version >= FormatVersion:
-		return nil
-	case s.cfg.NoMigrate || s.cfg.ReadOnly:
-		return fmt.Errorf("%w: its format is %d and this program needs %d; check the database and schema, or migrate it", queue.ErrNoSchema, version, FormatVersion)
+	}
+	if err := found.Check(FormatVersion); !errors.Is(err, queue.ErrNoSchema) || s.cfg.NoMigrate || s.cfg.ReadOnly {
+		return err
 	}
 	if err := s.write(ctx, call{variant: variant{name: "migrate"}}); err != nil {
 		return fmt.Errorf("create its tables (without the right to, have a DBA run what MigrationSQL or `jobmill migrate --print` gives): %w", err)

@@ -17,6 +17,8 @@ import (
 func inspectionCases() []testCase {
 	return []testCase{
 		{"PagesCoverEachMatchOnceInOrder", pagesCoverEachMatchOnceInOrder},
+		{"ABatchListsAReplacedOrRunningJobAsItIsNow", aBatchListsAReplacedOrRunningJobAsItIsNow},
+		{"AFailureGroupIsNarrowedByOtherFilters", aFailureGroupIsNarrowedByOtherFilters},
 		{"TextFindsIDsKeysErrorsAndPayloads", textFindsIDsKeysErrorsAndPayloads},
 		{"FailuresAreGroupedByKindAndError", failuresAreGroupedByKindAndError},
 		{"QueuesAndNodesShowWhatIsGoingOn", queuesAndNodesShowWhatIsGoingOn},
@@ -71,6 +73,44 @@ func pagesCoverEachMatchOnceInOrder(f *fixture) {
 	}
 }
 
+func aBatchListsAReplacedOrRunningJobAsItIsNow(f *fixture) {
+	running := f.enqueue(1, queue.Unique("running"))
+	f.Len(f.newPuppet(time.Hour).fill(1), 1)
+	batch := other.Batch(queue.OnEnd, 0)
+	replaced := task.Job(2, queue.InBatch(batch.ID()), queue.Replace("replaced"))
+	f.submit(batch, replaced, task.Job(1, queue.InBatch(batch.ID()), queue.Unique("running")))
+	f.enqueue(3, queue.Replace("replaced"), queue.On("b"), queue.After(time.Hour))
+
+	list := func(filter queue.Filter) []queue.ID {
+		filter.Batch = batch.ID()
+		return f.pageThrough(filter, queue.Page{Size: 1})
+	}
+	f.Equal([]queue.ID{replaced.ID(), running}, list(queue.Filter{}))
+	f.Equal([]queue.ID{replaced.ID()}, list(queue.Filter{Queue: "b", States: []queue.State{queue.Scheduled}}))
+	f.Equal([]queue.ID{running}, list(queue.Filter{States: []queue.State{queue.Running}}))
+	f.Empty(list(queue.Filter{States: []queue.State{queue.Ready}}))
+}
+
+func aFailureGroupIsNarrowedByOtherFilters(f *fixture) {
+	batch := other.Batch(queue.OnEnd, 0)
+	member, loner := task.Job(1, queue.InBatch(batch.ID())), task.Job(2, queue.On("b"))
+	f.submit(batch, member, loner)
+	p := f.newPuppet(time.Hour)
+	p.demand.Queues = []string{"default", "b"}
+	for _, claim := range p.fill(2) {
+		p.exchange(0, queue.Outcome{Lease: claim.Lease, State: queue.Failed, Error: "no", Failure: 7})
+	}
+	list := func(filter queue.Filter) []queue.ID {
+		filter.Failure = 7
+		return f.pageThrough(filter, queue.Page{Size: 1})
+	}
+	f.ElementsMatch([]queue.ID{member.ID(), loner.ID()}, list(queue.Filter{Kind: "task"}))
+	f.Equal([]queue.ID{loner.ID()}, list(queue.Filter{Queue: "b"}))
+	f.Equal([]queue.ID{member.ID()}, list(queue.Filter{Batch: batch.ID()}))
+	f.Empty(list(queue.Filter{Kind: "other"}))
+	f.Empty(list(queue.Filter{States: []queue.State{queue.Ready}}))
+}
+
 func (f *fixture) lastID(filter queue.Filter) queue.ID {
 	f.t.Helper()
 	return f.pageThrough(filter, queue.Page{})[0]
@@ -82,6 +122,7 @@ func (f *fixture) pageThrough(filter queue.Filter, page queue.Page) (ids []queue
 		result, err := f.q.List(f.ctx, filter, page)
 		f.NoError(err)
 		for _, job := range result.Jobs {
+			f.NotContains(ids, job.ID, "a job is on two pages")
 			ids = append(ids, job.ID)
 		}
 		if result.Next == nil {

@@ -85,6 +85,26 @@ func (r *modelRun) compare(step int) {
 	}
 	r.Equal(want, got, "step %d", step)
 	r.Equal(counts, r.counts(), "step %d", step)
+	r.compareBatch(step, page.Jobs)
+}
+
+// compareBatch checks that the list of a batch is the list of all jobs, less those that do not match.
+func (r *modelRun) compareBatch(step int, all []*queue.Job) {
+	batch := r.recent(func(j *modelJob) bool { return len(j.members) > 0 })
+	if batch == nil {
+		return
+	}
+	filter := queue.Filter{Batch: batch.id, Queue: pick(r, "", "", "", "second")}
+	if r.random.IntN(2) == 0 {
+		filter.States = []queue.State{pick(r, batch.members...).state, pick(r, queue.Ready, queue.Running)}
+	}
+	var want []queue.ID
+	for _, job := range all {
+		if filter.Admits(job.Queue, job.Kind, job.State) && slices.ContainsFunc(batch.members, func(m *modelJob) bool { return m.id == job.ID }) {
+			want = append(want, job.ID)
+		}
+	}
+	r.Equal(want, r.pageThrough(filter, queue.Page{Size: 2}), "step %d: %+v", step, filter)
 }
 
 func (r *modelRun) draft() (*modelJob, []queue.Option) {
