@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"strconv"
 )
@@ -81,24 +80,23 @@ func enqueueLines(b *bench) ([]row, error) {
 }
 
 func operatorReads(b *bench) ([]row, error) {
-	db := filepath.Join(b.dir, "large.db")
 	// Its exit code only repeats what its figures say.
-	report, err := b.goTool(nil, "run", repository+"testing/dashbench", "-db", db, "-stored", strconv.Itoa(2_500_000/b.shrink), "-rounds", strconv.Itoa(b.runs))
+	report, err := b.goTool(nil, "run", repository+"testing/dashbench", "-stored", strconv.Itoa(2_500_000/b.shrink), "-rounds", strconv.Itoa(b.runs))
 	kept := regexp.MustCompile(`Workers keep (\d+)%`).FindStringSubmatch(report)
 	if kept == nil {
 		return nil, errors.Join(errors.New("dashbench gave no figures"), err)
 	}
-	var page float64
-	medians := regexp.MustCompile(`([\d.]+)ms +[\d.]+ms`).FindAllStringSubmatch(report, -1)
-	for _, median := range medians[:len(medians)-1] { // The last is a search through every payload.
-		milliseconds, _ := strconv.ParseFloat(median[1], 64)
-		page = max(page, milliseconds)
+	slowestOf := func(start string) (slowest float64) {
+		for _, median := range regexp.MustCompile(`(?m)^`+start+`.* ([\d.]+)ms +[\d.]+ms`).FindAllStringSubmatch(report, -1) {
+			milliseconds, _ := strconv.ParseFloat(median[1], 64)
+			slowest = max(slowest, milliseconds)
+		}
+		return slowest
 	}
 	percent, _ := strconv.Atoi(kept[1])
-	commands, err := b.goBench("cmd/jobmill", "Reads", "5x", "JOBMILL_BENCH_DB="+db)
 	return []row{
-		under("The slowest dashboard page, while workers drain", page, 100, "ms"),
-		judged("Drain with 20 dashboard pages open", kept[1]+"%", "90% of the plain drain", percent >= 90),
-		under("The slowest read command", slowest(commands).nanoseconds/1e6, 100, "ms"),
-	}, err
+		under("The slowest dashboard page, while workers drain", slowestOf("/"), 100, "ms"),
+		under("The slowest read command, while workers drain", slowestOf("jobmill "), 100, "ms"),
+		judged("Drain with ten pages or commands a second", kept[1]+"%", "90% of the plain drain", percent >= 90),
+	}, nil
 }

@@ -1,8 +1,10 @@
-// Dashbench times each of the dashboard's pages and API reads over a large SQLite queue, and
-// measures how much of their rate the workers keep meanwhile. It exits with 1 if a target is missed.
+// Dashbench times each of the dashboard's pages and API reads, and each read command, over a large
+// SQLite queue, and measures how much of their rate the workers keep meanwhile.
+// It exits with 1 if a target is missed.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -10,6 +12,7 @@ import (
 	"log/slog"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -27,7 +30,7 @@ const (
 
 func main() {
 	stored := flag.Int("stored", 2_500_000, "jobs to store first")
-	drained := flag.Int("drained", 200_000, "jobs in each timed drain")
+	drained := flag.Int("drained", 400_000, "jobs in each timed drain")
 	rounds := flag.Int("rounds", 5, "drains with and without readers")
 	tabs := flag.Int("tabs", 20, "open pages, each of which reloads every 2 s")
 	file := flag.String("db", "", "a file to fill once and keep; by default a temporary one")
@@ -42,13 +45,14 @@ func run(ctx context.Context, file string, stored, drained, rounds, tabs int) er
 	if min(stored, drained) < 1000 || min(rounds, tabs) < 1 {
 		return errors.New("-stored and -drained must be at least 1000, and -rounds and -tabs at least 1")
 	}
-	if file == "" {
-		dir, err := os.MkdirTemp("", "jobmill-dashbench")
-		if err != nil {
-			return err
-		}
-		defer os.RemoveAll(dir)
-		file = filepath.Join(dir, "jobs.db")
+	dir, err := os.MkdirTemp("", "jobmill-dashbench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	file = cmp.Or(file, filepath.Join(dir, "jobs.db"))
+	if output, err := exec.CommandContext(ctx, "go", "build", "-o", dir, "github.com/jobmill/jobmill/cmd/jobmill").CombinedOutput(); err != nil {
+		return fmt.Errorf("build the command, which needs a checkout as the current directory: %w\n%s", err, output)
 	}
 	store, err := sqlitestore.Open(ctx, file)
 	if err != nil {
@@ -68,13 +72,13 @@ func run(ctx context.Context, file string, stored, drained, rounds, tabs int) er
 	}
 	server := httptest.NewServer(handler)
 	defer server.Close()
-	reads, err := listReads(ctx, q, server.URL)
+	reads, err := listReads(ctx, q, server.URL, filepath.Join(dir, "jobmill"), file)
 	if err != nil {
 		return err
 	}
 
 	var kept, keptSearching []float64
-	search := &read{name: "a search that finds nothing", url: server.URL + "/jobs?q=no-such-text"}
+	search := pageRead("a search that finds nothing", server.URL+"/jobs?q=no-such-text")
 	pace := 2 * time.Second / time.Duration(tabs)
 	for range rounds {
 		alone, err1 := drain(ctx, q, drained, nil, 0)
@@ -88,13 +92,13 @@ func run(ctx context.Context, file string, stored, drained, rounds, tabs int) er
 	}
 
 	var misses []error
-	fmt.Printf("\n%-44s %8s %8s %8s\n", "While workers drain", "median", "worst", "samples")
+	fmt.Printf("\n%-48s %8s %8s %8s\n", "While workers drain", "median", "worst", "samples")
 	for _, r := range append(reads, search) {
 		if len(r.times) == 0 {
 			misses = append(misses, fmt.Errorf("%s was never read; raise -rounds or -drained", r.name))
 			continue
 		}
-		fmt.Printf("%-44s %6.1fms %6.1fms %8d\n", r.name, median(r.times).Seconds()*1000, slices.Max(r.times).Seconds()*1000, len(r.times))
+		fmt.Printf("%-48s %6.1fms %6.1fms %8d\n", r.name, median(r.times).Seconds()*1000, slices.Max(r.times).Seconds()*1000, len(r.times))
 		if r != search && median(r.times) > slowestRead {
 			misses = append(misses, fmt.Errorf("%s takes over %v", r.name, slowestRead))
 		}

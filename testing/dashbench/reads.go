@@ -6,33 +6,57 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
 )
 
+// read is one page, API call or command.
 type read struct {
-	name, url string
-	times     []time.Duration
+	name  string
+	do    func() error
+	times []time.Duration
 }
 
 func (r *read) time() error {
 	began := time.Now()
-	response, err := http.Get(r.url)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if _, err := io.Copy(io.Discard, response.Body); err != nil || response.StatusCode != http.StatusOK {
-		return errors.Join(err, fmt.Errorf("%s answered %s", r.name, response.Status))
+	if err := r.do(); err != nil {
+		return fmt.Errorf("%s: %w", r.name, err)
 	}
 	r.times = append(r.times, time.Since(began))
 	return nil
 }
 
-// listReads returns every page and API read.
-func listReads(ctx context.Context, q *queue.Queue, base string) ([]*read, error) {
+func pageRead(name, url string) *read {
+	return &read{name: name, do: func() error {
+		response, err := http.Get(url)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			return errors.New(response.Status)
+		}
+		_, err = io.Copy(io.Discard, response.Body)
+		return err
+	}}
+}
+
+// commandRead runs a process, so its time includes the start and the opening of the database.
+func commandRead(name string, command []string) *read {
+	return &read{name: name, do: func() error {
+		if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
+			return fmt.Errorf("%w: %s", err, output)
+		}
+		return nil
+	}}
+}
+
+// listReads returns every page, API read and read command.
+func listReads(ctx context.Context, q *queue.Queue, base, program, db string) ([]*read, error) {
 	oldest := func(filter queue.Filter) (*queue.JobPage, error) {
 		return q.List(ctx, filter, queue.Page{OldestFirst: true, Size: queue.MaxPage})
 	}
@@ -50,11 +74,19 @@ func listReads(ctx context.Context, q *queue.Queue, base string) ([]*read, error
 	var reads []*read
 	for _, path := range strings.Fields(`/ /?span=7d /failures /queues /recurring /nodes /settings
 		/jobs /jobs?size=200 /jobs?after=DEEP /jobs?state=failed /jobs?state=ready /jobs?state=scheduled
-		/jobs?queue=queue-1&kind=kind-1&since=24h /jobs?failure=GROUP /jobs?batch=BATCH /jobs?node=1 /jobs?q=STEP /jobs?q=the-key
+		/jobs?queue=queue-1&kind=kind-1&since=24h /jobs?failure=GROUP /jobs?node=1 /jobs?q=STEP /jobs?q=the-key
+		/jobs?failure=GROUP&queue=unserved /jobs?failure=GROUP&batch=BATCH
+		/jobs?batch=BATCH /jobs?batch=BATCH&order=oldest /jobs?batch=BATCH&state=failed,expired /jobs?batch=BATCH&queue=unserved
 		/job?id=FAILED /job?id=STEP /job?id=BATCH
 		/api/overview /api/jobs /api/jobs/FAILED /api/failures /api/queues /api/recurring /api/nodes /api/settings
 		/api/count?action=delete&state=succeeded /api/count?action=retry&failure=GROUP`) {
-		reads = append(reads, &read{name: path, url: base + ids.Replace(path)})
+		reads = append(reads, pageRead(path, base+ids.Replace(path)))
+	}
+	for _, command := range []string{
+		"stats", "queues list", "recurring list", "nodes", "jobs failures", "jobs show FAILED", "jobs show BATCH", "jobs list", "jobs list --json --oldest",
+		"jobs list --state failed --kind kind-0", "jobs list --failure GROUP", "jobs list --batch BATCH", "jobs list --until 1m", "jobs list --search STEP",
+	} {
+		reads = append(reads, commandRead("jobmill "+command, slices.Concat([]string{program}, strings.Fields(ids.Replace(command)), []string{"--db", db})))
 	}
 	return reads, nil
 }
