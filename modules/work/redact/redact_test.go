@@ -60,3 +60,16 @@ func TestSecretKeysAreKnownInAnyCase(t *testing.T) {
 		assert.Equal(t, want, redact.IsSecretKey(key), key)
 	}
 }
+
+func TestMaskJSONSeesThroughEscapes(t *testing.T) {
+	secrets := new(redact.Secrets)
+	secrets.Add("pä+ss")
+	for document, want := range map[string]string{
+		`{"a":"Server=x;Password=y","b":"kept"}`: `{"a":"Server=x;Password=***","b":"kept"}`,
+		`["p\u00E4\u002Bss", "\u00e4"]`:          `["***", "\u00e4"]`,
+		`["Password\u003dy"]`:                    `["Password=***"]`,
+		`{"n": 1}`:                               `{"n": 1}`,
+	} {
+		assert.Equal(t, want, string(secrets.MaskJSON([]byte(document))))
+	}
+}
