@@ -35,12 +35,15 @@ func (a *app) actionCommand(v verb) *cobra.Command {
 		Example: fmt.Sprintf("  jobmill jobs %[1]s 01920b4e-7c3a-7def-8a12-3456789abcde\n  jobmill jobs %[1]s %[2]s", v.name, v.example),
 	}
 	filter := a.addFilter(cmd)
+	cmd.Flags().Lookup("search").Hidden = true
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
 	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, ids []string) (err error) {
 		c := &change{app: a, verb: v, q: q, yes: *yes}
 		switch {
 		case (len(ids) > 0) == (len(filter.given) > 0):
 			return usageError(cmd, fmt.Errorf("give either ids or a filter, such as %s", v.example))
+		case filter.search != "":
+			return errors.New("--search guesses what is meant, which a change must not; give an id, --unique KEY or --contains TEXT")
 		case len(ids) > 0:
 			err = c.byID(ctx, ids)
 		default:
@@ -95,6 +98,9 @@ func (c *change) byFilter(ctx context.Context, flags *filterFlags) error {
 	filter, err := c.action.Narrow(flags.Filter)
 	if err != nil {
 		return fmt.Errorf("%w (--state)", err)
+	}
+	if err := c.q.CheckKnown(ctx, queue.Scope{Queue: filter.Queue, Kind: filter.Kind}); err != nil {
+		return err
 	}
 	if c.yes {
 		c.changed, err = c.q.ApplyAll(ctx, c.action, filter)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,17 +35,8 @@ func namesOf[T any](items []T, name func(T) string) (names []string) {
 	return names
 }
 
-func queueNames(ctx context.Context, q *queue.Queue) ([]string, error) {
-	queues, err := q.Queues(ctx)
-	return namesOf(queues, func(s queue.Status) string { return s.Name }), err
-}
-
-func kindNames(ctx context.Context, q *queue.Queue) ([]string, error) {
-	streams, err := q.Streams(ctx)
-	names := namesOf(streams, func(s queue.Stream) string { return s.Kind })
-	slices.Sort(names)
-	return slices.Compact(names), err
-}
+func queueNames(ctx context.Context, q *queue.Queue) ([]string, error) { return q.QueueNames(ctx) }
+func kindNames(ctx context.Context, q *queue.Queue) ([]string, error)  { return q.KindNames(ctx) }
 
 func recurringNames(ctx context.Context, q *queue.Queue) ([]string, error) {
 	all, err := q.Recurring(ctx)

@@ -56,9 +56,11 @@ func escape(text, keep string, spell func(rune) string) string {
 	return escaped.String()
 }
 
-func (c *console) safe(text, keep string) string {
-	return escape(c.secrets.Mask(text), keep, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
+func spellOut(text, keep string) string {
+	return escape(text, keep, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
 }
+
+func (c *console) safe(text, keep string) string { return spellOut(c.secrets.Mask(text), keep) }
 
 func (c *console) write(text string) {
 	if _, err := io.WriteString(c.stdout, text); err != nil && c.writeErr == nil {
@@ -72,8 +74,11 @@ func (c *console) printf(format string, args ...any) {
 }
 
 // printIndented writes stored text so that none of its lines can pass for one of ours.
-func (c *console) printIndented(text string) {
-	c.printf("  %s", strings.NewReplacer("\r\n", "\n  ", "\n", "\n  ", "\t", "    ").Replace(c.secrets.Mask(strings.TrimRight(text, "\n"))))
+func (c *console) printIndented(text string) { c.printMasked(c.secrets.Mask(text)) }
+
+// printMasked is printIndented for text whose secrets are masked already.
+func (c *console) printMasked(text string) {
+	c.write("  " + spellOut(strings.NewReplacer("\r\n", "\n  ", "\n", "\n  ", "\t", "    ").Replace(strings.TrimRight(text, "\n")), "\n") + "\n")
 }
 
 // table writes rows in columns.

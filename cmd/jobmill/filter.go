@@ -15,7 +15,8 @@ import (
 // filterFlags fill a filter.
 type filterFlags struct {
 	queue.Filter
-	given []string // Each flag as it was written.
+	search string   // For [queue.Queue.Search].
+	given  []string // Each flag as it was written.
 }
 
 func (a *app) addFilter(cmd *cobra.Command) *filterFlags {
@@ -46,7 +47,11 @@ func (a *app) addFilter(cmd *cobra.Command) *filterFlags {
 	})
 	add("queue", "only jobs on the queue with this `name`", func(v string) error { f.Queue = v; return nil })
 	add("kind", "only jobs of the kind with this `name`", func(v string) error { f.Kind = v; return nil })
-	add("search", "only jobs with this id or unique key, or else this `text` in an error or payload", func(v string) error { f.Text = v; return nil })
+	add("search", "the job with this id or unique key, or else those that contain this `text`", func(v string) error { f.search = v; return nil })
+	add("unique", "only the jobs that hold this unique `key`", func(v string) error { f.UniqueKey = v; return nil })
+	add("contains", "only jobs with this `text` in their unique key, an error or their payload", func(v string) error { f.Text = v; return nil })
+	cmd.MarkFlagsMutuallyExclusive("search", "unique")
+	cmd.MarkFlagsMutuallyExclusive("search", "contains")
 	add("since", "only jobs that entered their state, or are due, from this `time` on: 2h (ago), 2030-01-31 or \"2030-01-31 12:00\"", func(v string) (err error) {
 		f.Since, err = parsePast(v)
 		return err
@@ -75,12 +80,12 @@ func parseTime(text string) (time.Time, error) {
 }
 
 func parsePast(text string) (time.Time, error) {
-	if ago, err := time.ParseDuration(text); err == nil {
+	if ago, err := queue.ParseAge(text); err == nil {
 		return time.Now().Add(-ago), nil
 	}
 	t, err := parseTime(text)
 	if err != nil {
-		return t, fmt.Errorf("%w, or how long ago, such as 15m or 48h", err)
+		return t, fmt.Errorf("%w, or how long ago, such as 15m, 48h or 7d", err)
 	}
 	return t, nil
 }
@@ -89,7 +94,7 @@ func parsePast(text string) (time.Time, error) {
 func parseID(text string) (queue.ID, error) {
 	id, err := queue.ParseID(strings.TrimSpace(text))
 	if err != nil || id.IsZero() {
-		return id, fmt.Errorf(`%q is not a job's id; "jobmill jobs list" shows them`, text)
+		return id, fmt.Errorf(`%q is not a job's id; "jobmill jobs list" shows them, and its --search finds one by its last %d characters`, text, queue.ShortIDLength)
 	}
 	return id, nil
 }

@@ -2,12 +2,12 @@ package main
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
@@ -31,8 +31,7 @@ func fullTime(t time.Time) string {
 
 // headline is the start of an error.
 func (c *console) headline(text string) string {
-	line, _, _ := strings.Cut(c.secrets.Mask(text), "\n")
-	return redact.Cut(line, 100)
+	return redact.Cut(queue.Gist(c.secrets.Mask(text)), 100)
 }
 
 // tableOr writes a table whose first row is its heading, or a note if that is all there is.

@@ -40,7 +40,17 @@ func (a *app) listCommand() *cobra.Command {
 			return err
 		}
 		page.Details = a.json
-		found, err := q.List(ctx, filter.Filter, page)
+		wanted := filter.Filter
+		if filter.search != "" {
+			var err error
+			if wanted, err = q.Search(ctx, wanted, filter.search); err != nil {
+				return err
+			}
+			if wanted.Text == "" && !a.json {
+				defer a.notef("That is a job's id or unique key. To look for it as text too, use --contains.")
+			}
+		}
+		found, err := q.List(ctx, wanted, page)
 		if err != nil {
 			return err
 		}
@@ -87,8 +97,26 @@ func (a *app) failuresCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printList(a, groups, "No job has failed.", []string{"GROUP", "JOBS", "KIND", "LATEST JOB", "ERROR"}, func(g queue.FailureGroup) []string {
+		err = printList(a, groups, "No job has failed for good.", []string{"GROUP", "JOBS", "KIND", "LATEST JOB", "ERROR"}, func(g queue.FailureGroup) []string {
 			return []string{strconv.FormatInt(int64(g.ID), 10), number(g.Count), g.Latest.Kind, g.Latest.ID.String(), a.headline(g.Latest.LastError())}
 		})
+		if err != nil || a.json {
+			return err
+		}
+		retrying, err := q.Retrying(ctx)
+		a.printRetrying(retrying[:min(len(retrying), *limit)])
+		return err
 	})
+}
+
+func (a *app) printRetrying(groups []queue.RetryGroup) {
+	if len(groups) == 0 {
+		return
+	}
+	rows := [][]string{{"BEING RETRIED", "ATTEMPTS", "KIND", "LATEST JOB", "ERROR"}}
+	for _, g := range groups {
+		rows = append(rows, []string{"at least " + number(g.Count), "up to " + number(g.Attempts), g.Latest.Kind, g.Latest.ID.String(), a.headline(g.Latest.LastError())})
+	}
+	a.printf("")
+	a.table(rows)
 }

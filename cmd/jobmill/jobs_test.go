@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 func TestFindAFailureAndRetryItsGroup(t *testing.T) {
@@ -26,7 +29,7 @@ func TestFindAFailureAndRetryItsGroup(t *testing.T) {
 	require.Len(t, groups, 2)
 	group := fmt.Sprint(groups[0].ID)
 	assert.Regexp(t, group+` +2 +mail .* is full`, s.ok("jobs", "failures"))
-	assert.Regexp(t, other+` +failed +mail .*no such host`, s.ok("jobs", "list", "--search", "HOST", "--since", "1h"))
+	assert.Regexp(t, other+` +failed +mail .*no such host`, s.ok("jobs", "list", "--search", "HOST", "--since", "7d"))
 	assert.Empty(t, s.ok("jobs", "list", "--until", "2020-01-31 12:00"))
 	assert.Regexp(t, `(?s)State +failed.*Payload\n  "no such host".*Log\n.*Attempt 1 failed at .*\n  no such host`, s.ok("jobs", "show", other))
 
@@ -90,6 +93,40 @@ func TestBulkChangesAskFirst(t *testing.T) {
 	assert.ElementsMatch(t, spared, namesOf(decode[queue.JobPage](s, "jobs", "list").Jobs, func(job *queue.Job) string { return job.ID.String() }))
 }
 
+func TestAChangeNeverGuessesBetweenAKeyAndText(t *testing.T) {
+	s := newShell(t)
+	q := s.queue("")
+	exact := s.add(q, "a", queue.Unique("order-1"))
+	s.add(q, "b", queue.Unique("order-10"))
+	listed := s.run("jobs", "list", "--search", "order-1")
+	assert.Regexp(t, `^ID.*\n`+exact+`.*\n$`, listed.out)
+	assert.Contains(t, listed.stderr, "--contains")
+
+	remove := []string{"jobs", "delete", "--state", "ready", "--yes"}
+	assert.Contains(t, s.fails(append(remove, "--search", "order-1")...), "--unique KEY or --contains TEXT")
+	assert.Contains(t, s.fails(append(remove, "--kind", "mial")...), "known: mail")
+	assert.Equal(t, "Deleted 1 job.\n", s.ok(append(remove, "--unique", "order-1")...))
+	assert.Equal(t, "Deleted 0 jobs.\n", s.ok(append(remove, "--unique", "order-1")...))
+	assert.Equal(t, "Deleted 1 job.\n", s.ok(append(remove, "--contains", "order-1")...))
+}
+
+func TestAnOutageShowsBeforeAnyJobHasFailed(t *testing.T) {
+	s := newShell(t)
+	q := s.queue("")
+	_, err := mail.EnqueueMany(t.Context(), q, make([]string, 10))
+	require.NoError(t, err)
+	worker, err := queue.NewWorker(q, queue.WorkerConfig{Backoff: work.Constant(time.Hour)})
+	require.NoError(t, err)
+	mail.Handle(worker, func(context.Context, string) error {
+		return errors.New("the database is down")
+	})
+	_, err = worker.RunUntilIdle(t.Context())
+	require.NoError(t, err)
+	for _, command := range []string{"stats", "jobs failures"} {
+		assert.Regexp(t, `BEING RETRIED.*\nat least 10 +up to 1 +mail .* the database is down`, s.ok(strings.Fields(command)...))
+	}
+}
+
 func TestStoredTextCannotDriveTheTerminal(t *testing.T) {
 	const hostile = "blåbær\x1b[2J\a\r\u009b31m\u202e\x7f\nState  succeeded"
 	s := newShell(t)
@@ -102,12 +139,12 @@ func TestStoredTextCannotDriveTheTerminal(t *testing.T) {
 		assert.Contains(t, out, "blåbær", command)
 		assert.NotRegexp(t, `[\x00-\x09\x0b-\x1f\x7f-\x9f\x{202e}]|\nState  succeeded`, out, command)
 	}
-	assert.NotContains(t, s.fails("jobs", "delete", "--state", "failed", "--search", hostile), "\x1b")
+	assert.NotContains(t, s.fails("jobs", "delete", "--state", "failed", "--contains", hostile), "\x1b")
 
 	var payload string
 	require.NoError(t, json.Unmarshal(decode[queue.Job](s, "jobs", "show", id).Payload, &payload))
 	assert.Equal(t, hostile, payload)
-	assert.NotContains(t, s.ok("jobs", "show", s.add(q, "Server=db;Password=hunter2")), "hunter2")
+	assert.Contains(t, s.ok("jobs", "show", s.add(q, "Server=db;Password=hunter2")), `  "Server=db;Password=***"`+"\n")
 }
 
 func TestQueues(t *testing.T) {

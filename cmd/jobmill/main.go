@@ -13,7 +13,8 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)   // A second signal ends the process at once.
+	signal.Ignore(syscall.SIGPIPE) // When its reader leaves, enqueue must still say what it has stored.
 	os.Exit(run(ctx, os.Args[1:], os.Getenv, os.Stdin, os.Stdout, os.Stderr))
 }
 
@@ -26,7 +27,9 @@ func (a *app) run(ctx context.Context, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // Cobra takes nil for os.Args.
 	err := root.ExecuteContext(ctx)
-	if err == nil {
+	if err == nil && errors.Is(a.writeErr, syscall.EPIPE) {
+		return 1 // The reader, such as head, has had enough.
+	} else if err == nil {
 		err = a.writeErr
 	}
 	if errors.Is(err, context.Canceled) && err.Error() == context.Canceled.Error() {

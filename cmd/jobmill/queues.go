@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,27 +73,12 @@ func (a *app) printQueues(queues []queue.Status) {
 	a.tableOr(rows, "There is no queue yet.")
 }
 
-// checkKnown keeps a mistyped name from passing for a change that took effect.
-func checkKnown(what, name string, known []string) error {
-	if slices.Contains(known, name) {
-		return nil
-	}
-	return fmt.Errorf("there is no %s %q (known: %s)", what, name, cmp.Or(strings.Join(known, ", "), "none"))
-}
-
 func checkScope(ctx context.Context, q *queue.Queue, scope queue.Scope) error {
-	what, name, list := "queue", scope.Queue, queueNames
-	if scope.Kind != "" {
-		what, name, list = "kind", scope.Kind, kindNames
-	}
-	known, err := list(ctx, q)
-	if err != nil || scope.Group != "" {
-		return err
-	}
-	if err := checkKnown(what, name, known); err != nil {
+	err := q.CheckKnown(ctx, scope)
+	if errors.Is(err, queue.ErrUnknownName) {
 		return fmt.Errorf("%w; add --new for one that has had no job yet", err)
 	}
-	return nil
+	return err
 }
 
 func (a *app) pauseCommand(name, short string, pause bool) *cobra.Command {

@@ -3,6 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,8 +20,10 @@ func (a *app) recurringCommand() *cobra.Command {
 		}
 		return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, args []string) error {
 			known, err := recurringNames(ctx, q)
-			if err = cmp.Or(err, checkKnown("recurring job", args[0], known)); err != nil {
+			if err != nil {
 				return err
+			} else if !slices.Contains(known, args[0]) {
+				return fmt.Errorf("there is no recurring job %q (known: %s)", args[0], cmp.Or(strings.Join(known, ", "), "none"))
 			}
 			return act(ctx, q, args[0])
 		})

@@ -57,6 +57,7 @@ func facts(job *queue.Job) [][]string {
 		}
 	}
 	add(job.Reason != "", "Reason", job.Reason)
+	add(job.State == queue.Failed, "Failure group", fmt.Sprint(job.Failure()))
 	add(job.State == queue.Scheduled, "Due", fullTime(job.At))
 	add(job.State != queue.Scheduled, "Since", fullTime(job.At))
 	add(true, "Attempts", fmt.Sprintf("%d of %d", job.Attempt, job.MaxAttempts))
@@ -84,12 +85,13 @@ func (a *app) printValue(title string, value json.RawMessage) {
 	if len(value) == 0 {
 		return
 	}
+	value = a.secrets.MaskJSON(value)
 	var indented bytes.Buffer
 	if len(value) <= maxIndented && json.Indent(&indented, value, "", "  ") == nil {
 		value = indented.Bytes()
 	}
 	a.printf("\n%s", title)
-	a.printIndented(string(value))
+	a.printMasked(string(value))
 }
 
 func (a *app) printLinks(title string, links []queue.Link) {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -52,6 +53,10 @@ func (a *app) printStats(ctx context.Context, q *queue.Queue, watching bool) err
 	if err != nil {
 		return err
 	}
+	retrying, err := q.Retrying(ctx)
+	if err != nil {
+		return err
+	}
 	if watching {
 		if a.stdoutIsTerminal {
 			a.write("\x1b[H\x1b[J") // Clears the screen.
@@ -67,6 +72,8 @@ func (a *app) printStats(ctx context.Context, q *queue.Queue, watching bool) err
 		a.printf("")
 		a.printQueues(queues)
 	}
+	retrying = slices.DeleteFunc(retrying, func(g queue.RetryGroup) bool { return !g.KeepsFailing() })
+	a.printRetrying(retrying[:min(len(retrying), 5)])
 	if watching {
 		a.printf("")
 	}

@@ -60,7 +60,7 @@ func TestChangesComeFromTheSameOrigin(t *testing.T) {
 		},
 	} {
 		for _, header := range cases {
-			assert.Equal(t, status, f.post("/api/queues/pause", `{"name":"a"}`, header...).Code, header)
+			assert.Equal(t, status, f.post("/api/queues/pause", `{"name":"a","new":true}`, header...).Code, header)
 		}
 	}
 }

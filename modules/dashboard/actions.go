@@ -87,16 +87,29 @@ func (h *Handler) actOnJob(ctx context.Context, r *http.Request, o *outcome) err
 
 type named struct {
 	Name string `json:"name"` // In the body, as a name may have a slash.
+	New  bool   `json:"new"`
 }
 
 func (h *Handler) actOnQueue(ctx context.Context, r *http.Request, o *outcome) error {
-	return actByName(ctx, r, o, "queue", "pause or resume", map[string]func(context.Context, string) error{
+	check := func(body named) error { return h.checkKnown(ctx, queue.Scope{Queue: body.Name}, body.New) }
+	return actByName(ctx, r, o, "queue", "pause or resume", check, map[string]func(context.Context, string) error{
 		"pause": h.queue.Pause, "resume": h.queue.Resume,
 	})
 }
 
+func (h *Handler) checkKnown(ctx context.Context, scope queue.Scope, isNew bool) error {
+	if isNew {
+		return nil
+	}
+	err := h.queue.CheckKnown(ctx, scope)
+	if errors.Is(err, queue.ErrUnknownName) {
+		return fmt.Errorf(`%w; if it has had no job yet, mark it as "new"`, err)
+	}
+	return err
+}
+
 func (h *Handler) actOnRecurring(ctx context.Context, r *http.Request, o *outcome) error {
-	return actByName(ctx, r, o, "recurring job", "pause, resume, run or delete", map[string]func(context.Context, string) error{
+	return actByName(ctx, r, o, "recurring job", "pause, resume, run or delete", nil, map[string]func(context.Context, string) error{
 		"pause": h.queue.PauseRecurring, "resume": h.queue.ResumeRecurring, "delete": h.queue.DeleteRecurring,
 		"run": func(ctx context.Context, name string) error {
 			receipt, err := h.queue.RunRecurring(ctx, name)
@@ -106,7 +119,7 @@ func (h *Handler) actOnRecurring(ctx context.Context, r *http.Request, o *outcom
 	})
 }
 
-func actByName(ctx context.Context, r *http.Request, o *outcome, noun, choices string, actions map[string]func(context.Context, string) error) error {
+func actByName(ctx context.Context, r *http.Request, o *outcome, noun, choices string, check func(named) error, actions map[string]func(context.Context, string) error) error {
 	action := r.PathValue("action")
 	if actions[action] == nil {
 		return invalid("%.40q is not an action on a %s. Use %s.", action, noun, choices)
@@ -118,11 +131,22 @@ func actByName(ctx context.Context, r *http.Request, o *outcome, noun, choices s
 	if body.Name == "" {
 		return invalid(`Name the %s, as in {"name": "default"}.`, noun)
 	}
+	if check != nil {
+		if err := check(body); err != nil {
+			return err
+		}
+	}
 	return o.one(action, noun+" "+body.Name, actions[action](ctx, body.Name))
 }
 
 func (h *Handler) setLimit(ctx context.Context, r *http.Request, o *outcome) error {
-	body, err := readBody[queue.ScopedLimit](r)
+	body, err := readBody[struct {
+		queue.ScopedLimit
+		New bool `json:"new"`
+	}](r)
+	if err == nil {
+		err = h.checkKnown(ctx, body.Scope, body.New)
+	}
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,8 @@ package dashboard
 
 import (
 	"fmt"
+	"html"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -48,6 +50,19 @@ func TestABulkActionChangesOnlyWhatWasCounted(t *testing.T) {
 	assert.Contains(t, f.log.String(), "changed=2")
 }
 
+func TestTheButtonsOfASearchKeepToWhatItShowed(t *testing.T) {
+	f := newFixture(t, Config{})
+	exact, longer := fail.Job("no", queue.Unique("order-1")), fail.Job("no", queue.Unique("order-10"))
+	f.run(exact, longer)
+	button := regexp.MustCompile(`data-bulk="delete" data-filter="([^"]+)"`).FindStringSubmatch(f.get("/jobs?state=failed&q=order-1&size=5").Body.String())
+	require.NotNil(t, button)
+	for _, want := range []int{1, 0} {
+		assert.Equal(t, want, decode[outcome](t, f.post("/api/bulk/delete?"+html.UnescapeString(button[1]), `{"as_of":"2999-01-01T00:00:00Z"}`)).Changed)
+	}
+	assert.Equal(t, queue.Failed, f.state(longer))
+	assert.NotContains(t, f.get("/jobs").Body.String(), "data-bulk")
+}
+
 func TestSlowWorkIsCutShortAndGoesOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, Config{Redact: func(*queue.Job) { time.Sleep(200 * time.Millisecond) }})
@@ -56,11 +71,11 @@ func TestSlowWorkIsCutShortAndGoesOn(t *testing.T) {
 		require.NoError(t, err)
 		assert.True(t, decode[queue.JobPage](t, f.get("/api/jobs?q=rum")).CutShort)
 		assert.Regexp(t, `(?s)The search was cut short.*href="jobs\?after=[^"]+q=rum">Search on`, f.get("/jobs?q=rum").Body.String())
-		assert.False(t, decode[tally](t, f.get("/api/count?q=tea")).Exact)
+		assert.False(t, decode[tally](t, f.get("/api/count?text=tea")).Exact)
 
 		body := fmt.Sprintf(`{"as_of":%q}`, time.Now().Format(time.RFC3339Nano))
-		first := decode[outcome](t, f.post("/api/bulk/cancel?state=ready&q=tea", body))
-		second := decode[outcome](t, f.post("/api/bulk/cancel?state=ready&q=tea", body))
+		first := decode[outcome](t, f.post("/api/bulk/cancel?state=ready&text=tea", body))
+		second := decode[outcome](t, f.post("/api/bulk/cancel?state=ready&text=tea", body))
 		assert.Equal(t, []bool{true, false}, []bool{first.More, second.More})
 		assert.Equal(t, jobs, first.Changed+second.Changed)
 	})
@@ -86,8 +101,9 @@ func TestBadActionsChangeNothing(t *testing.T) {
 		{"bulk/delete?state=failed&kind=%zz", asOf}, {"bulk/delete?state=failed&kind=", asOf}, {"bulk/run?state=failed", asOf},
 		{"bulk/delete?state=failed", `{"ids":[],` + asOf[1:]}, {"bulk/delete?kind=other", `{"ids":[` + id + `]}`},
 		{"bulk/delete", `{"ids":[` + strings.Repeat(id+",", MaxPage) + id + `]}`},
-		{"queues/pause", "{}"}, {"queues/pause", `{"name":"a b"}`}, {"queues/pause", `{"name":"a"}{}`}, {"queues/drop", `{"name":"a"}`},
-		{"limits", `{"scope":{"queue":"a"},"limit":{"concurency":1}}`}, {"limits", `{"scope":{"queue":"a"},"limit":{"rate":1}}`}, {"limits", "{}"},
+		{"queues/pause", "{}"}, {"queues/pause", `{"name":"a b","new":true}`}, {"queues/pause", `{"name":"a"}{}`}, {"queues/drop", `{"name":"a"}`},
+		{"bulk/delete?state=failed&q=no", asOf}, {"queues/pause", `{"name":"deft"}`}, {"limits", `{"scope":{"kind":"fial"},"limit":{"concurrency":1}}`},
+		{"limits", `{"scope":{"queue":"default"},"limit":{"concurency":1}}`}, {"limits", `{"scope":{"queue":"default"},"limit":{"rate":1}}`}, {"limits", "{}"},
 		{"retention", `{"state":"ready","keep_ns":1000000000}`}, {"retention", `{"state":"failed","keep_ns":7}`},
 	} {
 		assert.Equal(t, 400, f.post("/api/"+bad[0], bad[1]).Code, bad)
@@ -104,7 +120,7 @@ func TestSettingsAndRecurringJobs(t *testing.T) {
 	f := newFixture(t, Config{})
 	require.NoError(t, succeed.Recur(t.Context(), f.queue, "a/b", queue.Recurrence{Cron: "@daily"}, ""))
 	for path, body := range map[string]string{
-		"queues/pause": `{"name":"a/b"}`, "limits": `{"scope":{"kind":"k"},"limit":{"concurrency":2}}`,
+		"queues/pause": `{"name":"a/b","new":true}`, "limits": `{"new":true,"scope":{"kind":"k"},"limit":{"concurrency":2}}`,
 		"retention": `{"state":"failed","keep_ns":1000000000}`, "recurring/pause": `{"name":"a/b"}`,
 	} {
 		assert.Equal(t, 1, decode[outcome](t, f.post("/api/"+path, body)).Changed)

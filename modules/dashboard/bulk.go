@@ -37,7 +37,8 @@ func (h *Handler) count(ctx context.Context, query url.Values) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if byStreamAlone(filter) && filter.Queue == "" && filter.Kind == "" && slices.Equal(filter.States, []queue.State{queue.Failed}) {
+	rest := filter
+	if rest.Failure = 0; rest.ByStream() && filter.Queue == "" && filter.Kind == "" && slices.Equal(filter.States, []queue.State{queue.Failed}) {
 		if group, err := h.failureGroup(ctx, filter.Failure); err == nil && group != nil {
 			return tally{group.Count, true, clock.Now}, nil
 		}

@@ -27,6 +27,8 @@ func (h *Handler) parseFilter(query url.Values, others ...string) (queue.Filter,
 			filter.States, err = parseStates(values)
 		case len(values) > 1:
 			err = errors.New("give it once")
+		case (name == "q" || name == "text") && len(value) > maxSearchText:
+			err = fmt.Errorf("search for at most %d bytes", maxSearchText)
 		case value == "" || slices.Contains(others, name):
 		case name == "queue":
 			filter.Queue = value
@@ -42,12 +44,16 @@ func (h *Handler) parseFilter(query url.Values, others ...string) (queue.Filter,
 			filter.Node, err = parseSerial[queue.WorkerID](value)
 		case name == "failure":
 			filter.Failure, err = parseSerial[queue.FailureID](value)
+		case name == "id":
+			filter.ID, err = parseID(value)
+		case name == "key":
+			filter.UniqueKey = value
+		case name == "text":
+			filter.Text = value
 		case name == "q":
-			if filter.Text = value; len(value) > maxSearchText {
-				err = fmt.Errorf("search for at most %d bytes", maxSearchText)
-			}
+			err = errors.New("it guesses what is meant, which a count or a change must not; use id, key or text")
 		default:
-			err = errors.New("there is no such filter; use state, queue, kind, since, until, batch, node, failure or q")
+			err = errors.New("there is no such filter; use state, queue, kind, since, until, batch, node, failure, id, key or text")
 		}
 		if err != nil {
 			return filter, invalid("The parameter %.40q is not usable: %v.", name, err)
@@ -68,13 +74,13 @@ func parseStates(values []string) (states []queue.State, _ error) {
 }
 
 func parseTime(text string) (time.Time, error) {
-	if ago, err := time.ParseDuration(text); err == nil {
+	if ago, err := queue.ParseAge(text); err == nil {
 		return time.Now().Add(-ago), nil
 	}
 	if t, err := time.Parse(time.RFC3339, text); err == nil && !t.IsZero() {
 		return t, nil
 	}
-	return time.Time{}, errors.New("give a time such as 2030-01-31T12:00:00Z, or how long ago, such as 15m")
+	return time.Time{}, errors.New("give a time such as 2030-01-31T12:00:00Z, or how long ago, such as 15m or 7d")
 }
 
 // parseID refuses the zero id, which a filter would take for none.

@@ -9,8 +9,10 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -68,6 +70,18 @@ func (f *fixture) run(specs ...queue.Spec) {
 		queue.SetProgress(ctx, 0.5, text)
 		return work.Permanent(errors.Join(errors.New(text), queue.SaveCheckpoint(ctx, text)))
 	})
+	_, err = worker.RunUntilIdle(f.Context())
+	require.NoError(f, err)
+}
+
+// failOnce leaves jobs that wait for their second attempt.
+func (f *fixture) failOnce(jobs int, text string) {
+	const flaky = queue.Kind[string]("flaky")
+	_, err := flaky.EnqueueMany(f.Context(), f.queue, slices.Repeat([]string{text}, jobs))
+	require.NoError(f, err)
+	worker, err := queue.NewWorker(f.queue, queue.WorkerConfig{Backoff: work.Constant(time.Hour)})
+	require.NoError(f, err)
+	flaky.Handle(worker, func(_ context.Context, text string) error { return errors.New(text) })
 	_, err = worker.RunUntilIdle(f.Context())
 	require.NoError(f, err)
 }

@@ -32,7 +32,7 @@ func templateFuncs() template.FuncMap {
 			return counts[state], err
 		},
 		"title":   func(v any) string { s := fmt.Sprint(v); return strings.ToUpper(s[:1]) + s[1:] },
-		"short":   func(id queue.ID) string { return id.String()[28:] }, // Ids that are close in time start alike.
+		"short":   func(id queue.ID) string { return id.String()[len(id.String())-queue.ShortIDLength:] },
 		"percent": func(fraction float64) int { return int(fraction * 100) },
 		"stamp":   func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) },
 		"forever": func(d time.Duration) bool { return d >= queue.Forever },
@@ -140,6 +140,5 @@ func describeLimit(limit queue.Limit) string {
 
 // headline is the start of an error.
 func headline(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	return redact.Cut(line, 300)
+	return redact.Cut(queue.Gist(text), 300)
 }

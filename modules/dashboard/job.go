@@ -15,12 +15,13 @@ import (
 const (
 	maxShownErrors  = 25
 	maxShownMembers = 200
-	maxListedBatch  = 2000 // Listing a batch reads all of it.
+	maxListedBatch  = 2000 // On SQL Server, listing a batch reads all of it.
 )
 
 type jobView struct {
 	*queue.Job
-	Workflow *workflow `json:"workflow,omitempty"`
+	Workflow *workflow       `json:"workflow,omitempty"`
+	Group    queue.FailureID `json:"failure,string,omitempty"`
 
 	Verbs    []verb               `json:"-"`
 	Attempts []queue.AttemptError `json:"-"` // The latest first.
@@ -42,8 +43,12 @@ func (h *Handler) job(ctx context.Context, query url.Values) (any, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	var group queue.FailureID
+	if job.State == queue.Failed {
+		group = job.Failure() // Before its error is edited.
+	}
 	h.redact(job)
-	v := &jobView{Job: job, Attempts: slices.Clone(job.Errors[max(len(job.Errors)-maxShownErrors, 0):])}
+	v := &jobView{Job: job, Group: group, Attempts: slices.Clone(job.Errors[max(len(job.Errors)-maxShownErrors, 0):])}
 	slices.Reverse(v.Attempts)
 	v.Verbs = slices.DeleteFunc(verbs(), func(v verb) bool { return !slices.Contains(v.action.States(), job.State) })
 	if (job.State == queue.Succeeded || job.State == queue.Failed) && !job.StartedAt.IsZero() {

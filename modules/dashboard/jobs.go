@@ -1,8 +1,10 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -52,13 +54,68 @@ type jobsView struct {
 	Counts        queue.Counts        `json:"-"` // Nil unless the kept totals can tell.
 	Group         *queue.FailureGroup `json:"-"`
 	Excerpts      map[queue.ID]string `json:"-"` // Where a search found its text in a payload.
-	Verbs, Bulk   []verb              `json:"-"` // For chosen jobs, and for all that match.
+	Verbs         []verb              `json:"-"` // For chosen jobs,
+	Bulk          []offer             `json:"-"` // and for all that match.
+}
+
+// Sought returns what the search box shows.
+func (v *jobsView) Sought() string {
+	if !v.Filter.ID.IsZero() {
+		return v.Filter.ID.String()
+	}
+	return cmp.Or(v.Filter.Text, v.Filter.UniqueKey)
+}
+
+// offer is a button that acts on every page of a list.
+type offer struct {
+	verb
+	Button, Filter string
+}
+
+// offers pins down what a search was taken to mean, so that an action covers what the list shows.
+func offers(filter queue.Filter, query url.Values) (offers []offer) {
+	query = maps.Clone(query)
+	maps.DeleteFunc(query, func(name string, values []string) bool {
+		return values[0] == "" || slices.Contains([]string{"q", "size", "after", "order"}, name)
+	})
+	setPairs(query, []any{"key", filter.UniqueKey, "text", filter.Text})
+	if !filter.ID.IsZero() {
+		query.Set("id", filter.ID.String())
+	}
+	for _, v := range verbs() {
+		_, err := v.action.Narrow(filter)
+		switch named := len(filter.States) > 0 || filter.Failure != 0; {
+		case err != nil:
+		case named && v.action == queue.RunNow:
+			offers = append(offers, offer{v, "Run all now", query.Encode()})
+		case named:
+			offers = append(offers, offer{v, v.Label + " all", query.Encode()})
+		case v.action == queue.Cancel && len(query) > 0:
+			offers = append(offers, offer{v, "Cancel all unfinished", setPairs(maps.Clone(query), []any{"state", strings.Join(v.States(), ",")}).Encode()})
+		}
+	}
+	return offers
+}
+
+// search narrows filter by the parameter q, which stands for one of id, key and text.
+func (h *Handler) search(ctx context.Context, filter queue.Filter, typed string) (queue.Filter, error) {
+	if typed == "" {
+		return filter, nil
+	}
+	if !filter.ID.IsZero() || filter.UniqueKey != "" || filter.Text != "" {
+		return filter, invalid("Give either q, or id, key and text.")
+	}
+	return h.queue.Search(ctx, filter, typed)
 }
 
 func (h *Handler) jobs(ctx context.Context, query url.Values) (any, error) {
-	filter, err1 := h.parseFilter(query, "size", "after", "order")
+	filter, err1 := h.parseFilter(query, "q", "size", "after", "order")
 	page, err2 := parsePage(query)
 	if err := errors.Join(err1, err2); err != nil {
+		return nil, err
+	}
+	filter, err := h.search(ctx, filter, query.Get("q"))
+	if err != nil {
 		return nil, err
 	}
 	end, err := h.beginSearch(filter)
@@ -66,7 +123,7 @@ func (h *Handler) jobs(ctx context.Context, query url.Values) (any, error) {
 		return nil, err
 	}
 	defer end()
-	v := &jobsView{Filter: filter, OldestFirst: page.OldestFirst, Excerpts: map[queue.ID]string{}, Verbs: verbs()}
+	v := &jobsView{Filter: filter, OldestFirst: page.OldestFirst, Excerpts: map[queue.ID]string{}, Verbs: verbs(), Bulk: offers(filter, query)}
 	if v.JobPage, err = h.queue.List(ctx, filter, page); err != nil {
 		return nil, err
 	}
@@ -76,11 +133,6 @@ func (h *Handler) jobs(ctx context.Context, query url.Values) (any, error) {
 			v.Excerpts[job.ID] = excerpt(string(job.Payload), filter.Text)
 		}
 		job.Payload, job.Errors = nil, job.Errors[max(len(job.Errors)-1, 0):]
-	}
-	for _, verb := range v.Verbs {
-		if _, err := verb.action.Narrow(filter); err == nil && (len(filter.States) > 0 || filter.Failure != 0) {
-			v.Bulk = append(v.Bulk, verb)
-		}
 	}
 	if v.Group, err = h.failureGroup(ctx, filter.Failure); err != nil {
 		return nil, err
@@ -92,7 +144,7 @@ func (h *Handler) jobs(ctx context.Context, query url.Values) (any, error) {
 func (h *Handler) addChoices(ctx context.Context, v *jobsView) error {
 	streams, err := h.queue.Streams(ctx)
 	f := v.Filter
-	if byStreamAlone(f) && f.Failure == 0 {
+	if f.ByStream() {
 		v.Counts = queue.Counts{}
 	}
 	v.Queues, v.Kinds = []string{"", f.Queue}, []string{"", f.Kind}
@@ -106,11 +158,6 @@ func (h *Handler) addChoices(ctx context.Context, v *jobsView) error {
 	slices.Sort(v.Kinds)
 	v.Queues, v.Kinds = slices.Compact(v.Queues)[1:], slices.Compact(v.Kinds)[1:]
 	return err
-}
-
-// byStreamAlone reports whether the filter names nothing but states, a queue, a kind and a failure group.
-func byStreamAlone(f queue.Filter) bool {
-	return f.Since.IsZero() && f.Until.IsZero() && f.Batch.IsZero() && f.Node == 0 && f.Text == ""
 }
 
 func addCounts(sum, more queue.Counts) {
@@ -131,41 +178,4 @@ func excerpt(payload, text string) string {
 		return "…" + shown
 	}
 	return shown
-}
-
-type failuresView struct {
-	Groups []queue.FailureGroup `json:"groups"`
-}
-
-func (h *Handler) failures(ctx context.Context, _ url.Values) (any, error) {
-	groups, err := h.failureGroups(ctx, MaxPage)
-	return failuresView{groups}, err
-}
-
-func (h *Handler) failureGroups(ctx context.Context, limit int) ([]queue.FailureGroup, error) {
-	groups, err := h.queue.Failures(ctx, limit)
-	for _, group := range groups {
-		h.redact(group.Latest)
-	}
-	return orEmpty(groups), err
-}
-
-// failureGroup returns nil unless the group is among the largest.
-func (h *Handler) failureGroup(ctx context.Context, id queue.FailureID) (*queue.FailureGroup, error) {
-	if id == 0 {
-		return nil, nil
-	}
-	groups, err := h.failureGroups(ctx, MaxPage)
-	if at := slices.IndexFunc(groups, func(g queue.FailureGroup) bool { return g.ID == id }); at >= 0 {
-		return &groups[at], nil
-	}
-	return nil, err
-}
-
-// orEmpty keeps null out of the API's lists.
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
 }

@@ -48,8 +48,9 @@ func (h *Handler) overview(ctx context.Context, query url.Values) (any, error) {
 	nodes, err1 := h.queue.Nodes(ctx)
 	recurring, err2 := h.queue.Recurring(ctx)
 	minutes, err3 := h.queue.History(ctx, time.Duration(shape.bars)*v.Step)
+	retrying, err4 := h.retryGroups(ctx)
 	v.Failures, err = h.failureGroups(ctx, 4)
-	if err := errors.Join(err, err1, err2, err3); err != nil {
+	if err := errors.Join(err, err1, err2, err3, err4); err != nil {
 		return nil, err
 	}
 	for _, state := range queue.States() {
@@ -61,7 +62,22 @@ func (h *Handler) overview(ctx context.Context, query url.Values) (any, error) {
 	v.History = sumMinutes(minutes, shape.minutes)
 	v.Charts = charts(v.History, v.Step)
 	v.Attention = concerns(queues, nodes, recurring, h.cfg.Backlog, time.Now())
+	v.Attention = append(v.Attention, failingKinds(retrying)...)
 	return v, nil
+}
+
+const maxFailingKinds = 5
+
+// failingKinds gives each kind one concern, about its largest group that keeps failing.
+func failingKinds(retrying []queue.RetryGroup) (found []concern) {
+	for _, g := range retrying {
+		kind := g.Latest.Kind
+		if g.KeepsFailing() && len(found) < maxFailingKinds && !slices.ContainsFunc(found, func(c concern) bool { return c.Subject == kind }) {
+			detail := fmt.Sprintf("At least %s, up to attempt %d so far: %s", plural(g.Count, "job"), g.Attempts, headline(g.Latest.LastError()))
+			found = append(found, concern{"retrying", kind, false, "Jobs of the kind " + kind + " keep failing, and are being retried", detail, "job?id=" + g.Latest.ID.String()})
+		}
+	}
+	return found
 }
 
 const skipsOfConcern = 3

@@ -48,7 +48,7 @@ func (h *Handler) explain(err error, otherwise int) *problem {
 		p.status = known.status
 	case errors.Is(err, queue.ErrNotFound):
 		p.status = http.StatusNotFound
-	case errors.Is(err, queue.ErrInvalidName):
+	case errors.Is(err, queue.ErrInvalidName), errors.Is(err, queue.ErrUnknownName):
 		p.status = http.StatusBadRequest
 	case errors.Is(err, queue.ErrWrongState), errors.As(err, &duplicate):
 		p.status = http.StatusConflict

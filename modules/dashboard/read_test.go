@@ -44,13 +44,14 @@ func TestFiltersAndPages(t *testing.T) {
 	first := fail.Job("Disk 1 is full", queue.Unique("key"))
 	f.run(first, fail.Job("Disk 2 is full"), succeed.Job("fine"), succeed.Job("later", queue.On("other"), queue.After(time.Hour)))
 	group := decode[failuresView](t, f.get("/api/failures")).Groups[0]
+	pinned := strings.NewReplacer("q=key", "key=key", "q="+first.ID().String(), "id="+first.ID().String(), "q=", "text=")
 	for query, jobs := range map[string]int{
 		"": 4, "state=failed,Scheduled": 3, "state=failed&state=succeeded": 3, "queue=other": 1, "kind=succeed": 2, "until=0s": 3,
-		"since=-1m": 1, "until=2001-01-01T00:00:00Z": 0, "q=DISK": 2, "q=fine": 1, "q=key": 1, "q=" + first.ID().String(): 1,
+		"since=-1m": 1, "since=7d": 4, "until=2001-01-01T00:00:00Z": 0, "q=DISK": 2, "q=fine": 1, "q=key": 1, "q=" + first.ID().String(): 1,
 		fmt.Sprint("failure=", group.ID): 2, "node=7": 0, "batch=" + first.ID().String(): 0,
 	} {
 		assert.Len(t, decode[queue.JobPage](t, f.get("/api/jobs?"+query)).Jobs, jobs, query)
-		assert.Equal(t, jobs, decode[tally](t, f.get("/api/count?"+query)).Count, query)
+		assert.Equal(t, jobs, decode[tally](t, f.get("/api/count?"+pinned.Replace(query))).Count, query)
 		assert.Equal(t, jobs, strings.Count(f.get("/jobs?"+query).Body.String(), `<li id="job-`), query)
 	}
 	page := decode[queue.JobPage](t, f.get("/api/jobs?size=3"))
@@ -62,7 +63,8 @@ func TestFiltersAndPages(t *testing.T) {
 func TestBadQueriesAreRefused(t *testing.T) {
 	f := newFixture(t, Config{})
 	for _, query := range []string{"size=201", "size=0", "size=x", "state=dead", "kinds=a", "kind=a&kind=b", "since=yesterday", "after=1", "order=up",
-		"failure=0", "node=-1", "batch=" + queue.ID{}.String(), "kind=%zz", "kind=a;b", "q=" + strings.Repeat("x", 401)} {
+		"failure=0", "node=-1", "batch=" + queue.ID{}.String(), "kind=%zz", "kind=a;b", "q=a&text=b", "id=1", "key=" + strings.Repeat("x", 401),
+		"q=" + strings.Repeat("x", 401)} {
 		assert.Equal(t, 400, f.get("/jobs?"+query).Code, query)
 		assert.Contains(t, f.get("/api/jobs?"+query).Body.String(), `{"error":`, query)
 	}
@@ -93,6 +95,7 @@ func TestRedactedTextIsNowhere(t *testing.T) {
 			f := newFixture(t, cfg)
 			jobs := []queue.Spec{fail.Job("a " + secret), succeed.Job("a "+secret, queue.Unique(secret))}
 			f.run(jobs...)
+			f.failOnce(10, "a "+secret)
 			require.NoError(t, succeed.Recur(t.Context(), f.queue, "daily", queue.Recurrence{Cron: "@daily"}, secret))
 			for _, path := range append(reads(jobs...), "/jobs?q=a", "/api/jobs?q=a") {
 				w := f.get(path)
@@ -100,10 +103,11 @@ func TestRedactedTextIsNowhere(t *testing.T) {
 				assert.NotEmpty(t, w.Body.String(), path)
 				assert.NotContains(t, w.Body.String(), secret, path)
 			}
-			for _, text := range []string{secret, secret[:4]} {
-				assert.Empty(t, decode[queue.JobPage](t, f.get("/api/jobs?q="+text)).Jobs)
-				assert.Zero(t, decode[tally](t, f.get("/api/count?q="+text)).Count)
-				assert.Zero(t, decode[outcome](t, f.post("/api/bulk/delete?state=failed,succeeded&q="+text, `{"as_of":"2999-01-01T00:00:00Z"}`)).Changed)
+			assert.Empty(t, decode[queue.JobPage](t, f.get("/api/jobs?q="+secret)).Jobs)
+			for _, search := range []string{"key=" + secret, "text=" + secret, "text=" + secret[:4]} {
+				assert.Empty(t, decode[queue.JobPage](t, f.get("/api/jobs?"+search)).Jobs)
+				assert.Zero(t, decode[tally](t, f.get("/api/count?"+search)).Count)
+				assert.Zero(t, decode[outcome](t, f.post("/api/bulk/delete?state=failed,succeeded&"+search, `{"as_of":"2999-01-01T00:00:00Z"}`)).Changed)
 			}
 		})
 	}
@@ -171,6 +175,19 @@ func TestConcerns(t *testing.T) {
 	assert.Equal(t, map[string]string{
 		"alone": "unserved", "held": "paused", "odd": "unserved", "slow": "backlog", "down": "silent", "often": "skipped", "late": "overdue",
 	}, found)
+}
+
+func TestAnOutageShowsBeforeAnyJobHasFailed(t *testing.T) {
+	f := newFixture(t, Config{})
+	f.failOnce(9, "the database is down")
+	assert.Empty(t, decode[overviewView](t, f.get("/api/overview")).Attention)
+	assert.Regexp(t, `(?s)Being retried.*>9<.*the database is down`, f.get("/failures").Body.String())
+
+	f.failOnce(1, "the database is down")
+	attention := decode[overviewView](t, f.get("/api/overview")).Attention
+	require.Len(t, attention, 1)
+	assert.Equal(t, "At least 10 jobs, up to attempt 1 so far: the database is down", attention[0].Detail)
+	assert.Contains(t, f.get("/"+attention[0].Link).Body.String(), "the database is down")
 }
 
 func TestHistoryIsSummedIntoBars(t *testing.T) {

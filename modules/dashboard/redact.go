@@ -2,12 +2,9 @@ package dashboard
 
 import (
 	"encoding/json"
-	"regexp"
 
 	"github.com/jobmill/jobmill/modules/queue"
 )
-
-var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
 // redact is the one way from a stored job to a page, the API or a search.
 func (h *Handler) redact(job *queue.Job) {
@@ -22,16 +19,7 @@ func (h *Handler) redact(job *queue.Job) {
 		if h.cfg.Redact != nil && !json.Valid(*document) { // Such as a bare [hidden].
 			*document = []byte(quote(string(*document)))
 		}
-		if text := string(*document); secrets.Mask(text) != text {
-			*document = jsonString.ReplaceAllFunc(*document, func(quoted []byte) []byte { // One at a time, so that it stays JSON.
-				var value string
-				_ = json.Unmarshal(quoted, &value)
-				if masked := secrets.Mask(value); masked != value {
-					return []byte(quote(masked))
-				}
-				return quoted
-			})
-		}
+		*document = secrets.MaskJSON(*document)
 	}
 	job.UniqueKey, job.LimitKey = secrets.Mask(job.UniqueKey), secrets.Mask(job.LimitKey)
 	if secrets == nil {

@@ -90,3 +90,11 @@ func (h *Handler) nodes(ctx context.Context, _ url.Values) (any, error) {
 func (h *Handler) settings(ctx context.Context, _ url.Values) (any, error) {
 	return h.queue.Settings(ctx)
 }
+
+// orEmpty keeps null out of the API's lists.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}

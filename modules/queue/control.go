@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 )
 
 // Action is something that an operator does to a job. The numbers are stored.
@@ -113,67 +112,4 @@ func (q *Queue) control(ctx context.Context, action Action, states []State, jobs
 		return refusals, err
 	})
 	return refusals, repeated, err
-}
-
-// Narrow returns the filter with only the states that the action applies to, or an error if it has none.
-// To guard against accidents, Retry and Delete need a filter that names its states or a failure group.
-func (a Action) Narrow(filter Filter) (Filter, error) {
-	if filter.Failure != 0 && len(filter.States) == 0 {
-		filter.States = []State{Failed}
-	}
-	if len(filter.States) == 0 && (a == Retry || a == Delete) {
-		return filter, fmt.Errorf("queue: to %v jobs in bulk, name their states", a)
-	}
-	wanted := filter.States
-	filter.States = slices.DeleteFunc(a.States(), func(s State) bool { return len(wanted) > 0 && !slices.Contains(wanted, s) })
-	if len(filter.States) == 0 {
-		return filter, fmt.Errorf("queue: %v: %w: it applies to %v", a, ErrWrongState, a.States())
-	}
-	return filter, nil
-}
-
-// ApplyAll acts on the jobs that match filter and exist when it begins, in small transactions,
-// and returns how many it changed, also with an error. See [Action.Narrow] for the filter.
-func (q *Queue) ApplyAll(ctx context.Context, action Action, filter Filter) (changed int, err error) {
-	return q.ApplyAsOf(ctx, action, filter, time.Time{})
-}
-
-// ApplyAsOf is [Queue.ApplyAll] for the jobs that matched at a time by the database's clock, such as
-// that of a list which someone has confirmed. It spares those that have come to match since.
-func (q *Queue) ApplyAsOf(ctx context.Context, action Action, filter Filter, asOf time.Time) (changed int, err error) {
-	if filter, err = action.Narrow(filter); err != nil {
-		return 0, err
-	}
-	var began time.Time
-	spared := func(job *Job) bool {
-		entered := job.At
-		if job.State == Scheduled { // Its time is when it is due.
-			entered = job.StartedAt
-		}
-		return job.CreatedAt.After(began) || !asOf.IsZero() && (job.CreatedAt.After(asOf) || entered.After(asOf))
-	}
-	sweep := func() error {
-		return q.scan(ctx, q.store, filter, Page{}, func(jobs []*Job, now time.Time, _ *Cursor) (bool, error) {
-			if began.IsZero() {
-				began = now
-			}
-			if jobs = slices.DeleteFunc(jobs, spared); len(jobs) == 0 {
-				return true, nil
-			}
-			refusals, _, err := q.control(ctx, action, filter.States, jobs)
-			for _, refusal := range refusals {
-				if refusal == nil {
-					changed++
-				}
-			}
-			return true, err
-		})
-	}
-	// A job that starts or is rescheduled during a sweep moves behind it, so Cancel and Delete sweep again.
-	for sweeps, before := 0, -1; err == nil && changed > before && sweeps < 10; sweeps++ {
-		if before, err = changed, sweep(); action == Retry || action == RunNow {
-			break
-		}
-	}
-	return changed, err
 }

@@ -8,6 +8,8 @@ import (
 var (
 	// ErrNotFound means that there is no such job or recurring job.
 	ErrNotFound = errors.New("not found")
+	// ErrUnknownName means that nothing in the database has a queue's or kind's name, which may thus be mistyped.
+	ErrUnknownName = errors.New("unknown name")
 	// ErrInvalidName means that a kind, queue or other name is empty, too long or has a forbidden character.
 	ErrInvalidName = errors.New("invalid name")
 	// ErrTooLarge means that a payload or a call is over its limit.

@@ -4,14 +4,15 @@ import (
 	"context"
 	"errors"
 	"hash/fnv"
+	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-// FailureID names a group of failed jobs: those of one kind whose last errors are the same
-// but for numbers and ids.
+// FailureID names a group of failed jobs: those of one kind whose last errors have the same
+// [Gist], but for numbers and ids. A status code counts as a word.
 type FailureID int64
 
 // FailureGroup is the failed jobs that share a [FailureID].
@@ -30,17 +31,38 @@ func (q *Queue) Failures(ctx context.Context, limit int) ([]FailureGroup, error)
 }
 
 // fail makes o, which has its error, the end of a job of the given kind.
-func (o *Outcome) fail(kind string) {
-	firstLine, _, _ := strings.Cut(o.Error, "\n")
-	words := strings.FieldsFunc(firstLine, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' })
-	hash := fnv.New64a()
+func (o *Outcome) fail(kind string) { o.State, o.Failure = Failed, failureOf(kind, o.Error) }
+
+// Failure returns the group that the job's latest error belongs to. Only failed jobs are listed in it.
+func (j *Job) Failure() FailureID { return failureOf(j.Kind, j.LastError()) }
+
+// gistLines reaches the status and the code in an error of the Azure SDK.
+const gistLines = 5
+
+// Gist returns the start of an error's text as one line: those of its first five that say anything.
+func Gist(text string) string {
+	lines := strings.SplitN(text, "\n", gistLines+1)
+	lines = slices.DeleteFunc(lines[:min(len(lines), gistLines)], func(line string) bool { return strings.Trim(line, "-= \t\r") == "" })
+	for i, line := range lines {
+		lines[i] = strings.TrimSpace(line)
+	}
+	return strings.Join(lines, " ")
+}
+
+func failureOf(kind, text string) FailureID {
+	hash, previous := fnv.New64a(), ""
 	hash.Write([]byte(kind))
-	for _, word := range words {
-		if !strings.ContainsFunc(word, unicode.IsDigit) {
+	for word := range strings.FieldsFuncSeq(Gist(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' }) {
+		if !strings.ContainsFunc(word, unicode.IsDigit) || len(word) <= len("404") && announcesStatus(previous) {
 			hash.Write([]byte(" " + word))
 		}
+		previous = word
 	}
-	o.State, o.Failure = Failed, FailureID(hash.Sum64()>>1|1)
+	return FailureID(hash.Sum64()>>1 | 1)
+}
+
+func announcesStatus(word string) bool {
+	return slices.Contains([]string{"status", "code", "statuscode", "response", "http", "errno"}, strings.ToLower(word))
 }
 
 // failureHook is the job that calls [Config.OnFailed]; its payload is the failed job's id.

@@ -92,7 +92,7 @@ func (q *Queue) brief(ctx context.Context, id ID) (*Job, error) {
 		if id.IsZero() {
 			return nil, ErrNotFound
 		}
-		listing, err := q.store.List(ctx, prefix, Query{ID: id, Limit: 1})
+		listing, err := q.store.List(ctx, prefix, Query{Filter: Filter{ID: id}, Limit: 1})
 		if err != nil {
 			return nil, err
 		} else if len(listing.Jobs) == 0 {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -19,11 +18,13 @@ type Filter struct {
 	Batch        ID        // The jobs in this batch.
 	Node         WorkerID  // The jobs that this worker is running.
 	Failure      FailureID // The failed jobs in this group.
+	ID           ID        // The job with this id.
+	UniqueKey    string    // The jobs that hold this key now.
 
-	// Text finds the job with this id, or the holders of this unique key. If there is none, it
-	// finds the text, in any letter case, within unique keys, errors and payloads, which reads each job.
+	// Text is looked for, in any letter case, within unique keys, errors and payloads, and at the end
+	// of ids. That reads each job. [Queue.Search] chooses between it, ID and UniqueKey.
 	Text string
-	// Redact, if set, edits each job before Text is looked for, so that a search cannot find what is hidden.
+	// Redact, if set, edits each job before Text or UniqueKey is looked for, so that neither finds what is hidden.
 	Redact func(*Job)
 }
 
@@ -98,7 +99,7 @@ func (q *Queue) List(ctx context.Context, filter Filter, page Page) (*JobPage, e
 // Count returns the number of jobs that match filter. States, queues and kinds are counted from kept
 // totals. Other filters read jobs for up to a second; if that was not enough, exact is false.
 func (q *Queue) Count(ctx context.Context, filter Filter) (count int, exact bool, err error) {
-	if filter.Since.IsZero() && filter.Until.IsZero() && filter.Batch.IsZero() && filter.Node == 0 && filter.Failure == 0 && filter.Text == "" {
+	if filter.ByStream() {
 		streams, err := q.Streams(ctx)
 		for _, stream := range streams {
 			for state, jobs := range stream.Counts {
@@ -117,6 +118,11 @@ func (q *Queue) Count(ctx context.Context, filter Filter) (count int, exact bool
 	return count, exact, err
 }
 
+// ByStream reports whether the filter names nothing but states, a queue and a kind, so that [Queue.Streams] can count its jobs.
+func (f *Filter) ByStream() bool {
+	return f.Since.IsZero() && f.Until.IsZero() && f.Batch.IsZero() && f.Node == 0 && f.Failure == 0 && f.ID.IsZero() && f.UniqueKey == "" && f.Text == ""
+}
+
 // Admits reports whether the filter's States, Queue and Kind allow the given ones.
 func (f *Filter) Admits(queue, kind string, state State) bool {
 	return (f.Queue == "" || f.Queue == queue) && (f.Kind == "" || f.Kind == kind) && (len(f.States) == 0 || slices.Contains(f.States, state))
@@ -125,20 +131,19 @@ func (f *Filter) Admits(queue, kind string, state State) bool {
 // scan reads the list from the page's start on, and hands the matches of each read to visit, with the
 // position that it has reached (nil at the end), for as long as visit returns true.
 func (q *Queue) scan(ctx context.Context, reader Reader, filter Filter, page Page, visit func(jobs []*Job, now time.Time, next *Cursor) (bool, error)) error {
-	list := func(query Query) (*Listing, error) {
-		return read(ctx, q, "list jobs", func(ctx context.Context, prefix string) (*Listing, error) { return reader.List(ctx, prefix, query) })
+	if filter.UniqueKey != "" {
+		if err := checkKey("a unique key", filter.UniqueKey); err != nil {
+			return fmt.Errorf("queue: list jobs: %w", err)
+		}
 	}
 	query := Query{Filter: filter, After: page.After, Limit: cmp.Or(page.Size, MaxPage-1) + 1, Ascending: page.OldestFirst, Details: page.Details}
 	query.Text, query.Redact = "", nil
-	text, err := lookUp(filter, &query, list)
-	if err != nil {
-		return err
-	}
-	if text != "" {
+	sieve := newSieve(filter)
+	if sieve != nil {
 		query.Details, query.Limit = true, 16
 	}
 	for more := true; more; {
-		listing, err := list(query)
+		listing, err := read(ctx, q, "list jobs", func(ctx context.Context, prefix string) (*Listing, error) { return reader.List(ctx, prefix, query) })
 		if err != nil {
 			return err
 		}
@@ -146,66 +151,13 @@ func (q *Queue) scan(ctx context.Context, reader Reader, filter Filter, page Pag
 		if query.After = nil; len(jobs) == query.Limit {
 			query.After = jobs[len(jobs)-1].cursor()
 		}
-		if text != "" {
+		if sieve != nil {
 			query.Limit = nextSearchLimit(jobs)
-			jobs = slices.DeleteFunc(jobs, func(job *Job) bool { return !job.mentions(text, filter.Redact) })
+			jobs = slices.DeleteFunc(jobs, sieve.rejects)
 		}
 		if more, err = visit(jobs, listing.Now, query.After); err != nil || query.After == nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// lookUp turns the filter's text into an exact query if it is an id or a unique key.
-// Otherwise it returns the text to search for, in lower case.
-func lookUp(filter Filter, query *Query, list func(Query) (*Listing, error)) (text string, err error) {
-	exact := *query
-	if id, err := ParseID(strings.TrimSpace(filter.Text)); err == nil && !id.IsZero() {
-		exact.ID = id
-	}
-	byKey := *query
-	if checkKey("", filter.Text) == nil {
-		byKey.UniqueKey = filter.Text
-	}
-	for _, candidate := range []Query{exact, byKey} {
-		if candidate.ID.IsZero() && candidate.UniqueKey == "" {
-			continue
-		}
-		probe := candidate
-		probe.After, probe.Limit = nil, 1
-		listing, err := list(probe)
-		if err != nil {
-			return "", err
-		}
-		if len(listing.Jobs) > 0 && (candidate.UniqueKey == "" || listing.Jobs[0].mentions(strings.ToLower(filter.Text), filter.Redact)) {
-			*query = candidate
-			return "", nil
-		}
-	}
-	return strings.ToLower(filter.Text), nil
-}
-
-// nextSearchLimit sizes a search's next read to about 8 MB, going by the last one.
-func nextSearchLimit(jobs []*Job) int {
-	largest := 1
-	for _, job := range jobs {
-		largest = max(largest, len(job.Payload))
-	}
-	return min(max(8<<20/largest, 2), 4*len(jobs)+2, MaxPage)
-}
-
-// mentions looks for text, which is in lower case, in a copy of j that redact has edited.
-func (j *Job) mentions(text string, redact func(*Job)) bool {
-	if redact != nil {
-		copied := *j
-		copied.Errors, copied.Payload = slices.Clone(j.Errors), slices.Clone(j.Payload)
-		if j.Progress != nil {
-			copied.Progress = new(*j.Progress)
-		}
-		redact(&copied)
-		j = &copied
-	}
-	return strings.Contains(strings.ToLower(j.UniqueKey), text) || bytes.Contains(bytes.ToLower(j.Payload), []byte(text)) ||
-		slices.ContainsFunc(j.Errors, func(e AttemptError) bool { return strings.Contains(strings.ToLower(e.Text), text) })
 }

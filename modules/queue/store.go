@@ -222,9 +222,7 @@ type ScheduleRow struct {
 
 // Query is one page of a [Reader.List]. Its zero fields match every job.
 type Query struct {
-	Filter    // Without Text and Match, which the queue applies.
-	ID        ID
-	UniqueKey string  // Finds the jobs that hold this key now.
+	Filter            // Without Text and Redact, which the queue applies.
 	After     *Cursor // Starts past this position.
 	Limit     int
 	Ascending bool

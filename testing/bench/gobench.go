@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
@@ -16,10 +15,9 @@ const repository = "github.com/jobmill/jobmill/"
 // errSkipped is returned by a case that needs something which this machine lacks.
 var errSkipped = errors.New("skipped")
 
-// goTool runs the go command, with extra environment variables, and returns all that it printed.
-func (b *bench) goTool(variables []string, args ...string) (string, error) {
+// goTool runs the go command and returns all that it printed.
+func (b *bench) goTool(args ...string) (string, error) {
 	cmd := exec.CommandContext(b.ctx, "go", args...)
-	cmd.Env = append(os.Environ(), variables...)
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("go %s: %w\n%s", args[0], err, output)
@@ -35,10 +33,10 @@ func (r goResult) rate() float64 { return 1e9 / r.nanoseconds }
 var resultLine = regexp.MustCompile(`(?m)^Benchmark(\S+?)(?:-\d+)?\s+\d+\s+([\d.]+) ns/op.*\s(\d+) allocs/op`)
 
 // goBench runs a package's benchmarks b.runs times, and returns them by name, without "Benchmark".
-func (b *bench) goBench(pkg, pattern, benchtime string, variables ...string) (map[string]goResult, error) {
+func (b *bench) goBench(pkg, pattern, benchtime string) (map[string]goResult, error) {
 	samples := map[string][2][]float64{}
 	for range b.runs {
-		output, err := b.goTool(variables, "test", "-tags=integration", "-run=^$", "-benchmem", "-bench="+pattern, "-benchtime="+benchtime, repository+pkg)
+		output, err := b.goTool("test", "-tags=integration", "-run=^$", "-benchmem", "-bench="+pattern, "-benchtime="+benchtime, repository+pkg)
 		if err != nil {
 			return nil, err
 		}

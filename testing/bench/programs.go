@@ -15,7 +15,7 @@ import (
 // build compiles a package, and returns the program's path.
 func (b *bench) build(pkg string) (string, error) {
 	program := filepath.Join(b.dir, filepath.Base(pkg))
-	_, err := b.goTool(nil, "build", "-o", program, repository+pkg)
+	_, err := b.goTool("build", "-o", program, repository+pkg)
 	return program, err
 }
 

@@ -42,6 +42,10 @@ func TestFixingAFailureByKeyboard(t *testing.T) {
 func TestActionsOnJobs(t *testing.T) {
 	s, b := newShop(t, markup)
 	b.open("failures")
+	b.follow(".group .error-line", "")
+	b.follow("#attempts a", "All that failed like this")
+	b.sees("#of-group", "7 jobs of the kind webhook.deliver")
+	b.open("failures")
 	b.click(".group button", "Retry all")
 	b.confirm("Retry 7 jobs?", "Retried 7 jobs.")
 	assert.Zero(t, s.count(queue.Failed, "webhook.deliver"))
@@ -79,6 +83,16 @@ func TestActionsOnJobs(t *testing.T) {
 	b.confirm("Cancel 5 jobs?", "Cancelled 5 jobs.")
 	b.click("#for-all button", "Run all now")
 	b.confirm("Run 1 job now?", "Released 1 job.")
+
+	_, err = queue.Kind[int]("runaway").EnqueueMany(t.Context(), s.queue, []int{1, 2, 3})
+	require.NoError(t, err)
+	b.open("jobs?kind=runaway")
+	b.click("#for-all button", "Cancel all unfinished")
+	b.sees("dialog[open]", "Cancel 3 jobs?")
+	runaway, err := s.queue.List(t.Context(), queue.Filter{Kind: "runaway"}, queue.Page{})
+	require.NoError(t, err)
+	require.NoError(t, s.queue.Delete(t.Context(), runaway.Jobs[0].ID))
+	b.confirm("Cancel 3 jobs?", "Cancelled 2 jobs. Another 1 job had moved on")
 
 	b.open("jobs?state=expired")
 	b.click("#choose-all", "")
@@ -122,6 +136,16 @@ func TestActionsOnQueuesAndSettings(t *testing.T) {
 	b.fill("#limit [name=name]", "region")
 	b.confirm("Set a limit", "Saved")
 	assert.Contains(t, s.settings().Limits, queue.ScopedLimit{Scope: queue.Scope{Group: "region", Key: markup}, Limit: queue.Limit{Rate: 9, Per: time.Minute}})
+
+	b.click("#add-limit", "")
+	b.fill("#limit [name=name]", "night")
+	b.fill("[name=concurrency]", "1")
+	b.click("#limit .primary", "")
+	b.sees("#limit .problem", `there is no queue "night"`)
+	b.shoot("limit-unknown")
+	b.expectConsole("400")
+	b.click("#limit [name=new]", "")
+	b.confirm("Set a limit", "Saved")
 
 	for unit, keep := range map[string]time.Duration{"36e11": 7 * time.Hour, "forever": queue.Forever, "default": 7 * 24 * time.Hour} {
 		b.click("#keep-succeeded button", "Change")

@@ -113,6 +113,8 @@ func TestFindingJobs(t *testing.T) {
 		assert.Equal(t, 1, eval[int](b, `document.querySelectorAll(".jobs li").length`))
 		b.isSound()
 	}
+	b.follow("#of-key a", "Look for it as text")
+	assert.Equal(t, "?text="+id.String(), eval[string](b, `location.search`))
 	b.follow(".jobs .name", "order.charge")
 	job, err := s.queue.Job(t.Context(), id)
 	require.NoError(t, err)

@@ -141,6 +141,8 @@ func (s *site) tour(mark string) []stop {
 		{"job-batch", s.page("album.publish"), "#batch", "Batch of 60 jobs"},
 		{"job-held", s.page("sales.export", queue.Ready), "#hold", "no live worker handles sales.export"},
 		{"failures", "failures", ".group", "the card was declined" + mark},
+		{"failures-retrying", "failures", "#retrying", "connection refused" + mark},
+		{"overview-retrying", "", "#attention", "connection refused" + mark},
 		{"queues", "queues", "#queue-mail", "600 per 1m"},
 		{"recurring", "recurring", "#recurring-weekly-digest", "0 7 * * MON"},
 		{"nodes", "nodes", "tbody", "media-1" + mark},

@@ -74,8 +74,9 @@ function confirmFirst(button, question, label, act) {
 function confirmJobs(button, action, what, act) {
   const [phrase, past] = wording[action];
   confirmFirst(button, phrase(what) + "?", phrase(what), async () => {
-    const { changed, refused = {} } = await act();
+    const { changed, refused = {}, moved = 0 } = await act();
     const reasons = Object.values(refused);
+    if (moved > 0) return `${past} ${jobs(changed)}. Another ${jobs(moved)} had moved on meanwhile, or could not be changed.`;
     return `${past} ${jobs(changed)}.` + (reasons.length ? ` Left ${jobs(reasons.length)}: ${reasons[0]}` : "");
   });
 }
@@ -88,7 +89,8 @@ async function actOnAll(button) {
     for (let changed = 0; ; ) {
       const part = await call(`api/bulk/${action}?${filter}`, { as_of });
       changed += part.changed;
-      if (!part.more || !$("#confirm").open) return { changed };
+      if (!part.more) return { changed, moved: count - changed };
+      if (!$("#confirm").open) return { changed };
       $("#confirm .effect").textContent = `${jobs(changed)} so far. Go back to stop.`;
     }
   });
@@ -116,12 +118,13 @@ const dialogs = {
   limit(dialog, fields, data) {
     for (const name of ["scope", "name", "key", "concurrency", "rate"]) fields.namedItem(name).value = data[name] ?? "";
     fields.scope.disabled = fields.name.disabled = fields.key.disabled = Boolean(data.name);
+    fields.new.checked = false;
     setDuration(fields, Number(data.per) || 6e10);
     ask(dialog, async () => {
       const scope = { [fields.scope.value]: fields.name.value }, limit = { concurrency: Number(fields.concurrency.value) };
       if (scope.group) scope.key = fields.key.value;
       if (fields.rate.value) Object.assign(limit, { rate: Number(fields.rate.value), per_ns: duration(fields) });
-      await call("api/limits", { scope, limit });
+      await call("api/limits", { scope, limit, new: fields.new.checked });
       return limit.concurrency || limit.rate ? "Saved the limit." : "Removed the limit.";
     });
   },

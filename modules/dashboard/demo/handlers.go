@@ -29,6 +29,9 @@ func (s *shop) worker(name string, slots int, queues ...string) (*queue.Worker, 
 	renderInvoice.Handle(w, s.handler(time.Second, 1, func(t task) error {
 		panic(fmt.Sprintf("invoice %d has no tax rate%s", t.Number, s.mark))
 	}))
+	syncContact.Handle(w, s.handler(100*time.Millisecond, 1, func(task) error {
+		return fmt.Errorf("dial tcp crm.example:443: connection refused%s", s.mark)
+	}), queue.Backoff(work.Constant(15*time.Minute)))
 	for _, kind := range []queue.Kind[task]{reserveStock, shipOrder, resizeImage, publishAlbum, expireSessions} {
 		kind.Handle(w, s.handler(1500*time.Millisecond, 0, nil))
 	}

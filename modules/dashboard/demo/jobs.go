@@ -43,6 +43,7 @@ const (
 	publishAlbum   = queue.Kind[task]("album.publish")
 	importCatalog  = queue.Kind[task]("catalog.import")
 	exportSales    = queue.Kind[task]("sales.export")
+	syncContact    = queue.Kind[task]("crm.sync")
 	expireSessions = queue.Kind[task]("sessions.expire")
 )
 
@@ -136,7 +137,7 @@ func (s *shop) open(ctx context.Context) error {
 		importCatalog.Job(s.task(""), queue.Priority(20)),
 		sendMail.Job(s.task(""), queue.On(mailQueue), queue.After(time.Hour), queue.StartWithin(time.Millisecond)))
 	for i := range 12 {
-		specs = append(specs, sendMail.Job(s.task(""), queue.On(mailQueue), queue.After(time.Duration(i+1)*20*time.Minute)))
+		specs = append(specs, sendMail.Job(s.task(""), queue.On(mailQueue), queue.After(time.Duration(i+1)*20*time.Minute)), syncContact.Job(s.task(flaky)))
 	}
 	_, err := q.Enqueue(ctx, specs...)
 	return errors.Join(err,

@@ -3,6 +3,7 @@ package storetest
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
@@ -14,6 +15,7 @@ func controlCases() []testCase {
 		{"EachActionKnowsItsStates", eachActionKnowsItsStates},
 		{"LostRepliesRepeatNoAction", lostRepliesRepeatNoAction},
 		{"BulkActionsTouchOnlyTheirMatches", bulkActionsTouchOnlyTheirMatches},
+		{"ABulkActionFollowsMovingJobsOnlyIfTheyStillMatch", aBulkActionFollowsMovingJobsOnlyIfTheyStillMatch},
 		{"OnFailedHearsOfErrorsAndCrashes", onFailedHearsOfErrorsAndCrashes},
 		{"AJobThatMissesItsDeadlineExpires", aJobThatMissesItsDeadlineExpires},
 	}
@@ -110,6 +112,41 @@ func bulkActionsTouchOnlyTheirMatches(f *fixture) {
 	f.ErrorContains(err, "name their states")
 	_, err = f.q.ApplyAll(f.ctx, queue.Cancel, queue.Filter{States: []queue.State{queue.Failed}})
 	f.ErrorIs(err, queue.ErrWrongState)
+}
+
+// interruptedStore calls between after its first Control.
+type interruptedStore struct {
+	queue.Store
+	between func()
+}
+
+func (s *interruptedStore) Control(ctx context.Context, prefix string, command queue.Command) ([]error, error) {
+	defer s.between()
+	return s.Store.Control(ctx, prefix, command)
+}
+
+func aBulkActionFollowsMovingJobsOnlyIfTheyStillMatch(f *fixture) {
+	const many = 1100 // More than one transaction takes.
+	f.enqueueMany(many)
+	p := f.newPuppet(time.Hour)
+	listed, err := f.q.List(f.ctx, queue.Filter{}, queue.Page{Size: 1})
+	f.NoError(err)
+	f.pass(.1)
+	startedSince := p.take().Job
+	addedSince := f.enqueue(0)
+
+	changed, err := f.q.ApplyAsOf(f.ctx, queue.Cancel, queue.Filter{States: []queue.State{queue.Running}}, listed.Now)
+	f.NoError(err)
+	f.Zero(changed)
+
+	// The oldest job starts, and so moves to the part of the list that has been swept.
+	q, err := queue.New(&interruptedStore{f.store, sync.OnceFunc(func() { f.pass(.1); p.take() })}, queue.Config{})
+	f.NoError(err)
+	changed, err = q.ApplyAsOf(f.ctx, queue.Cancel, queue.Filter{Kind: "task"}, listed.Now)
+	f.NoError(err)
+	f.Equal(many, changed)
+	f.expect(queue.Cancelled, startedSince)
+	f.expect(queue.Ready, addedSince)
 }
 
 func onFailedHearsOfErrorsAndCrashes(f *fixture) {

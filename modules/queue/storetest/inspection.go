@@ -3,11 +3,13 @@ package storetest
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
@@ -21,6 +23,7 @@ func inspectionCases() []testCase {
 		{"AFailureGroupIsNarrowedByOtherFilters", aFailureGroupIsNarrowedByOtherFilters},
 		{"TextFindsIDsKeysErrorsAndPayloads", textFindsIDsKeysErrorsAndPayloads},
 		{"FailuresAreGroupedByKindAndError", failuresAreGroupedByKindAndError},
+		{"RetriesAreGroupedBeforeAnyJobHasFailed", retriesAreGroupedBeforeAnyJobHasFailed},
 		{"QueuesAndNodesShowWhatIsGoingOn", queuesAndNodesShowWhatIsGoingOn},
 		{"HistoryCountsAttempts", historyCountsAttempts},
 	}
@@ -144,16 +147,59 @@ func textFindsIDsKeysErrorsAndPayloads(f *fixture) {
 	})
 	f.await(byError, queue.Failed)
 	byPayload := f.submit(queue.Kind[string]("text").Job("Café <b> & order-77 of " + byKey.String()))[0].ID
+	escaped := f.submit(queue.Kind[json.RawMessage]("text").Job([]byte(`{"n":1e999,"name":"Jos\u00e9","path":"C:\\data","row":17}`)))[0].ID
 	f.enqueueMany(70, queue.On("unserved"))
 
-	for text, want := range map[string][]queue.ID{
-		byKey.String(): {byKey}, "Order-7": {byKey}, "order-7": {byPayload, byKey}, "disk 100%": {byError},
-		"CAFÉ <b> &": {byPayload}, "%": {byError}, "_": nil, "'; --": nil,
-	} {
-		f.Equal(want, f.pageThrough(queue.Filter{Text: text}, queue.Page{Size: 1}), text)
+	search := func(filter queue.Filter, typed string) []queue.ID {
+		filter, err := f.q.Search(f.ctx, filter, typed)
+		f.NoError(err)
+		return f.pageThrough(filter, queue.Page{Size: 1})
 	}
+	for typed, want := range map[string][]queue.ID{
+		byKey.String(): {byKey}, "Order-7 ": {byKey}, "order-7": {byPayload, byKey}, " disk 100% full\n": {byError},
+		"CAFÉ <b> &": {byPayload}, "%": {byError}, "_": nil, "'; --": nil, byError.String()[36-queue.ShortIDLength:]: {byError},
+		"JOSÉ": {escaped}, `c:\data`: {escaped}, `"row": 17`: {escaped},
+	} {
+		f.Equal(want, search(queue.Filter{}, typed), typed)
+	}
+	f.Empty(search(queue.Filter{States: []queue.State{queue.Ready}}, "Order-7"), "a key stays a key, whatever else the filter asks")
+	f.Equal([]queue.ID{byPayload, byKey}, f.pageThrough(queue.Filter{Text: "Order-7"}, queue.Page{}))
+
 	hide := func(job *queue.Job) { job.Payload, job.UniqueKey = nil, "" }
-	f.Empty(f.pageThrough(queue.Filter{Text: "Order-7", Redact: hide}, queue.Page{}))
+	f.Empty(search(queue.Filter{Redact: hide}, "Order-7"))
+	f.Empty(f.pageThrough(queue.Filter{UniqueKey: "Order-7", Redact: hide}, queue.Page{}))
+	_, err := f.q.List(f.ctx, queue.Filter{UniqueKey: strings.Repeat("k", 401)}, queue.Page{})
+	f.ErrorIs(err, queue.ErrInvalidName)
+}
+
+func retriesAreGroupedBeforeAnyJobHasFailed(f *fixture) {
+	f.enqueue(0, queue.After(time.Hour))
+	f.enqueueMany(4)
+	p := f.newPuppet(time.Hour)
+	fail := func(claim queue.Claim, text string) {
+		p.exchange(0, queue.Outcome{Lease: claim.Lease, State: queue.Scheduled, Delay: time.Hour, Error: text})
+	}
+	again := func(claim queue.Claim) queue.Claim {
+		f.pass(.1)
+		f.NoError(f.q.RunNow(f.ctx, claim.Job))
+		return p.take()
+	}
+	claims := p.fill(4)
+	for i, text := range []string{"db 1 is down", "db 2 is down", "slow", "was slow"} {
+		fail(claims[i], text)
+	}
+	for range 2 {
+		fail(again(claims[0]), "db 3 is down")
+	}
+	p.exchange(0, queue.Outcome{Lease: again(claims[3]).Lease, State: queue.Scheduled, Delay: time.Hour, Refund: true})
+
+	groups, err := f.q.Retrying(f.ctx)
+	f.NoError(err)
+	var summary []string
+	for _, g := range groups {
+		summary = append(summary, fmt.Sprintln(g.Count, g.Attempts, g.KeepsFailing(), g.Latest.LastError()))
+	}
+	f.Equal([]string{"2 3 true db 3 is down\n", "1 1 false slow\n"}, summary)
 }
 
 func failuresAreGroupedByKindAndError(f *fixture) {
@@ -170,6 +216,7 @@ func failuresAreGroupedByKindAndError(f *fixture) {
 	f.Len(groups, 3)
 	f.Equal([]any{4, "task"}, []any{groups[0].Count, groups[0].Latest.Kind})
 	f.Contains(groups[0].Latest.LastError(), "timed out")
+	f.Equal(groups[0].ID, f.job(ids[1]).Failure())
 	f.ElementsMatch(ids[:4], f.pageThrough(queue.Filter{Failure: groups[0].ID}, queue.Page{Size: 3}))
 
 	f.NoError(f.q.Delete(f.ctx, ids[0]))

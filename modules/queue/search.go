@@ -1,0 +1,105 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Search returns filter narrowed by what someone typed into a search box: by ID if a job has that id,
+// by UniqueKey if one holds that key, or else by Text. That choice changes as jobs come and go, so
+// make it once, and use the result both to show jobs and to act on them.
+func (q *Queue) Search(ctx context.Context, filter Filter, typed string) (Filter, error) {
+	finds := func(exact Filter) (bool, error) {
+		exact.Redact = filter.Redact
+		page, err := q.List(ctx, exact, Page{Size: 1})
+		return err == nil && len(page.Jobs) > 0, err
+	}
+	typed = strings.TrimSpace(typed)
+	if id, err := ParseID(typed); err == nil && !id.IsZero() {
+		if found, err := finds(Filter{ID: id}); found || err != nil {
+			filter.ID = id
+			return filter, err
+		}
+	}
+	if checkKey("", typed) == nil {
+		if found, err := finds(Filter{UniqueKey: typed}); found || err != nil {
+			filter.UniqueKey = typed
+			return filter, err
+		}
+	}
+	filter.Text = typed
+	return filter, nil
+}
+
+// ShortIDLength is how much of the end of an id [Filter.Text] needs to find its job.
+// Ids that are close in time start alike.
+const ShortIDLength = 8
+
+var spaceAfterName = regexp.MustCompile(`":\s+`)
+
+// sieve applies the parts of a filter that only a job's redacted copy can answer.
+type sieve struct {
+	key           string
+	text, compact string // In lower case; compact is the text as JSON without spaces would have it.
+	redact        func(*Job)
+}
+
+// newSieve returns nil if the store's own answer is enough.
+func newSieve(filter Filter) *sieve {
+	if filter.Text == "" && (filter.UniqueKey == "" || filter.Redact == nil) {
+		return nil
+	}
+	text := strings.ToLower(filter.Text)
+	return &sieve{key: filter.UniqueKey, text: text, compact: spaceAfterName.ReplaceAllString(text, `":`), redact: filter.Redact}
+}
+
+func (s *sieve) rejects(stored *Job) bool {
+	job := *stored
+	if s.redact != nil {
+		job.Errors, job.Payload = slices.Clone(job.Errors), slices.Clone(job.Payload)
+		if job.Progress != nil {
+			job.Progress = new(*job.Progress)
+		}
+		s.redact(&job)
+	}
+	if s.key != "" && job.UniqueKey != s.key {
+		return true
+	}
+	return !s.isIn(job.UniqueKey) && !s.isInJSON(job.Payload) &&
+		!slices.ContainsFunc(job.Errors, func(e AttemptError) bool { return s.isIn(e.Text) }) &&
+		(len(s.text) < ShortIDLength || !strings.HasSuffix(job.ID.String(), s.text))
+}
+
+func (s *sieve) isIn(text string) bool { return strings.Contains(strings.ToLower(text), s.text) }
+
+// isInJSON looks at the document as it is stored, and at its strings as people read them.
+func (s *sieve) isInJSON(document []byte) bool {
+	lower := bytes.ToLower(document)
+	if bytes.Contains(lower, []byte(s.text)) || s.compact != s.text && bytes.Contains(lower, []byte(s.compact)) {
+		return true
+	}
+	if !bytes.ContainsRune(document, '\\') {
+		return false
+	}
+	tokens := json.NewDecoder(bytes.NewReader(document))
+	tokens.UseNumber()
+	for {
+		token, err := tokens.Token()
+		if text, _ := token.(string); err != nil || s.isIn(text) {
+			return err == nil
+		}
+	}
+}
+
+// nextSearchLimit sizes a search's next read to about 8 MB, going by the last one.
+func nextSearchLimit(jobs []*Job) int {
+	largest := 1
+	for _, job := range jobs {
+		largest = max(largest, len(job.Payload))
+	}
+	return min(max(8<<20/largest, 2), 4*len(jobs)+2, MaxPage)
+}
