@@ -51,6 +51,7 @@ type shift struct {
 	contact contact
 
 	woken       chan struct{}
+	pollDue     chan struct{} // From a [Watcher].
 	choresWoken chan struct{}
 	finished    chan struct{}
 	mu          sync.Mutex
@@ -62,7 +63,7 @@ func newShift(w *Worker, runners map[string]*work.Runner[[]byte]) *shift {
 		q: w.q, cfg: w.cfg, runners: runners, kinds: slices.Sorted(maps.Keys(runners)),
 		line: newLine(), running: map[*execution]struct{}{}, starting: make(chan *execution, w.cfg.Slots),
 		woken: make(chan struct{}, 1), finished: make(chan struct{}, 1), choresWoken: make(chan struct{}, 1),
-		weigher: newWeigher(w.cfg.Queues, w.cfg.Weights),
+		pollDue: make(chan struct{}, 1), weigher: newWeigher(w.cfg.Queues, w.cfg.Weights),
 	}
 }
 
@@ -99,7 +100,14 @@ func (s *shift) run(ctx context.Context) error {
 		}
 	})
 
-	s.work(lingerOver)
+	var ticks <-chan time.Time
+	if watcher, ok := s.q.store.(Watcher); ok {
+		helpers.Go(func() { watcher.Watch(calls, s.q.cfg.Prefix, s.cfg.PollInterval, func() { signal(s.pollDue) }) })
+	} else {
+		ticks = time.Tick(s.cfg.PollInterval)
+	}
+
+	s.work(ticks, lingerOver)
 	return s.leave()
 }
 
@@ -125,9 +133,7 @@ func (s *shift) freeSlots() int {
 }
 
 // work exchanges with the store until the shift is stopping and no job runs.
-func (s *shift) work(lingerOver <-chan struct{}) {
-	poll := time.NewTicker(s.cfg.PollInterval)
-	defer poll.Stop()
+func (s *shift) work(ticks <-chan time.Time, lingerOver <-chan struct{}) {
 	alarm := time.NewTimer(s.cfg.Lease)
 	defer alarm.Stop()
 	stop := s.stop.Done()
@@ -152,7 +158,9 @@ func (s *shift) work(lingerOver <-chan struct{}) {
 		case <-s.finished:
 		case <-s.woken:
 			s.hungry = true
-		case <-poll.C:
+		case <-ticks:
+			s.poll()
+		case <-s.pollDue:
 			s.poll()
 		case <-stop:
 			stop = nil

@@ -57,6 +57,13 @@ type Store interface {
 	Reader
 }
 
+// Watcher is a [Store] that can spare an idle worker the polls that would find nothing.
+type Watcher interface {
+	// Watch calls poll, which never blocks, whenever [Store.Pending] may have a new answer:
+	// about once an interval, unless it knows better. It returns when ctx ends.
+	Watch(ctx context.Context, prefix string, interval time.Duration, poll func())
+}
+
 // Reader is the part of a [Store] that only reads, and that a replica can serve.
 type Reader interface {
 	// Job returns one job in full, or [ErrNotFound].

@@ -7,6 +7,7 @@ replace github.com/jobmill/jobmill/modules/queue => ../queue
 replace github.com/jobmill/jobmill/modules/work => ../work
 
 require (
+	github.com/fsnotify/fsnotify v1.10.1
 	github.com/gofrs/flock v0.13.2
 	github.com/jobmill/jobmill/modules/argparse v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
