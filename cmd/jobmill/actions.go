@@ -106,11 +106,11 @@ func (c *change) byFilter(ctx context.Context, flags *filterFlags) error {
 		c.changed, err = c.q.ApplyAll(ctx, c.action, filter)
 		return err
 	}
-	clock, err := c.q.List(ctx, queue.Filter{States: []queue.State{queue.Running}}, queue.Page{Size: 1})
+	asOf, err := c.q.Now(ctx)
 	if err != nil {
 		return err
 	}
-	matches, exact, err := c.q.Count(ctx, filter)
+	matches, exact, err := c.q.CountFor(ctx, c.action, filter)
 	if err != nil || matches == 0 && exact {
 		return err
 	}
@@ -121,7 +121,7 @@ func (c *change) byFilter(ctx context.Context, flags *filterFlags) error {
 	if err := c.confirm(ctx, fmt.Sprintf("%s %s (%s) in %s", c.name, jobs, strings.Join(flags.given, " "), c.place())); err != nil {
 		return err
 	}
-	if c.changed, err = c.q.ApplyAsOf(ctx, c.action, filter, clock.Now); err == nil && c.changed < matches {
+	if c.changed, err = c.q.ApplyAsOf(ctx, c.action, filter, asOf); err == nil && c.changed < matches {
 		c.notef("%s of those had moved on meanwhile or could not be changed.", number(matches-c.changed))
 	}
 	return err

@@ -57,7 +57,7 @@ func facts(job *queue.Job) [][]string {
 		}
 	}
 	add(job.Reason != "", "Reason", job.Reason)
-	add(job.State == queue.Failed, "Failure group", fmt.Sprint(job.Failure()))
+	add(job.State == queue.Failed, "Failure group", fmt.Sprint(job.Failure))
 	add(job.State == queue.Scheduled, "Due", fullTime(job.At))
 	add(job.State != queue.Scheduled, "Since", fullTime(job.At))
 	add(true, "Attempts", fmt.Sprintf("%d of %d", job.Attempt, job.MaxAttempts))

@@ -50,6 +50,22 @@ func TestABulkActionChangesOnlyWhatWasCounted(t *testing.T) {
 	assert.Contains(t, f.log.String(), "changed=2")
 }
 
+func TestAnAgeCountsBackFromTheCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, Config{})
+		f.run(fail.Job("old"))
+		time.Sleep(time.Hour)
+		f.run(fail.Job("Password=hunter2"))
+		counted := decode[tally](t, f.get("/api/count?action=delete&state=failed&until=1m"))
+		time.Sleep(time.Hour)
+		body := fmt.Sprintf(`{"as_of":%q}`, counted.AsOf.Format(time.RFC3339Nano))
+		assert.Equal(t, []int{1, 1}, []int{counted.Count, decode[outcome](t, f.post("/api/bulk/delete?state=failed&until=1m", body)).Changed})
+
+		assert.Equal(t, 200, f.post("/api/bulk/delete?state=failed&text=Password%3Dhunter2", body).Code)
+		assert.NotContains(t, f.log.String(), "hunter2")
+	})
+}
+
 func TestTheButtonsOfASearchKeepToWhatItShowed(t *testing.T) {
 	f := newFixture(t, Config{})
 	exact, longer := fail.Job("no", queue.Unique("order-1")), fail.Job("no", queue.Unique("order-10"))

@@ -6,23 +6,34 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
 )
 
-// tally is what a bulk action would change.
+// tally is how many jobs match, or what a bulk action would change.
 type tally struct {
 	Count int       `json:"count"`
 	Exact bool      `json:"exact"` // If not, there are at least that many.
-	AsOf  time.Time `json:"as_of"`
+	AsOf  time.Time `json:"as_of,omitzero"`
 }
 
-func (h *Handler) count(ctx context.Context, query url.Values) (any, error) {
-	filter, err := h.parseFilter(query, "action")
+func (h *Handler) count(ctx context.Context, query url.Values) (_ any, err error) {
+	var t tally
+	now, count := time.Now(), h.queue.Count
+	if query.Has("action") { // The time comes first, so that each job that the action will change is among those counted.
+		if t.AsOf, err = h.queue.Now(ctx); err != nil {
+			return nil, err
+		}
+		now = t.AsOf
+	}
+	filter, err := h.parseFilter(query, now, "action")
 	if err == nil && query.Has("action") {
-		_, filter, err = narrow(query.Get("action"), filter)
+		var v verb
+		v, filter, err = narrow(query.Get("action"), filter)
+		count = func(ctx context.Context, filter queue.Filter) (int, bool, error) {
+			return h.queue.CountFor(ctx, v.action, filter)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -32,19 +43,8 @@ func (h *Handler) count(ctx context.Context, query url.Values) (any, error) {
 		return nil, err
 	}
 	defer end()
-	// The time comes first, so that each job that the action will change is among those counted.
-	clock, err := h.queue.List(ctx, queue.Filter{States: []queue.State{queue.Running}}, queue.Page{Size: 1})
-	if err != nil {
-		return nil, err
-	}
-	rest := filter
-	if rest.Failure = 0; rest.ByStream() && filter.Queue == "" && filter.Kind == "" && slices.Equal(filter.States, []queue.State{queue.Failed}) {
-		if group, err := h.failureGroup(ctx, filter.Failure); err == nil && group != nil {
-			return tally{group.Count, true, clock.Now}, nil
-		}
-	}
-	count, exact, err := h.queue.Count(ctx, filter)
-	return tally{count, exact, clock.Now}, err
+	t.Count, t.Exact, err = count(ctx, filter)
+	return t, err
 }
 
 func narrow(action string, filter queue.Filter) (verb, queue.Filter, error) {
@@ -83,7 +83,7 @@ func (h *Handler) actOnJobs(ctx context.Context, r *http.Request, o *outcome) er
 			return invalid("The parameter %.40q is empty. Give it a value, or leave it out.", name)
 		}
 	}
-	filter, err := h.parseFilter(query)
+	filter, err := h.parseFilter(query, body.AsOf)
 	if err != nil {
 		return err
 	}
@@ -96,6 +96,9 @@ func (h *Handler) actOnJobs(ctx context.Context, r *http.Request, o *outcome) er
 		return err
 	}
 	defer end()
+	for _, values := range query {
+		values[0] = h.cfg.Telemetry.Secrets.Mask(values[0]) // Once encoded, a password is not known by its form.
+	}
 	o.action, o.target = verb.Name, fmt.Sprintf("jobs with %q as of %s", query.Encode(), body.AsOf.Format(time.RFC3339))
 	o.Changed, err = h.queue.ApplyAsOf(ctx, verb.action, filter, body.AsOf)
 	switch late := err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded); {

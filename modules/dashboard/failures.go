@@ -23,7 +23,9 @@ func (h *Handler) failures(ctx context.Context, _ url.Values) (any, error) {
 func (h *Handler) failureGroups(ctx context.Context, limit int) ([]queue.FailureGroup, error) {
 	groups, err := h.queue.Failures(ctx, limit)
 	for _, group := range groups {
-		h.redact(group.Latest)
+		if err := h.redactListed(ctx, group.Latest); err != nil {
+			return nil, err
+		}
 	}
 	return orEmpty(groups), err
 }
@@ -31,7 +33,9 @@ func (h *Handler) failureGroups(ctx context.Context, limit int) ([]queue.Failure
 func (h *Handler) retryGroups(ctx context.Context) ([]queue.RetryGroup, error) {
 	groups, err := h.queue.Retrying(ctx)
 	for _, group := range groups {
-		h.redact(group.Latest)
+		if err := h.redactListed(ctx, group.Latest); err != nil {
+			return nil, err
+		}
 	}
 	return groups, err
 }
@@ -41,9 +45,9 @@ func (h *Handler) failureGroup(ctx context.Context, id queue.FailureID) (*queue.
 	if id == 0 {
 		return nil, nil
 	}
-	groups, err := h.failureGroups(ctx, MaxPage)
+	groups, err := h.queue.Failures(ctx, MaxPage)
 	if at := slices.IndexFunc(groups, func(g queue.FailureGroup) bool { return g.ID == id }); at >= 0 {
-		return &groups[at], nil
+		return &groups[at], h.redactListed(ctx, groups[at].Latest)
 	}
 	return nil, err
 }

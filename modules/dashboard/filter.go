@@ -16,8 +16,8 @@ import (
 const maxSearchText = 400
 
 // parseFilter reads a filter from a query. A name that is neither a filter's nor among others is an
-// error, since a mistyped one would widen a bulk action.
-func (h *Handler) parseFilter(query url.Values, others ...string) (queue.Filter, error) {
+// error, since a mistyped one would widen a bulk action. A time such as 15m counts back from now.
+func (h *Handler) parseFilter(query url.Values, now time.Time, others ...string) (queue.Filter, error) {
 	filter := queue.Filter{Redact: h.redact}
 	for name, values := range query {
 		value := values[0]
@@ -35,9 +35,9 @@ func (h *Handler) parseFilter(query url.Values, others ...string) (queue.Filter,
 		case name == "kind":
 			filter.Kind = value
 		case name == "since":
-			filter.Since, err = parseTime(value)
+			filter.Since, err = parseTime(value, now)
 		case name == "until":
-			filter.Until, err = parseTime(value)
+			filter.Until, err = parseTime(value, now)
 		case name == "batch":
 			filter.Batch, err = parseID(value)
 		case name == "node":
@@ -73,9 +73,9 @@ func parseStates(values []string) (states []queue.State, _ error) {
 	return states, nil
 }
 
-func parseTime(text string) (time.Time, error) {
+func parseTime(text string, now time.Time) (time.Time, error) {
 	if ago, err := queue.ParseAge(text); err == nil {
-		return time.Now().Add(-ago), nil
+		return now.Add(-ago), nil
 	}
 	if t, err := time.Parse(time.RFC3339, text); err == nil && !t.IsZero() {
 		return t, nil

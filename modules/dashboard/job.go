@@ -20,8 +20,7 @@ const (
 
 type jobView struct {
 	*queue.Job
-	Workflow *workflow       `json:"workflow,omitempty"`
-	Group    queue.FailureID `json:"failure,string,omitempty"`
+	Workflow *workflow `json:"workflow,omitempty"`
 
 	Verbs    []verb               `json:"-"`
 	Attempts []queue.AttemptError `json:"-"` // The latest first.
@@ -43,12 +42,8 @@ func (h *Handler) job(ctx context.Context, query url.Values) (any, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	var group queue.FailureID
-	if job.State == queue.Failed {
-		group = job.Failure() // Before its error is edited.
-	}
 	h.redact(job)
-	v := &jobView{Job: job, Group: group, Attempts: slices.Clone(job.Errors[max(len(job.Errors)-maxShownErrors, 0):])}
+	v := &jobView{Job: job, Attempts: slices.Clone(job.Errors[max(len(job.Errors)-maxShownErrors, 0):])}
 	slices.Reverse(v.Attempts)
 	v.Verbs = slices.DeleteFunc(verbs(), func(v verb) bool { return !slices.Contains(v.action.States(), job.State) })
 	if (job.State == queue.Succeeded || job.State == queue.Failed) && !job.StartedAt.IsZero() {
@@ -63,11 +58,9 @@ func (h *Handler) job(ctx context.Context, query url.Values) (any, error) {
 		return nil, err
 	}
 	if job.Batch != nil && job.Batch.Total <= maxListedBatch {
-		members, err := h.queue.List(ctx, queue.Filter{Batch: id}, queue.Page{Size: maxShownMembers})
-		if err != nil {
+		if v.Members, err = h.members(ctx, id); err != nil {
 			return nil, err
 		}
-		v.Members = slices.SortedFunc(slices.Values(members.Jobs), func(a, b *queue.Job) int { return a.ID.Compare(b.ID) })
 	}
 	nodes, err := h.queue.Nodes(ctx)
 	if at := slices.IndexFunc(nodes, func(n queue.Node) bool { return n.ID == job.Node }); at >= 0 {
@@ -77,6 +70,23 @@ func (h *Handler) job(ctx context.Context, query url.Values) (any, error) {
 		v.Hold, err = h.hold(ctx, job, nodes)
 	}
 	return v, err
+}
+
+// members returns the jobs to draw of a batch, in the order of their ids. Those that went wrong are the last to be left out.
+func (h *Handler) members(ctx context.Context, batch queue.ID) (members []*queue.Job, _ error) {
+	for _, states := range [][]queue.State{
+		{queue.Failed, queue.Expired, queue.Cancelled},
+		{queue.Waiting, queue.Scheduled, queue.Ready, queue.Running, queue.Succeeded},
+	} {
+		page, err := h.queue.List(ctx, queue.Filter{Batch: batch, States: states}, queue.Page{Size: maxShownMembers})
+		if err != nil {
+			return nil, err
+		}
+		members = append(members, page.Jobs...)
+	}
+	members = members[:min(len(members), maxShownMembers)]
+	slices.SortFunc(members, func(a, b *queue.Job) int { return a.ID.Compare(b.ID) })
+	return members, nil
 }
 
 func (h *Handler) hold(ctx context.Context, job *queue.Job, nodes []queue.Node) (string, error) {

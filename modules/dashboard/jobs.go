@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/work/redact"
@@ -109,7 +110,7 @@ func (h *Handler) search(ctx context.Context, filter queue.Filter, typed string)
 }
 
 func (h *Handler) jobs(ctx context.Context, query url.Values) (any, error) {
-	filter, err1 := h.parseFilter(query, "q", "size", "after", "order")
+	filter, err1 := h.parseFilter(query, time.Now(), "q", "size", "after", "order")
 	page, err2 := parsePage(query)
 	if err := errors.Join(err1, err2); err != nil {
 		return nil, err
@@ -124,6 +125,7 @@ func (h *Handler) jobs(ctx context.Context, query url.Values) (any, error) {
 	}
 	defer end()
 	v := &jobsView{Filter: filter, OldestFirst: page.OldestFirst, Excerpts: map[queue.ID]string{}, Verbs: verbs(), Bulk: offers(filter, query)}
+	page.Details = h.cfg.Redact != nil // The hook may decide by the payload.
 	if v.JobPage, err = h.queue.List(ctx, filter, page); err != nil {
 		return nil, err
 	}
@@ -132,7 +134,7 @@ func (h *Handler) jobs(ctx context.Context, query url.Values) (any, error) {
 		if filter.Text != "" {
 			v.Excerpts[job.ID] = excerpt(string(job.Payload), filter.Text)
 		}
-		job.Payload, job.Errors = nil, job.Errors[max(len(job.Errors)-1, 0):]
+		abridge(job)
 	}
 	if v.Group, err = h.failureGroup(ctx, filter.Failure); err != nil {
 		return nil, err

@@ -84,6 +84,9 @@ func TestRedactedTextIsNowhere(t *testing.T) {
 	secrets := new(redact.Secrets)
 	secrets.Add(secret)
 	hook := func(job *queue.Job) {
+		if !strings.Contains(string(job.Payload), secret) {
+			return
+		}
 		job.Payload, job.Result, job.Checkpoint, job.UniqueKey = []byte("[hidden]"), nil, nil, ""
 		job.Logs, job.Progress = nil, nil
 		for i := range job.Errors {
@@ -147,6 +150,8 @@ func TestListsComeFromTheReplica(t *testing.T) {
 	f.run(job)
 	assert.Empty(t, decode[queue.JobPage](t, f.get("/api/jobs")).Jobs)
 	assert.Equal(t, queue.Failed, decode[queue.Job](t, f.get("/api/jobs/"+job.ID().String())).State)
+	assert.Equal(t, tally{Exact: true}, decode[tally](t, f.get("/api/count?state=failed")))
+	assert.Equal(t, 1, decode[tally](t, f.get("/api/count?state=failed&action=delete")).Count, "an action is counted where it acts")
 }
 
 func TestAnEmptyQueueNamesOtherPrefixes(t *testing.T) {
@@ -222,6 +227,17 @@ func TestAWorkflowIsLaidOutAndBounded(t *testing.T) {
 		assert.Equal(t, 200, f.get(path).Code, path)
 	}
 	assert.NotEmpty(t, decode[map[string]any](t, f.get("/api/jobs/"+specs[1].ID().String()))["workflow"])
+}
+
+func TestALargeBatchIsDrawnWithItsFailures(t *testing.T) {
+	f := newFixture(t, Config{})
+	batch := succeed.Batch(queue.OnEnd, "")
+	f.run(batch, fail.Job("no", queue.InBatch(batch.ID())), succeed.Job("", queue.InBatch(batch.ID()), queue.After(time.Hour)))
+	_, err := succeed.EnqueueMany(t.Context(), f.queue, make([]string, maxShownMembers), queue.InBatch(batch.ID()))
+	require.NoError(t, err)
+	page := f.get("/job?id=" + batch.ID().String()).Body.String()
+	assert.Contains(t, page, `class="members"><a class="failed"`)
+	assert.Contains(t, page, "200 of them are drawn")
 }
 
 func TestHighlight(t *testing.T) {

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"context"
 	"encoding/json"
 
 	"github.com/jobmill/jobmill/modules/queue"
@@ -34,4 +35,24 @@ func (h *Handler) redact(job *queue.Job) {
 	if job.Progress != nil {
 		job.Progress.Message = secrets.Mask(job.Progress.Message)
 	}
+}
+
+// abridge leaves what a list shows of a job.
+func abridge(job *queue.Job) {
+	job.Payload, job.Errors = nil, job.Errors[max(len(job.Errors)-1, 0):]
+}
+
+// redactListed is redact for a job that came without its payload, by which the hook may decide.
+func (h *Handler) redactListed(ctx context.Context, job *queue.Job) error {
+	if h.cfg.Redact != nil {
+		whole, err := h.queue.List(ctx, queue.Filter{ID: job.ID}, queue.Page{Size: 1, Details: true})
+		if err != nil || len(whole.Jobs) == 0 { // It has just been deleted.
+			*job = queue.Job{ID: job.ID, Kind: job.Kind, Queue: job.Queue, State: job.State, At: job.At}
+			return err
+		}
+		job.Payload = whole.Jobs[0].Payload
+	}
+	h.redact(job)
+	abridge(job)
+	return nil
 }

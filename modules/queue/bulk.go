@@ -30,9 +30,27 @@ func (q *Queue) ApplyAll(ctx context.Context, action Action, filter Filter) (cha
 	return q.ApplyAsOf(ctx, action, filter, time.Time{})
 }
 
-// ApplyAsOf is [Queue.ApplyAll] for the jobs that matched at a time by the database's clock, such as
-// that of a list which someone has confirmed. It spares those that have come to match since, and
-// so each job that has changed its state since, unless no such change can affect whether it matches.
+// Now returns the time by the clock of the primary database.
+func (q *Queue) Now(ctx context.Context) (time.Time, error) {
+	return read(ctx, q, "read the clock", func(ctx context.Context, prefix string) (time.Time, error) {
+		_, now, err := q.store.History(ctx, prefix, 0)
+		return now, err
+	})
+}
+
+// CountFor is [Queue.Count] for the jobs that the action would change. It reads the primary, since a
+// replica may lack some. To ask before acting, take [Queue.Now], count, and then call [Queue.ApplyAsOf].
+func (q *Queue) CountFor(ctx context.Context, action Action, filter Filter) (count int, exact bool, err error) {
+	if filter, err = action.Narrow(filter); err != nil {
+		return 0, false, err
+	}
+	return q.count(ctx, q.store, filter)
+}
+
+// ApplyAsOf is [Queue.ApplyAll] for the jobs that matched at a time by the database's clock. It spares
+// those that have been added since, or have changed their state. The exception is a filter that
+// names every state of a Cancel or Delete and picks by queue, kind or batch alone: it follows its jobs
+// from state to state, and so also takes one that has been retried since.
 func (q *Queue) ApplyAsOf(ctx context.Context, action Action, filter Filter, asOf time.Time) (changed int, err error) {
 	if filter, err = action.Narrow(filter); err != nil {
 		return 0, err
@@ -40,11 +58,7 @@ func (q *Queue) ApplyAsOf(ctx context.Context, action Action, filter Filter, asO
 	var began time.Time
 	lasting := action.matchLasts(filter)
 	spared := func(job *Job) bool {
-		entered := job.At
-		if job.State == Scheduled { // Its time is when it is due.
-			entered = job.StartedAt
-		}
-		return job.CreatedAt.After(began) || !asOf.IsZero() && (job.CreatedAt.After(asOf) || !lasting && entered.After(asOf))
+		return job.CreatedAt.After(began) || !asOf.IsZero() && (job.CreatedAt.After(asOf) || !lasting && job.EnteredAt.After(asOf))
 	}
 	sweep := func() error {
 		return q.scan(ctx, q.store, filter, Page{}, func(jobs []*Job, now time.Time, _ *Cursor) (bool, error) {

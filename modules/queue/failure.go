@@ -25,16 +25,17 @@ type FailureGroup struct {
 // Failures returns up to limit groups of failed jobs, the largest first.
 // [Filter.Failure] picks the jobs of one.
 func (q *Queue) Failures(ctx context.Context, limit int) ([]FailureGroup, error) {
+	return q.failures(ctx, q.cfg.Reader, min(max(limit, 1), MaxPage))
+}
+
+func (q *Queue) failures(ctx context.Context, reader Reader, limit int) ([]FailureGroup, error) {
 	return read(ctx, q, "group failures", func(ctx context.Context, prefix string) ([]FailureGroup, error) {
-		return q.cfg.Reader.Failures(ctx, prefix, min(max(limit, 1), MaxPage))
+		return reader.Failures(ctx, prefix, limit)
 	})
 }
 
 // fail makes o, which has its error, the end of a job of the given kind.
 func (o *Outcome) fail(kind string) { o.State, o.Failure = Failed, failureOf(kind, o.Error) }
-
-// Failure returns the group that the job's latest error belongs to. Only failed jobs are listed in it.
-func (j *Job) Failure() FailureID { return failureOf(j.Kind, j.LastError()) }
 
 // gistLines reaches the status and the code in an error of the Azure SDK.
 const gistLines = 5

@@ -1,16 +1,14 @@
-package queue_test
+package queue
 
 import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-
-	"github.com/jobmill/jobmill/modules/queue"
 )
 
 func TestErrorsShareAGroupOnlyIfTheirCauseIsAlike(t *testing.T) {
 	azure := func(status, code string) string {
-		return "GET https://store.example/files/17\n-----\nRESPONSE " + status + "\nERROR CODE: " + code + "\n-----\nRequestId: " + queue.NewID().String()
+		return "GET https://store.example/files/17\n-----\nRESPONSE " + status + "\nERROR CODE: " + code + "\n-----\nRequestId: " + NewID().String()
 	}
 	groups := [][]string{
 		{"order 7 timed out after 1.5s", "order 123 timed out after 30s"},
@@ -24,10 +22,10 @@ func TestErrorsShareAGroupOnlyIfTheirCauseIsAlike(t *testing.T) {
 		{azure("403: 403 Forbidden", "AuthorizationFailure"), azure("403: 403 Forbidden", "AuthorizationFailure") + "\nand more"},
 		{azure("403: 403 Forbidden", "AccountIsDisabled")},
 	}
-	seen := map[queue.FailureID]int{}
+	seen := map[FailureID]int{}
 	for group, texts := range groups {
 		for _, text := range texts {
-			failure := (&queue.Job{Kind: "k", Errors: []queue.AttemptError{{Text: text}}}).Failure()
+			failure := failureOf("k", text)
 			if earlier, known := seen[failure]; known {
 				assert.Equal(t, group, earlier, text)
 			}
@@ -35,5 +33,5 @@ func TestErrorsShareAGroupOnlyIfTheirCauseIsAlike(t *testing.T) {
 		}
 	}
 	assert.Len(t, seen, len(groups))
-	assert.Equal(t, "GET https://store.example/files/17 RESPONSE 404 ERROR CODE: Gone", queue.Gist(azure("404", "Gone")))
+	assert.Equal(t, "GET https://store.example/files/17 RESPONSE 404 ERROR CODE: Gone", Gist(azure("404", "Gone")))
 }

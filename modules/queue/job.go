@@ -21,11 +21,13 @@ type Job struct {
 	UniqueKey   string          `json:"unique_key,omitempty"`
 	LimitKey    string          `json:"limit_key,omitempty"`
 	CreatedAt   time.Time       `json:"created_at"`
-	StartedAt   time.Time       `json:"started_at,omitzero"`   // The start of the latest attempt,
-	Node        WorkerID        `json:"node,string,omitempty"` // and the worker that made it.
-	At          time.Time       `json:"at"`                    // When a Scheduled job is due; when any other entered its state.
-	Deadline    time.Time       `json:"deadline,omitzero"`     // Until the job has started or ended.
-	Errors      []AttemptError  `json:"errors,omitempty"`      // One for each failed attempt, oldest first.
+	StartedAt   time.Time       `json:"started_at,omitzero"`      // The start of the latest attempt,
+	Node        WorkerID        `json:"node,string,omitempty"`    // and the worker that made it.
+	At          time.Time       `json:"at"`                       // Its place in lists: when a Scheduled job is due, a Ready one joined the line, or any other entered its state.
+	EnteredAt   time.Time       `json:"entered_at"`               // When it entered its state, or was replaced.
+	Deadline    time.Time       `json:"deadline,omitzero"`        // Until the job has started or ended.
+	Errors      []AttemptError  `json:"errors,omitempty"`         // One for each failed attempt, oldest first.
+	Failure     FailureID       `json:"failure,string,omitempty"` // The group of a Failed job.
 	Progress    *Progress       `json:"progress,omitempty"`
 
 	// Only [Queue.Job] fills the rest.

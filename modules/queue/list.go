@@ -96,11 +96,15 @@ func (q *Queue) List(ctx context.Context, filter Filter, page Page) (*JobPage, e
 	return result, nil
 }
 
-// Count returns the number of jobs that match filter. States, queues and kinds are counted from kept
-// totals. Other filters read jobs for up to a second; if that was not enough, exact is false.
+// Count returns the number of jobs that match filter. States, queues, kinds and groups of failures are counted
+// from kept totals. Other filters read jobs for up to a second; if that was not enough, exact is false.
 func (q *Queue) Count(ctx context.Context, filter Filter) (count int, exact bool, err error) {
+	return q.count(ctx, q.cfg.Reader, filter)
+}
+
+func (q *Queue) count(ctx context.Context, reader Reader, filter Filter) (count int, exact bool, err error) {
 	if filter.ByStream() {
-		streams, err := q.Streams(ctx)
+		streams, err := read(ctx, q, "count jobs", reader.Streams)
 		for _, stream := range streams {
 			for state, jobs := range stream.Counts {
 				if filter.Admits(stream.Queue, stream.Kind, state) {
@@ -110,12 +114,29 @@ func (q *Queue) Count(ctx context.Context, filter Filter) (count int, exact bool
 		}
 		return count, true, err
 	}
+	if filter.isWholeGroup() {
+		groups, err := q.failures(ctx, reader, countedGroups)
+		if at := slices.IndexFunc(groups, func(g FailureGroup) bool { return g.ID == filter.Failure }); at >= 0 {
+			return groups[at].Count, true, nil
+		} else if err != nil {
+			return 0, false, err
+		}
+	}
 	began := time.Now()
-	err = q.scan(ctx, q.cfg.Reader, filter, Page{}, func(jobs []*Job, _ time.Time, next *Cursor) (bool, error) {
+	err = q.scan(ctx, reader, filter, Page{}, func(jobs []*Job, _ time.Time, next *Cursor) (bool, error) {
 		count, exact = count+len(jobs), next == nil
 		return time.Since(began) < searchTime, nil
 	})
 	return count, exact, err
+}
+
+// countedGroups is how many of the largest groups of failures are counted without reading their jobs.
+const countedGroups = 200
+
+func (f *Filter) isWholeGroup() bool {
+	rest := *f
+	rest.Failure = 0
+	return f.Failure != 0 && rest.ByStream() && f.Admits("", "", Failed)
 }
 
 // ByStream reports whether the filter names nothing but states, a queue and a kind, so that [Queue.Streams] can count its jobs.

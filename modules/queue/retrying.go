@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 )
 
 // RetryGroup is the jobs that failed alike at their last attempt, and wait for the next.
@@ -30,22 +29,19 @@ func (q *Queue) Retrying(ctx context.Context) ([]RetryGroup, error) {
 	groups, places := []RetryGroup{}, map[FailureID]int{}
 	for _, job := range page.Jobs {
 		// A snooze gives its attempt back, and leaves the job's earlier errors.
-		if len(job.Errors) == 0 || job.Errors[len(job.Errors)-1].At.Before(job.StartedAt.Add(-clockSlack)) {
+		if len(job.Errors) == 0 || job.Errors[len(job.Errors)-1].At.Before(job.EnteredAt) {
 			continue
 		}
-		failure := job.Failure()
+		failure := failureOf(job.Kind, job.LastError())
 		if _, known := places[failure]; !known {
 			places[failure], groups = len(groups), append(groups, RetryGroup{Latest: job})
 		}
 		group := &groups[places[failure]]
 		group.Count, group.Attempts = group.Count+1, max(group.Attempts, job.Attempt)
-		if job.StartedAt.After(group.Latest.StartedAt) {
+		if job.EnteredAt.After(group.Latest.EnteredAt) {
 			group.Latest = job
 		}
 	}
 	slices.SortStableFunc(groups, func(a, b RetryGroup) int { return cmp.Compare(b.Count, a.Count) })
 	return groups, nil
 }
-
-// clockSlack allows for a start's time, which is also its lease's token, having been raised to make it unique.
-const clockSlack = 10 * time.Millisecond

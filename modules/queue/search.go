@@ -9,26 +9,23 @@ import (
 	"strings"
 )
 
-// Search returns filter narrowed by what someone typed into a search box: by ID if a job has that id,
-// by UniqueKey if one holds that key, or else by Text. That choice changes as jobs come and go, so
-// make it once, and use the result both to show jobs and to act on them.
+// Search returns filter narrowed by what someone typed into a search box: by ID or by UniqueKey if
+// that leaves a job, or else by Text. That choice changes as jobs come and go, so make it once,
+// and use the result both to show jobs and to act on them.
 func (q *Queue) Search(ctx context.Context, filter Filter, typed string) (Filter, error) {
-	finds := func(exact Filter) (bool, error) {
-		exact.Redact = filter.Redact
-		page, err := q.List(ctx, exact, Page{Size: 1})
-		return err == nil && len(page.Jobs) > 0, err
-	}
 	typed = strings.TrimSpace(typed)
+	var exact []Filter
 	if id, err := ParseID(typed); err == nil && !id.IsZero() {
-		if found, err := finds(Filter{ID: id}); found || err != nil {
-			filter.ID = id
-			return filter, err
-		}
+		exact = append(exact, filter)
+		exact[0].ID = id
 	}
 	if checkKey("", typed) == nil {
-		if found, err := finds(Filter{UniqueKey: typed}); found || err != nil {
-			filter.UniqueKey = typed
-			return filter, err
+		exact = append(exact, filter)
+		exact[len(exact)-1].UniqueKey = typed
+	}
+	for _, candidate := range exact {
+		if page, err := q.List(ctx, candidate, Page{Size: 1}); err != nil || len(page.Jobs) > 0 {
+			return candidate, err
 		}
 	}
 	filter.Text = typed

@@ -47,8 +47,13 @@ func (t *txn) joinFailureGroup(j *job, failure queue.FailureID) {
 	t.exec(`INSERT INTO jobmill_failure_group VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET jobs = jobs + 1`, j.stream.prefix, int64(failure))
 }
 
-func (t *txn) leaveFailureGroup(j *job) {
+func (t *txn) failureOf(j *job) int64 {
 	failure, _ := t.number(`SELECT failure FROM jobmill_detail WHERE job = ?`, j.seq)
+	return failure
+}
+
+func (t *txn) leaveFailureGroup(j *job) {
+	failure := t.failureOf(j)
 	t.exec(`DELETE FROM jobmill_failure WHERE prefix = ? AND failure = ? AND at = ? AND job = ?`, j.stream.prefix, failure, j.at, j.seq)
 	if t.exec(`UPDATE jobmill_failure_group SET jobs = jobs - 1 WHERE prefix = ? AND failure = ? AND jobs > 1`, j.stream.prefix, failure) == 0 {
 		t.exec(`DELETE FROM jobmill_failure_group WHERE prefix = ? AND failure = ?`, j.stream.prefix, failure)

@@ -76,7 +76,7 @@ func finishSample(t *testing.T, path string) {
 	failed, err := q.Job(ctx, groups[0].Latest.ID)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"boom", "working"}, []string{failed.LastError(), failed.Logs[0].Text})
-	assert.Equal(t, []string{`"failed"`}, payloads(t, q, queue.Filter{Failure: groups[0].ID, Queue: "default"}))
+	assert.Equal(t, []string{`"failed"`}, payloads(t, q, queue.Filter{Failure: failed.Failure, Queue: "default"}))
 	followUps, err := q.List(ctx, queue.Filter{Text: "follow-up"}, queue.Page{})
 	require.NoError(t, err)
 	require.Len(t, followUps.Jobs, 1)

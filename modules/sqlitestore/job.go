@@ -126,8 +126,13 @@ func (t *txn) move(j *job, state queue.State, at int64) {
 	if j.revivable = j.revivable && state == queue.Cancelled; j.revivable {
 		stored = revivableState
 	}
-	t.exec(`UPDATE jobmill_job SET state = ?, at = ?, suspect = ?, attempt = ?, crashes = ?, worker = ?, started = ?, flags = ? WHERE seq = ?`,
-		stored, j.at, j.suspect, j.attempt, j.crashes, int64(j.worker), j.started, j.flags, j.seq)
+	const update = `UPDATE jobmill_job SET state = ?2, at = ?3, suspect = ?4, attempt = ?5, crashes = ?6, worker = ?7, started = ?8, flags = ?9`
+	args := []any{j.seq, stored, j.at, j.suspect, j.attempt, j.crashes, int64(j.worker), j.started, j.flags}
+	if at == t.now {
+		t.exec(update+` WHERE seq = ?1`, args...)
+	} else {
+		t.exec(update+`, moved = ?10 WHERE seq = ?1`, append(args, t.now)...)
+	}
 	t.enter(j)
 	t.relist(j)
 	if j.deadline != 0 {

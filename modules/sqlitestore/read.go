@@ -57,8 +57,13 @@ func (t *txn) public(j *job, allErrors bool) *queue.Job {
 		Attempt: j.attempt, MaxAttempts: j.maxAttempts, Crashes: j.crashes, Payload: j.payload, UniqueKey: j.uniqueKey, LimitKey: j.key,
 		CreatedAt: timeOf(j.created), StartedAt: timeOrZero(j.started), Node: max(j.worker, 0), At: timeOf(j.at), Deadline: timeOrZero(j.deadline),
 	}
+	entered, _ := t.number(`SELECT max(created, moved, iif(state = 2, 0, at)) FROM jobmill_job WHERE seq = ?`, j.seq)
+	job.EnteredAt = timeOf(entered)
 	if j.flags&hasDetails == 0 {
 		return job
+	}
+	if j.state == queue.Failed {
+		job.Failure = queue.FailureID(t.failureOf(j))
 	}
 	errors := `SELECT attempt, at, text, stack FROM jobmill_error WHERE job = ? ORDER BY id`
 	if !allErrors {

@@ -42,6 +42,7 @@ func (t *txn) replace(holder *job, n *queue.NewJob) {
 	t.exec(`DELETE FROM jobmill_job WHERE seq = ?`, j.seq)
 	t.exec(`DELETE FROM jobmill_payload WHERE job = ?`, j.seq)
 	t.insertRow(&j)
+	t.exec(`UPDATE jobmill_job SET moved = ? WHERE seq = ?`, t.now, j.seq)
 	t.relist(&j)
 	*holder = j
 }

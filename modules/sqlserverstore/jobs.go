@@ -16,19 +16,20 @@ import (
 func readJobs(r *results) map[queue.ID]*queue.Job {
 	jobs := map[queue.ID]*queue.Job{}
 	var row queue.Job
-	var state, created, started, worker, since, deadline number
+	var state, created, started, worker, since, entered, deadline, failure number
 	var uniqueKey, limitKey, message, payload, stack text
 	var fraction sql.NullFloat64
 	r.each(func() {
 		job := row
 		job.Queue, job.State, job.Payload, job.UniqueKey, job.LimitKey = queue.WithoutPrefix(row.Queue), state.state(), payload.bytes(), string(uniqueKey), string(limitKey)
 		job.CreatedAt, job.StartedAt, job.Node, job.At, job.Deadline = created.time(), started.time(), queue.WorkerID(worker), since.time(), deadline.time()
+		job.EnteredAt, job.Failure = entered.time(), queue.FailureID(failure)
 		if fraction.Valid {
 			job.Progress = &queue.Progress{Fraction: fraction.Float64, Message: string(message)}
 		}
 		jobs[job.ID] = &job
 	}, (*jobID)(&row.ID), &row.Kind, &row.Queue, &state, &row.Priority, &row.Attempt, &row.MaxAttempts, &row.Crashes, &uniqueKey, &limitKey,
-		&created, &started, &worker, &since, &deadline, &fraction, &message, &payload)
+		&created, &started, &worker, &since, &entered, &deadline, &failure, &fraction, &message, &payload)
 
 	r.each(func() {
 		if job := jobs[row.ID]; job != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 // FormatVersion is the version of the tables that this package writes.
-const FormatVersion = 1
+const FormatVersion = 2
 
 // MigrationSQL returns the batch that [New] runs to create or upgrade the tables, for a DBA to run instead.
 // An empty schema means [DefaultSchema].

@@ -133,6 +133,24 @@ func TestADBAMigratesAndTheProgramOnlyReadsAndWrites(t *testing.T) {
 	require.ErrorIs(t, err, queue.ErrFormatTooNew)
 }
 
+func TestFormat1IsUpgradedWithItsJobs(t *testing.T) {
+	d := newDatabase(t, true)
+	enqueue(t, d.node(), 3)
+	_, err := d.SQL().Exec(`ALTER TABLE jobmill.job DROP COLUMN moved; UPDATE jobmill.store_format SET version = 1;`)
+	require.NoError(t, err)
+	_, err = sqlserverstore.Open(t.Context(), d.proxied, sqlserverstore.Config{NoMigrate: true, Telemetry: quiet()})
+	require.ErrorIs(t, err, queue.ErrFormatTooOld)
+
+	q := d.node()
+	page, err := q.List(t.Context(), queue.Filter{}, queue.Page{})
+	require.NoError(t, err)
+	require.Len(t, page.Jobs, 3)
+	assert.Equal(t, page.Jobs[0].CreatedAt, page.Jobs[0].EnteredAt)
+	stop := serve(t, q, queue.WorkerConfig{}, nothing)
+	awaitCount(t, q, queue.Succeeded, 3)
+	require.NoError(t, stop())
+}
+
 func TestAnEnqueueOfAnySizeIsOneRoundTrip(t *testing.T) {
 	d := newDatabase(t, true)
 	q := d.node()

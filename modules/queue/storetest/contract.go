@@ -31,7 +31,7 @@ func aJobReadsBackAsStored(f *fixture) {
 	job := f.job(id)
 	f.WithinDuration(time.Now(), job.CreatedAt, time.Minute)
 	f.Equal(&queue.Job{ID: id, Kind: "task", Queue: "mail", State: queue.Ready, Priority: -3, MaxAttempts: 4,
-		Payload: []byte("7"), CreatedAt: job.CreatedAt, At: job.CreatedAt}, job)
+		Payload: []byte("7"), CreatedAt: job.CreatedAt, EnteredAt: job.CreatedAt, At: job.CreatedAt}, job)
 
 	_, err := f.q.Job(f.ctx, queue.NewID())
 	f.ErrorIs(err, queue.ErrNotFound)

@@ -16,6 +16,7 @@ func controlCases() []testCase {
 		{"LostRepliesRepeatNoAction", lostRepliesRepeatNoAction},
 		{"BulkActionsTouchOnlyTheirMatches", bulkActionsTouchOnlyTheirMatches},
 		{"ABulkActionFollowsMovingJobsOnlyIfTheyStillMatch", aBulkActionFollowsMovingJobsOnlyIfTheyStillMatch},
+		{"AConfirmedActionSparesEachJobThatCameToMatch", aConfirmedActionSparesEachJobThatCameToMatch},
 		{"OnFailedHearsOfErrorsAndCrashes", onFailedHearsOfErrorsAndCrashes},
 		{"AJobThatMissesItsDeadlineExpires", aJobThatMissesItsDeadlineExpires},
 	}
@@ -114,6 +115,35 @@ func bulkActionsTouchOnlyTheirMatches(f *fixture) {
 	f.ErrorIs(err, queue.ErrWrongState)
 }
 
+func aConfirmedActionSparesEachJobThatCameToMatch(f *fixture) {
+	running := f.enqueueMany(4)
+	p := f.newPuppet(time.Hour)
+	claims := p.fill(len(running))
+	f.enqueue(1, queue.WaitFor(queue.OnSuccess, claims[0].Job), queue.After(time.Hour))
+	f.enqueue(2, queue.WaitFor(queue.OnSuccess, claims[0].Job), queue.On("unserved"))
+	f.enqueue(3, queue.Replace("k"), queue.On("other"))
+	f.enqueue(4, queue.After(f.seconds(.5)), queue.On("unserved")) // It is due, but no claim has made it ready.
+	matching := []queue.ID{f.enqueue(5, queue.After(time.Hour)), f.enqueue(6, queue.On("unserved"))}
+	f.pass(.6)
+	asOf, err := f.q.Now(f.ctx)
+	f.NoError(err)
+
+	f.pass(.1)
+	f.enqueue(7, queue.Replace("k"), queue.On("unserved"))
+	p.demand.Queues = []string{"none"}
+	p.exchange(1, ending(claims[0], queue.Succeeded), ending(claims[1], queue.Ready),
+		queue.Outcome{Lease: claims[2].Lease, State: queue.Scheduled, Delay: time.Hour, Error: "again"},
+		queue.Outcome{Lease: claims[3].Lease, State: queue.Scheduled, Delay: time.Hour, Refund: true})
+	f.Equal(queue.Counts{queue.Succeeded: 1, queue.Ready: 5, queue.Scheduled: 4}, f.counts())
+
+	for _, state := range []queue.State{queue.Scheduled, queue.Ready} {
+		changed, err := f.q.ApplyAsOf(f.ctx, queue.Cancel, queue.Filter{States: []queue.State{state}}, asOf)
+		f.NoError(err)
+		f.Equal(1, changed, state)
+	}
+	f.expect(queue.Cancelled, matching...)
+}
+
 // interruptedStore calls between after its first Control.
 type interruptedStore struct {
 	queue.Store
@@ -129,20 +159,20 @@ func aBulkActionFollowsMovingJobsOnlyIfTheyStillMatch(f *fixture) {
 	const many = 1100 // More than one transaction takes.
 	f.enqueueMany(many)
 	p := f.newPuppet(time.Hour)
-	listed, err := f.q.List(f.ctx, queue.Filter{}, queue.Page{Size: 1})
+	asOf, err := f.q.Now(f.ctx)
 	f.NoError(err)
 	f.pass(.1)
 	startedSince := p.take().Job
 	addedSince := f.enqueue(0)
 
-	changed, err := f.q.ApplyAsOf(f.ctx, queue.Cancel, queue.Filter{States: []queue.State{queue.Running}}, listed.Now)
+	changed, err := f.q.ApplyAsOf(f.ctx, queue.Cancel, queue.Filter{States: []queue.State{queue.Running}}, asOf)
 	f.NoError(err)
 	f.Zero(changed)
 
 	// The oldest job starts, and so moves to the part of the list that has been swept.
 	q, err := queue.New(&interruptedStore{f.store, sync.OnceFunc(func() { f.pass(.1); p.take() })}, queue.Config{})
 	f.NoError(err)
-	changed, err = q.ApplyAsOf(f.ctx, queue.Cancel, queue.Filter{Kind: "task"}, listed.Now)
+	changed, err = q.ApplyAsOf(f.ctx, queue.Cancel, queue.Filter{Kind: "task"}, asOf)
 	f.NoError(err)
 	f.Equal(many, changed)
 	f.expect(queue.Cancelled, startedSince)

@@ -162,7 +162,7 @@ func textFindsIDsKeysErrorsAndPayloads(f *fixture) {
 	} {
 		f.Equal(want, search(queue.Filter{}, typed), typed)
 	}
-	f.Empty(search(queue.Filter{States: []queue.State{queue.Ready}}, "Order-7"), "a key stays a key, whatever else the filter asks")
+	f.Equal([]queue.ID{byPayload}, search(queue.Filter{States: []queue.State{queue.Ready}}, "Order-7"))
 	f.Equal([]queue.ID{byPayload, byKey}, f.pageThrough(queue.Filter{Text: "Order-7"}, queue.Page{}))
 
 	hide := func(job *queue.Job) { job.Payload, job.UniqueKey = nil, "" }
@@ -216,13 +216,20 @@ func failuresAreGroupedByKindAndError(f *fixture) {
 	f.Len(groups, 3)
 	f.Equal([]any{4, "task"}, []any{groups[0].Count, groups[0].Latest.Kind})
 	f.Contains(groups[0].Latest.LastError(), "timed out")
-	f.Equal(groups[0].ID, f.job(ids[1]).Failure())
+	f.Equal(groups[0].ID, f.job(ids[1]).Failure)
 	f.ElementsMatch(ids[:4], f.pageThrough(queue.Filter{Failure: groups[0].ID}, queue.Page{Size: 3}))
+
+	for want, filter := range map[int]queue.Filter{4: {Failure: groups[0].ID}, 0: {Failure: groups[0].ID, Kind: "other"}} {
+		count, _, err := f.q.Count(f.ctx, filter)
+		f.NoError(err)
+		f.Equal(want, count)
+	}
 
 	f.NoError(f.q.Delete(f.ctx, ids[0]))
 	changed, err := f.q.ApplyAll(f.ctx, queue.Retry, queue.Filter{Failure: groups[0].ID})
 	f.NoError(err)
 	f.Equal(3, changed)
+	f.Zero(f.job(ids[1]).Failure)
 	groups, err = f.q.Failures(f.ctx, 10)
 	f.NoError(err)
 	f.Len(groups, 2)

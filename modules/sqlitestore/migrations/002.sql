@@ -14,3 +14,6 @@ CREATE INDEX jobmill_edge_child ON jobmill_edge (child, condition, parent_state,
 -- Likewise, a group of failures is narrowed to a queue without reading its jobs.
 ALTER TABLE jobmill_failure ADD COLUMN stream INTEGER NOT NULL DEFAULT 0;
 UPDATE jobmill_failure SET stream = j.stream FROM jobmill_job j WHERE j.seq = job;
+
+-- When a job last changed its state or was replaced, where "at" does not say so; or else an earlier time.
+ALTER TABLE jobmill_job ADD COLUMN moved INTEGER NOT NULL DEFAULT 0;

@@ -116,7 +116,7 @@ BEGIN
   BEGIN
     -- The sums keep the last checks from leading the plan, which would then walk the whole backlog.
     UPDATE j SET state = 4, attempt = j.attempt + 1, worker = @worker, started = @token, deadline = NULL,
-      waited = CASE WHEN j.since < @now THEN @now - j.since ELSE 0 END, since = @now
+      waited = CASE WHEN j.since < @now THEN @now - j.since ELSE 0 END, since = @now, moved = @now
     FROM (SELECT TOP (@want) id FROM $schema.job {{takeBy "job_ready"}}
       WHERE state = 3 AND {{template "inLane"}} AND (deadline IS NULL OR deadline >= @now) ORDER BY since, id) c
     JOIN $schema.job j $byID ON j.id = c.id WHERE j.state + 0 = 3 AND j.queue + '' = @queue AND j.key_hash = @key;

@@ -86,7 +86,7 @@ BEGIN
     WHERE state = 2 AND prefix = @prefix AND since <= @now AND (deadline IS NULL OR deadline >= @now) AND id NOT IN (SELECT id FROM @due) ORDER BY since;
     IF @@ROWCOUNT = 1000 OR @expired = 1000 SET @more = 1;
     SET @stamp += 1;
-    UPDATE j SET stamp = @stamp, state = d.state, since = CASE d.state WHEN 8 THEN @now ELSE j.since END
+    UPDATE j SET stamp = @stamp, moved = @now, state = d.state, since = CASE d.state WHEN 8 THEN @now ELSE j.since END
     FROM @due d JOIN $schema.job j $byID ON j.id = d.id WHERE j.state = d.was AND (d.state = 3 AND j.since <= @now OR d.state = 8 AND j.deadline < @now);
     INSERT INTO {{template "intoMoved"}}) SELECT {{template "movedColumns" "j"}}, j.state, j.children, d.was
     FROM @due d JOIN $schema.job j $byID ON j.id = d.id WHERE j.stamp = @stamp;

@@ -107,7 +107,7 @@ SELECT id, token, state, pause, refund, crashed, failure, $whole(message), $whol
 FROM OPENJSON(@outcomes) WITH ({{columns "id char(36)" "token bigint" "state tinyint" "pause bigint" "refund int" "crashed int" "failure bigint"
   "message nvarchar(4000)" "stack nvarchar(4000)" "result nvarchar(4000)"}});
 SET @stamp += 1;
-UPDATE j SET stamp = @stamp, state = CASE WHEN o.state = 2 AND o.pause <= 0 THEN 3 ELSE o.state END,
+UPDATE j SET stamp = @stamp, moved = @now, state = CASE WHEN o.state = 2 AND o.pause <= 0 THEN 3 ELSE o.state END,
   since = CASE WHEN o.state = 2 THEN @now + o.pause WHEN o.state = 3 AND j.created < @now THEN j.created ELSE @now END,
   attempt = j.attempt - o.refund, crashes = j.crashes + o.crashed, suspect = CASE WHEN j.crashes + o.crashed >= {{suspectCrashes}} THEN 1 ELSE 0 END,
   failure = o.failure, saved = CASE WHEN o.state = 5 THEN NULL ELSE j.saved END

@@ -25,7 +25,7 @@ BEGIN
   {{template "takeKeys" "SELECT unique_hash, id FROM @todo WHERE unique_hash IS NOT NULL"}}
 END;
 SET @stamp += 1;
-UPDATE j SET stamp = @stamp, state = t.state, since = t.since FROM @todo t JOIN $schema.job j $byID ON j.id = t.id WHERE j.state = t.was AND t.state <> t.was;
+UPDATE j SET stamp = @stamp, moved = @now, state = t.state, since = t.since FROM @todo t JOIN $schema.job j $byID ON j.id = t.id WHERE j.state = t.was AND t.state <> t.was;
 INSERT INTO {{template "intoMoved"}}) SELECT {{template "movedColumns" "j"}}, j.state, j.children, t.was
 FROM @todo t JOIN $schema.job j $byID ON j.id = t.id WHERE j.stamp = @stamp;
 {{end}}

@@ -114,7 +114,7 @@ IF EXISTS (SELECT 1 FROM @new WHERE wave = @wave AND fate = 3)
 BEGIN
   INSERT INTO {{template "intoMoved"}}) SELECT {{template "movedColumns" "j"}}, 0, 0, j.state
   FROM @new n JOIN $schema.job j $byID ON j.id = n.holder WHERE n.wave = @wave AND n.fate = 3;
-  UPDATE j SET queue = n.queue, priority = n.priority, max_attempts = n.max_attempts, deadline = n.deadline,
+  UPDATE j SET moved = @now, queue = n.queue, priority = n.priority, max_attempts = n.max_attempts, deadline = n.deadline,
     key_hash = n.key_hash, key_group = n.key_group, limit_key = n.limit_key, meta = n.meta, payload = n.payload,
     state = CASE WHEN j.state = 1 THEN 1 WHEN n.due > @now THEN 2 ELSE 3 END,
     since = CASE WHEN j.state = 1 THEN j.since WHEN n.due > @now THEN n.due WHEN j.state = 3 THEN j.since ELSE @now END

@@ -10,8 +10,18 @@ IF OBJECT_ID(N'$schema.store_format') IS NULL
 BEGIN
 {{template "version1"}}
 END;
+EXEC (N'IF (SELECT version FROM $schema.store_format) = 1
+BEGIN
+{{template "version2"}}
+END;');
 COMMIT;
 {{end}}
+
+{{define "version2" -}}
+-- When a job last changed its state or was replaced.
+ALTER TABLE $schema.job ADD moved bigint NULL;
+UPDATE $schema.store_format SET version = 2;
+{{- end}}
 
 {{define "version1" -}}
 -- Times are microseconds since 1970, UTC. States: 1 waiting, 2 scheduled, 3 ready, 4 running, 5 succeeded,

@@ -1,5 +1,6 @@
 {{define "jobColumns"}}j.id, j.kind, j.queue, j.state, j.priority, j.attempt, j.max_attempts, j.crashes, j.unique_key, j.limit_key,
-  j.created, j.started, j.worker, j.since, CASE WHEN j.state < 4 THEN j.deadline END, j.fraction, j.message{{end}}
+  j.created, j.started, j.worker, j.since, ISNULL(j.moved, j.created), CASE WHEN j.state < 4 THEN j.deadline END,
+  CASE WHEN j.state = 6 THEN j.failure END, j.fraction, j.message{{end}}
 {{define "errorColumns"}}e.job, e.attempt, e.happened, e.message, e.stack{{end}}
 {{define "scheduleColumns"}}name, version, next_at, data{{end}}
 

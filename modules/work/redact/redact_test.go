@@ -64,10 +64,13 @@ func TestSecretKeysAreKnownInAnyCase(t *testing.T) {
 func TestMaskJSONSeesThroughEscapes(t *testing.T) {
 	secrets := new(redact.Secrets)
 	secrets.Add("pä+ss")
+	secrets.Add("48151623")
 	for document, want := range map[string]string{
 		`{"a":"Server=x;Password=y","b":"kept"}`: `{"a":"Server=x;Password=***","b":"kept"}`,
 		`["p\u00E4\u002Bss", "\u00e4"]`:          `["***", "\u00e4"]`,
 		`["Password\u003dy"]`:                    `["Password=***"]`,
+		`{"pin":48151623}`:                       `"{\"pin\":***}"`,
+		`["{\"a\":\"p\\u00e4+ss\"}"]`:            `["{\"a\":\"***\"}"]`,
 		`{"n": 1}`:                               `{"n": 1}`,
 	} {
 		assert.Equal(t, want, string(secrets.MaskJSON([]byte(document))))
