@@ -67,11 +67,16 @@ func (t *txn) eachChild(j *job, visit func(child *gate, when queue.Condition)) {
 	}
 }
 
-func (t *txn) tellChildren(j *job, previous queue.State) {
+// tellChildren returns the batches among them.
+func (t *txn) tellChildren(j *job, previous queue.State) (batches []int64) {
 	t.eachChild(j, func(child *gate, when queue.Condition) {
 		child.count(when, previous, -1)
 		child.count(when, j.state, +1)
+		if when == queue.AsMember {
+			batches = append(batches, child.job)
+		}
 	})
+	return batches
 }
 
 // settleGates releases, cancels or revives the jobs whose gates have changed, and so on down the graph.

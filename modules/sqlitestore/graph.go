@@ -88,8 +88,15 @@ func (j *job) listPlace() listPlace {
 // relist brings j's place in its batches up to date. It spares a start that write.
 func (t *txn) relist(j *job) {
 	if j.flags&hasChildren != 0 && j.state != queue.Running {
-		t.exec(`UPDATE jobmill_edge SET parent_state = ?, parent_at = ?, parent_stream = ? WHERE parent = ? AND condition = 4`,
-			int(j.state), j.at, j.stream.id, j.seq)
+		t.relistIn(j, t.numbers(`SELECT child FROM jobmill_edge WHERE parent = ? AND condition = 4`, j.seq))
+	}
+}
+
+// relistIn names each edge by its whole key, which spares SQLite a temporary table.
+func (t *txn) relistIn(j *job, batches []int64) {
+	for _, batch := range batches {
+		t.exec(`UPDATE jobmill_edge SET parent_state = ?, parent_at = ?, parent_stream = ? WHERE parent = ? AND child = ? AND condition = 4`,
+			int(j.state), j.at, j.stream.id, j.seq, batch)
 	}
 }
 

@@ -134,12 +134,13 @@ func (t *txn) move(j *job, state queue.State, at int64) {
 		t.exec(update+`, moved = ?10 WHERE seq = ?1`, append(args, t.now)...)
 	}
 	t.enter(j)
-	t.relist(j)
 	if j.deadline != 0 {
 		t.adjustDeadline(j)
 	}
 	if j.flags&hasChildren != 0 && previous != state && (previous.Finished() || state.Finished()) {
-		t.tellChildren(j, previous)
+		t.relistIn(j, t.tellChildren(j, previous))
+	} else {
+		t.relist(j)
 	}
 }
 
