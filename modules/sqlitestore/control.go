@@ -90,7 +90,7 @@ func (t *txn) remove(j *job) {
 	t.leave(j)
 	t.exec(`DELETE FROM jobmill_job WHERE seq = ?`, j.seq)
 	if j.uniqueKey != "" {
-		t.exec(`DELETE FROM jobmill_unique WHERE prefix = ? AND key = ? AND kind = ? AND job = ?`, j.stream.prefix, j.uniqueKey, j.stream.kind, j.seq)
+		t.dropKey(j.stream.kind, j.uniqueKey, j.seq)
 	}
 	if j.flags&hasGate != 0 {
 		t.removeGate(j)

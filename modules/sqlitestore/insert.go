@@ -62,7 +62,8 @@ func (t *txn) insertAll(group []queue.NewJob) queue.InsertResult {
 func (g *graph) add(n *queue.NewJob) (receipt queue.Receipt, err error) {
 	receipt.ID = n.ID
 	var predecessor *job
-	if n.UniqueKey != "" {
+	reserved := n.UniqueKey != "" && g.reserveKey(n)
+	if n.UniqueKey != "" && !reserved {
 		if holder := g.holder(n.Kind, n.UniqueKey); holder != nil && g.job(n.ID) == nil {
 			switch finished := holder.state.Finished(); {
 			case !finished && n.Replace && holder.started == neverLeased:
@@ -89,10 +90,13 @@ func (g *graph) add(n *queue.NewJob) (receipt queue.Receipt, err error) {
 	if !n.Batch.IsZero() {
 		j.flags |= hasChildren
 	}
-	if !g.insertRow(&j) {
-		return receipt, nil // A repeat.
+	if !g.insertRow(&j) { // A repeat.
+		if reserved {
+			g.dropKey(n.Kind, n.UniqueKey, preferredSeq(n.ID))
+		}
+		return receipt, nil
 	}
-	if n.UniqueKey != "" {
+	if n.UniqueKey != "" && (!reserved || j.seq != preferredSeq(n.ID)) {
 		g.takeKey(&j)
 	}
 	if j.flags&hasGate != 0 {

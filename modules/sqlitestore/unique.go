@@ -12,6 +12,16 @@ func (t *txn) holderIn(prefix, kind, key string) *job {
 	return nil
 }
 
+// reserveKey gives a key that is free to the row that n will most likely get, which spares a new key its lookup.
+func (t *txn) reserveKey(n *queue.NewJob) bool {
+	return t.exec(`INSERT OR IGNORE INTO jobmill_unique (prefix, key, kind, job) VALUES (?, ?, ?, ?)`, t.prefix, n.UniqueKey, n.Kind, preferredSeq(n.ID)) > 0
+}
+
+// dropKey frees a key if that row has it.
+func (t *txn) dropKey(kind, key string, seq int64) {
+	t.exec(`DELETE FROM jobmill_unique WHERE prefix = ? AND key = ? AND kind = ? AND job = ?`, t.prefix, key, kind, seq)
+}
+
 func (t *txn) takeKey(j *job) {
 	t.exec(`REPLACE INTO jobmill_unique (prefix, key, kind, job) VALUES (?, ?, ?, ?)`, j.stream.prefix, j.uniqueKey, j.stream.kind, j.seq)
 }

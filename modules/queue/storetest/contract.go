@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -73,7 +74,8 @@ func aRepeatedInsertMakesNoSecondJob(f *fixture) {
 func idsOfOneInstantStayApart(f *fixture) {
 	var group []queue.NewJob
 	for id := queue.NewID(); len(group) < 5; id[10]++ {
-		group = append(group, queue.NewJob{ID: id, Kind: "task", Queue: "default", MaxAttempts: 1, Payload: []byte{'0' + byte(len(group))}})
+		number := strconv.Itoa(len(group))
+		group = append(group, queue.NewJob{ID: id, Kind: "task", Queue: "default", MaxAttempts: 1, Payload: []byte(number), UniqueKey: number})
 	}
 	for range 2 {
 		_, err := f.store.Insert(f.ctx, "", nil, [][]queue.NewJob{group})
@@ -81,12 +83,19 @@ func idsOfOneInstantStayApart(f *fixture) {
 	}
 	for _, job := range group {
 		f.Equal(string(job.Payload), string(f.job(job.ID).Payload))
+		f.Equal([]queue.ID{job.ID}, f.pageThrough(queue.Filter{UniqueKey: job.UniqueKey}, queue.Page{}))
 	}
 	p := f.newPuppet(time.Minute)
 	for _, claim := range p.exchange(10) {
 		p.exchange(0, ending(claim, queue.Succeeded))
 	}
 	f.Equal(queue.Counts{queue.Succeeded: 5}, f.counts())
+
+	// A late repeat takes no key that has become free.
+	f.NoError(f.q.Delete(f.ctx, f.enqueue(9, queue.Unique("4"))))
+	_, err := f.store.Insert(f.ctx, "", nil, [][]queue.NewJob{group})
+	f.NoError(err)
+	f.Empty(f.pageThrough(queue.Filter{UniqueKey: "4"}, queue.Page{}))
 }
 
 func claimsFollowQueuePriorityAndAge(f *fixture) {
