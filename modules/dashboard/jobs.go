@@ -57,7 +57,11 @@ type jobsView struct {
 	Excerpts      map[queue.ID]string `json:"-"` // Where a search found its text in a payload.
 	Verbs         []verb              `json:"-"` // For chosen jobs,
 	Bulk          []offer             `json:"-"` // and for all that match.
+
+	all queue.Counts
 }
+
+func (v *jobsView) allCounts() queue.Counts { return v.all }
 
 // Sought returns what the search box shows.
 func (v *jobsView) Sought() string {
@@ -149,8 +153,9 @@ func (h *Handler) addChoices(ctx context.Context, v *jobsView) error {
 	if f.ByStream() {
 		v.Counts = queue.Counts{}
 	}
-	v.Queues, v.Kinds = []string{"", f.Queue}, []string{"", f.Kind}
+	v.Queues, v.Kinds, v.all = []string{"", f.Queue}, []string{"", f.Kind}, queue.Counts{}
 	for _, stream := range streams {
+		addCounts(v.all, stream.Counts)
 		v.Queues, v.Kinds = append(v.Queues, stream.Queue), append(v.Kinds, stream.Kind)
 		if v.Counts != nil && (&queue.Filter{Queue: f.Queue, Kind: f.Kind}).Admits(stream.Queue, stream.Kind, 0) {
 			addCounts(v.Counts, stream.Counts)

@@ -24,6 +24,8 @@ type overviewView struct {
 	Charts []chart `json:"-"`
 }
 
+func (v *overviewView) allCounts() queue.Counts { return v.Counts }
+
 // concern is something that needs attention.
 type concern struct {
 	Type    string `json:"type"`

@@ -92,8 +92,16 @@ func (h *Handler) newFrame(r *http.Request, name, title string) *frame {
 	}
 }
 
+// counter is a view that has read the counts of all jobs, which is slow with thousands of streams.
+type counter interface{ allCounts() queue.Counts }
+
 func (h *Handler) addTotals(ctx context.Context, f *frame) (err error) {
-	if f.Counts, err = h.queue.Counts(ctx); err != nil || total(f.Counts) > 0 {
+	if view, ok := f.Data.(counter); ok {
+		f.Counts = view.allCounts()
+	} else {
+		f.Counts, err = h.queue.Counts(ctx)
+	}
+	if err != nil || total(f.Counts) > 0 {
 		return err
 	}
 	prefixes, err := h.queue.Prefixes(ctx)

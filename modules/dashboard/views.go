@@ -15,6 +15,14 @@ type queuesView struct {
 	Kinds  []*kindStatus  `json:"kinds"`
 }
 
+func (v queuesView) allCounts() queue.Counts {
+	counts := queue.Counts{}
+	for _, status := range v.Queues {
+		addCounts(counts, status.Counts)
+	}
+	return counts
+}
+
 type kindStatus struct {
 	Name   string       `json:"name"`
 	Counts queue.Counts `json:"counts"`
