@@ -83,7 +83,7 @@ func (l *logWatch) await(ctx context.Context, limit time.Duration) (waited bool)
 	if l.settled() {                                // Else a write came just before the watch.
 		select {
 		case <-l.watcher.Events:
-		case <-l.watcher.Errors:
+		case <-l.watcher.Errors: //nolint:errcheck // It may have hidden a write, so it counts as one.
 		case <-time.After(limit):
 		case <-ctx.Done():
 		}
