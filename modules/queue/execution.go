@@ -117,7 +117,7 @@ func (e *execution) runner() *work.Runner[[]byte] {
 }
 
 func (e *execution) outcomeOf(result work.Result) Outcome {
-	outcome := Outcome{Lease: e.claim.Lease, Delay: result.Delay}
+	outcome := Outcome{Lease: e.claim.Lease, Delay: result.Delay, Memo: e.claim.Memo}
 	switch result.Verdict {
 	case work.Succeeded:
 		outcome.State, outcome.Result = Succeeded, e.storedResult()

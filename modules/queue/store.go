@@ -177,7 +177,7 @@ func Sooner(a, b time.Duration) time.Duration {
 }
 
 // Orphan is a worker whose lease has run out or whose process is gone, with the jobs that it holds.
-// Its claims have no payload, meta or wait.
+// Its claims have no payload, meta, wait or memo.
 type Orphan struct {
 	Worker WorkerID
 	Number int64 // Its latest exchange.

@@ -59,6 +59,7 @@ type Claim struct {
 	Crashes              int
 	Meta                 []byte
 	Waited               time.Duration // Since the job became ready.
+	Memo                 any           // The store's own, for the outcome to bring back.
 }
 
 // SuspectCrashes is the number of crashes that makes a job a suspect, which runs apart from other suspects.
@@ -77,6 +78,7 @@ type Outcome struct {
 	Stack   string
 	Failure FailureID // With Failed, the group that the job joins.
 	Result  []byte    // With Succeeded; nil if there is none.
+	Memo    any       // That of the claim, or nil. It only saves the store work.
 }
 
 // Reply is a store's answer to an [Exchange].

@@ -124,7 +124,7 @@ func (c *claimer) fromLane(l lane, most int, ofQueue *budget) (taken int) {
 		j.attempt, j.worker, j.started = j.attempt+1, c.worker, c.token
 		c.move(j, queue.Running, c.now)
 		claim := j.claim()
-		claim.Waited = waited
+		claim.Waited, claim.Memo = waited, j
 		c.claims, c.history.Waited, taken = append(c.claims, claim), c.history.Waited+waited, taken+1
 	}
 	ofQueue.spend(taken)

@@ -71,7 +71,8 @@ func (s *Store) flushCompletions(ctx context.Context, calls []*completion) (hand
 }
 
 func (s *Store) complete(t *txn, c *completion) error {
-	switch j := t.job(c.lease.Job); {
+	j := t.job(c.lease.Job)
+	switch {
 	case t.err != nil:
 		return nil // The transaction reports it.
 	case j.leasedTo(c.worker, c.lease) && j.state == queue.Succeeded:
@@ -82,7 +83,7 @@ func (s *Store) complete(t *txn, c *completion) error {
 		return context.Cause(c.ctx)
 	}
 	t.exec("SAVEPOINT jobmill_effect")
-	success := queue.Outcome{Lease: c.lease, State: queue.Succeeded}
+	success := queue.Outcome{Lease: c.lease, State: queue.Succeeded, Memo: j}
 	err := s.writer.runEffect(func(tx *sql.Tx) (err error) {
 		success.Result, err = c.effect(tx)
 		return err

@@ -118,21 +118,29 @@ func (t *txn) own(j *job) *job {
 	return j
 }
 
-// move puts j in a state and saves its other changed fields. Every change of state passes through here.
+// move puts j in a state and saves its other changed fields.
 func (t *txn) move(j *job, state queue.State, at int64) {
-	t.leave(j)
-	previous, stored := j.state, int(state)
-	j.state, j.at, j.suspect = state, at, j.crashes >= queue.SuspectCrashes
+	const update = `UPDATE jobmill_job SET state = ?2, at = ?3, suspect = ?4, attempt = ?5, crashes = ?6, worker = ?7, started = ?8, flags = ?9`
+	stored := int(state)
 	if j.revivable = j.revivable && state == queue.Cancelled; j.revivable {
 		stored = revivableState
 	}
-	const update = `UPDATE jobmill_job SET state = ?2, at = ?3, suspect = ?4, attempt = ?5, crashes = ?6, worker = ?7, started = ?8, flags = ?9`
-	args := []any{j.seq, stored, j.at, j.suspect, j.attempt, j.crashes, int64(j.worker), j.started, j.flags}
+	args := []any{j.seq, stored, at, j.isSuspect(), j.attempt, j.crashes, int64(j.worker), j.started, j.flags}
 	if at == t.now {
 		t.exec(update+` WHERE seq = ?1`, args...)
 	} else {
 		t.exec(update+`, moved = ?10 WHERE seq = ?1`, append(args, t.now)...)
 	}
+	t.account(j, state, at)
+}
+
+func (j *job) isSuspect() bool { return j.crashes >= queue.SuspectCrashes }
+
+// account follows up a change of j's row. Every change of state passes through here.
+func (t *txn) account(j *job, state queue.State, at int64) {
+	t.leave(j)
+	previous := j.state
+	j.state, j.at, j.suspect = state, at, j.isSuspect()
 	t.enter(j)
 	if j.deadline != 0 {
 		t.adjustDeadline(j)

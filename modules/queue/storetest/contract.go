@@ -173,7 +173,7 @@ func aRepeatedExchangeHasNoSecondEffect(f *fixture) {
 		f.NoError(errs[i])
 		f.Equal([]int{2, 3, 4}, f.payloads(reply.Claims))
 		for k := range reply.Claims {
-			reply.Claims[k].Waited = 0 // A repeat need not know it.
+			reply.Claims[k].Waited, reply.Claims[k].Memo = 0, nil // A repeat need not know them.
 		}
 		f.Equal(replies[0].Claims, reply.Claims)
 	}
@@ -204,11 +204,13 @@ func outcomesNeedTheLease(f *fixture) {
 	p, stranger := f.newPuppet(time.Minute), f.newPuppet(time.Minute)
 	first := p.take()
 	stranger.exchange(0, ending(first, queue.Failed))
+	stranger.exchange(0, ending(first, queue.Succeeded))
 	f.Equal(queue.Running, f.job(id).State)
 
 	second := p.exchange(1, queue.Outcome{Lease: first.Lease, State: queue.Ready, Refund: true})[0]
 	f.Equal(1, second.Attempt)
 	p.exchange(0, ending(first, queue.Failed))
+	p.exchange(0, ending(first, queue.Succeeded))
 	f.Equal(queue.Running, f.job(id).State, "an earlier claim's token is void")
 
 	p.exchange(0, ending(second, queue.Succeeded))
@@ -260,7 +262,7 @@ func onlyExpiredWorkersAreEvicted(f *fixture) {
 	p.lease = f.seconds(.5)
 	p.exchange(0)
 	f.until("the lease has run out", func() bool { return len(f.orphans()) == 1 })
-	claim.Payload, claim.Waited = nil, 0
+	claim.Payload, claim.Waited, claim.Memo = nil, 0, nil
 	f.Equal([]queue.Orphan{{Worker: p.id, Number: p.number, Claims: []queue.Claim{claim}}}, f.orphans())
 	f.ErrorIs(evict(p.number-1), queue.ErrLeaseLost, "the worker has spoken since")
 	f.NoError(evict(p.number))

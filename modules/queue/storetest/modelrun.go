@@ -203,7 +203,7 @@ func (r *modelRun) finish() {
 	at := r.random.IntN(len(r.held))
 	held, state := r.held[at], pick(r, queue.Succeeded, queue.Succeeded, queue.Succeeded, queue.Failed, queue.Scheduled, queue.Ready)
 	r.held = slices.Delete(r.held, at, at+1)
-	held.puppet.exchange(0, queue.Outcome{Lease: held.claim.Lease, State: state, Delay: time.Hour, Failure: 1})
+	held.puppet.exchange(0, queue.Outcome{Lease: held.claim.Lease, State: state, Delay: time.Hour, Failure: 1, Memo: held.claim.Memo})
 	if !held.revoked {
 		held.job.state = state
 	}

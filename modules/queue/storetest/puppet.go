@@ -64,7 +64,7 @@ func (p *puppet) pending() bool {
 }
 
 func ending(claim queue.Claim, state queue.State) queue.Outcome {
-	return queue.Outcome{Lease: claim.Lease, State: state}
+	return queue.Outcome{Lease: claim.Lease, State: state, Memo: claim.Memo}
 }
 
 func (f *fixture) payloads(claims []queue.Claim) []int {
