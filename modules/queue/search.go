@@ -38,7 +38,7 @@ const ShortIDLength = 8
 
 var spaceAfterName = regexp.MustCompile(`":\s+`)
 
-// sieve applies the parts of a filter that only a job's redacted copy can answer.
+// sieve applies a filter's text and unique key to a job's redacted copy.
 type sieve struct {
 	key           string
 	text, compact string // In lower case; compact is the text as JSON without spaces would have it.
@@ -47,7 +47,7 @@ type sieve struct {
 
 // newSieve returns nil if the store's own answer is enough.
 func newSieve(filter Filter) *sieve {
-	if filter.Text == "" && (filter.UniqueKey == "" || filter.Redact == nil) {
+	if filter.Text == "" && filter.UniqueKey == "" {
 		return nil
 	}
 	text := strings.ToLower(filter.Text)

@@ -165,6 +165,8 @@ func textFindsIDsKeysErrorsAndPayloads(f *fixture) {
 	f.Equal([]queue.ID{byPayload}, search(queue.Filter{States: []queue.State{queue.Ready}}, "Order-7"))
 	f.Equal([]queue.ID{byPayload, byKey}, f.pageThrough(queue.Filter{Text: "Order-7"}, queue.Page{}))
 
+	f.Empty(f.pageThrough(queue.Filter{ID: byError, UniqueKey: "Order-7"}, queue.Page{}))
+
 	hide := func(job *queue.Job) { job.Payload, job.UniqueKey = nil, "" }
 	f.Empty(search(queue.Filter{Redact: hide}, "Order-7"))
 	f.Empty(f.pageThrough(queue.Filter{UniqueKey: "Order-7", Redact: hide}, queue.Page{}))
