@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"go.uber.org/dig"
 
 	"github.com/jobmill/jobmill/modules/settings"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/wiring"
 )
 
 type configDependencies struct {
@@ -56,15 +56,14 @@ func Provide[T any](section string, defaults Config[T], constructor any) func(*d
 	}
 	writer := func(b bound[T]) *Writer[T] { return b.writer }
 	return func(c *dig.Container) error {
-		scope := c.Scope("channel " + section)
+		scope, err := wiring.Scope(c, "channel "+section, constructor)
 		if scope.Provide(writer, dig.Export(true)) != nil {
 			_ = c.Decorate(ambiguous[T]) // It fails when a third channel finds it in place.
 		}
 		return errors.Join(
 			scope.Provide(bind),
 			scope.Provide(writer, dig.Name(section), dig.Export(true)),
-			scope.Provide(constructor),
-			c.Provide(func() reflect.Type { return reflect.TypeOf(constructor) }, dig.Group("constructors")),
+			err,
 			scope.Provide(build, dig.Group("channels"), dig.Export(true)),
 		)
 	}

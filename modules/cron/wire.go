@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"time"
 
 	"go.uber.org/dig"
 
 	"github.com/jobmill/jobmill/modules/settings"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/wiring"
 )
 
 type dependencies struct {
@@ -38,10 +38,7 @@ func Provide(section string, defaults Config, constructor any) func(*dig.Contain
 		return trigger.Run, nil
 	}
 	return func(c *dig.Container) error {
-		scope := c.Scope("cron " + section) // Keeps the handlers of several schedules apart.
-		return errors.Join(
-			scope.Provide(constructor), scope.Provide(build, dig.Group("sources"), dig.Export(true)),
-			c.Provide(func() reflect.Type { return reflect.TypeOf(constructor) }, dig.Group("constructors")),
-		)
+		scope, err := wiring.Scope(c, "cron "+section, constructor)
+		return errors.Join(err, scope.Provide(build, dig.Group("sources"), dig.Export(true)))
 	}
 }

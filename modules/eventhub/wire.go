@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"go.uber.org/dig"
@@ -12,6 +11,7 @@ import (
 	"github.com/jobmill/jobmill/modules/broker"
 	"github.com/jobmill/jobmill/modules/msistorage"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/wiring"
 )
 
 type dependencies struct {
@@ -52,11 +52,8 @@ func provide[T any](section string, defaults Config, constructor any, newConsume
 		return consumer.Run, nil
 	}
 	return func(c *dig.Container) error {
-		scope := c.Scope("eventhub " + section) // Keeps apart the handlers of consumers that share a T.
-		return errors.Join(
-			scope.Provide(constructor), scope.Provide(build, dig.Group("sources"), dig.Export(true)),
-			c.Provide(func() reflect.Type { return reflect.TypeOf(constructor) }, dig.Group("constructors")),
-		)
+		scope, err := wiring.Scope(c, "eventhub "+section, constructor)
+		return errors.Join(err, scope.Provide(build, dig.Group("sources"), dig.Export(true)))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/dig"
 
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/wiring"
 )
 
 // Group names a dig value group of func(context.Context) error. A nil function in a group is skipped.
@@ -44,8 +45,7 @@ func Add(group Group, constructor any) func(*dig.Container) error {
 		if !returnsTask(constructor) {
 			return errors.New("a constructor for the group " + string(group) + " must return a func(context.Context) error")
 		}
-		return errors.Join(c.Provide(constructor, dig.Group(string(group))),
-			c.Provide(func() reflect.Type { return reflect.TypeOf(constructor) }, dig.Group("constructors")))
+		return errors.Join(c.Provide(constructor, dig.Group(string(group))), wiring.Announce(c, constructor))
 	}
 }
 

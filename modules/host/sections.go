@@ -7,6 +7,7 @@ import (
 
 	"github.com/jobmill/jobmill/modules/argparse"
 	"github.com/jobmill/jobmill/modules/settings"
+	"github.com/jobmill/jobmill/modules/work/wiring"
 )
 
 // section is any *settings.Section[T].
@@ -21,7 +22,7 @@ type requiredFile struct {
 }
 
 // constructorTypes returns the types of the program's constructors. A module that hides a user's
-// constructor inside a provider adds its type to the group "constructors".
+// constructor inside a provider names it with [wiring.Announce].
 func (p *process) constructorTypes() []reflect.Type {
 	types, scratch := []reflect.Type{reflect.TypeOf(p.newJob)}, dig.New()
 	for _, provider := range p.providers {
@@ -31,12 +32,7 @@ func (p *process) constructorTypes() []reflect.Type {
 			types = append(types, reflect.TypeOf(provider))
 		}
 	}
-	type hidden struct {
-		dig.In
-		Types []reflect.Type `group:"constructors"`
-	}
-	_ = scratch.Invoke(func(in hidden) { types = append(types, in.Types...) }) // They depend on nothing.
-	return types
+	return append(types, wiring.Announced(scratch)...)
 }
 
 // provideSections adds each settings section that constructors take. dig cannot do that by itself,

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/dig"
 
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/wiring"
 )
 
 type queueDependencies struct {
@@ -71,10 +72,9 @@ func (k Kind[T]) Provide(constructor any, options ...HandleOption) func(*dig.Con
 		if t, want := reflect.TypeOf(constructor), reflect.TypeFor[work.Handler[T]](); t == nil || t.Kind() != reflect.Func || !slices.Contains(slices.Collect(t.Outs()), want) {
 			return fmt.Errorf("queue: the kind %q was given a %T; give it a constructor that returns a %v", string(k), constructor, want)
 		}
-		scope := c.Scope("queue " + string(k)) // Keeps apart the handlers of kinds that share a T.
+		scope, err := wiring.Scope(c, "queue "+string(k), constructor)
 		return errors.Join(
-			scope.Provide(constructor),
-			c.Provide(func() reflect.Type { return reflect.TypeOf(constructor) }, dig.Group("constructors")),
+			err,
 			// Without a worker, nothing would ask for the handler. This makes that an error at start-up.
 			c.Provide(func(*Worker) func(context.Context) error { return func(context.Context) error { return nil } }, dig.Group("checks")),
 			scope.Provide(func(handler work.Handler[T]) func(*Worker) {

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"go.uber.org/dig"
 
 	"github.com/jobmill/jobmill/modules/broker"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/wiring"
 )
 
 // Provide returns a provider that adds a [Consumer] to the group "sources". The named settings section
@@ -32,10 +32,7 @@ func Provide[T any](section string, defaults Config, constructor any) func(*dig.
 		return consumer.Run, nil
 	}
 	return func(c *dig.Container) error {
-		scope := c.Scope("servicebus " + section) // Keeps apart the handlers of consumers that share a T.
-		return errors.Join(
-			scope.Provide(constructor), scope.Provide(build, dig.Group("sources"), dig.Export(true)),
-			c.Provide(func() reflect.Type { return reflect.TypeOf(constructor) }, dig.Group("constructors")),
-		)
+		scope, err := wiring.Scope(c, "servicebus "+section, constructor)
+		return errors.Join(err, scope.Provide(build, dig.Group("sources"), dig.Export(true)))
 	}
 }
