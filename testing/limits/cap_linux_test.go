@@ -55,7 +55,10 @@ func capped(t *testing.T, body func(*testing.T)) {
 }
 
 func TestTheCapEndsAGreedyProcess(t *testing.T) {
-	output, err := inChild(t, func(*testing.T) { runtime.KeepAlive(make([]byte, allowance()+64<<20)) })
+	output, err := inChild(t, func(*testing.T) {
+		debug.SetGCPercent(-1) // A collector that is refused memory may crash without saying why.
+		runtime.KeepAlive(make([]byte, allowance()+64<<20))
+	})
 	require.Error(t, err)
 	require.Regexp(t, "out of memory|cannot allocate|failed to allocate|pthread_create failed", output)
 }
