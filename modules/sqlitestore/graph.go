@@ -60,29 +60,19 @@ func (g *graph) join(j *job, batch queue.ID) error {
 }
 
 func (t *txn) link(parent *job, child *gate, when queue.Condition) {
-	var place listPlace
-	if when == queue.AsMember {
-		place = parent.listPlace()
+	var state queue.State
+	var at, stream int64
+	if when == queue.AsMember { // Its edge repeats its place in lists, where a start is not recorded.
+		if state, at, stream = parent.state, parent.at, parent.stream.id; state == queue.Running {
+			state = queue.Ready
+		}
 	}
 	if t.exec(`INSERT OR IGNORE INTO jobmill_edge (parent, child, condition, parent_id, parent_state, parent_at, parent_stream) VALUES (?, ?, ?, ?, ?, ?, ?)`,
-		parent.seq, child.job, int(when), parent.id[:], int(place.state), place.at, place.stream) == 0 {
+		parent.seq, child.job, int(when), parent.id[:], int(state), at, stream) == 0 {
 		return
 	}
 	t.flag(parent, hasChildren)
 	child.count(when, parent.state, +1)
-}
-
-// listPlace is what the edge of a job in a batch repeats of the job.
-type listPlace struct {
-	state      queue.State
-	at, stream int64
-}
-
-func (j *job) listPlace() listPlace {
-	if j.state == queue.Running {
-		return listPlace{queue.Ready, j.at, j.stream.id}
-	}
-	return listPlace{j.state, j.at, j.stream.id}
 }
 
 // relist brings j's place in its batches up to date. It spares a start that write.

@@ -19,6 +19,7 @@ type job struct {
 	attempt, maxAttempts, crashes int
 	worker                        queue.WorkerID
 	started, created, deadline    int64
+	moved                         int64 // As it was read.
 	flags                         int
 	uniqueKey                     string
 	meta, payload                 []byte // Only from selectJobWithPayload.
@@ -57,7 +58,7 @@ const neverLeased = -1 << 62
 
 const (
 	jobColumns = `seq, id, stream, limit_key, priority, suspect, state, at, attempt, max_attempts, crashes,
-		worker, started, created, deadline, flags, unique_key`
+		worker, started, created, deadline, flags, unique_key, moved`
 	selectJob            = `SELECT ` + jobColumns + ` FROM jobmill_job `
 	selectJobWithPayload = `SELECT ` + jobColumns + `, meta, coalesce(payload, (SELECT payload FROM jobmill_payload WHERE job = seq)) FROM jobmill_job `
 	whereID              = `WHERE seq BETWEEN ?1 AND ?1 + 255 AND id = ?2`
@@ -74,10 +75,10 @@ func (t *txn) scanJob(row sqlite.Row) *job {
 		state: stateOf(state), revivable: state == revivableState, at: row.ColumnInt64(7),
 		attempt: row.ColumnInt(8), maxAttempts: row.ColumnInt(9), crashes: row.ColumnInt(10),
 		worker: queue.WorkerID(row.ColumnInt64(11)), started: row.ColumnInt64(12), created: row.ColumnInt64(13),
-		deadline: row.ColumnInt64(14), flags: row.ColumnInt(15), uniqueKey: row.ColumnText(16),
+		deadline: row.ColumnInt64(14), flags: row.ColumnInt(15), uniqueKey: row.ColumnText(16), moved: row.ColumnInt64(17),
 	}
-	if row.ColumnCount() > 17 {
-		j.meta, j.payload = blobOf(row, 17), blobOf(row, 18)
+	if row.ColumnCount() > 18 {
+		j.meta, j.payload = blobOf(row, 18), blobOf(row, 19)
 	}
 	return j
 }
@@ -132,6 +133,14 @@ func (t *txn) move(j *job, state queue.State, at int64) {
 		t.exec(update+`, moved = ?10 WHERE seq = ?1`, append(args, t.now)...)
 	}
 	t.account(j, state, at)
+}
+
+// entered returns when j, as it was read, entered its state or was replaced.
+func (j *job) entered() int64 {
+	if j.state == queue.Scheduled { // Its time is when it is due.
+		return max(j.created, j.moved)
+	}
+	return max(j.created, j.moved, j.at)
 }
 
 func (j *job) isSuspect() bool { return j.crashes >= queue.SuspectCrashes }

@@ -3,7 +3,6 @@ package sqlitestore
 import (
 	"context"
 	"math"
-	"slices"
 
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/sqlitestore/internal/sqlite"
@@ -119,7 +118,7 @@ func (m *merge) addMatches() {
 }
 
 func (m *merge) wants(state queue.State) bool {
-	return len(m.query.States) == 0 || slices.Contains(m.query.States, state)
+	return m.query.Admits(m.query.Queue, m.query.Kind, state)
 }
 
 // These conditions take the parameters that addWithFilter binds.

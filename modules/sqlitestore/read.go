@@ -56,9 +56,8 @@ func (t *txn) public(j *job, allErrors bool) *queue.Job {
 		ID: j.id, Kind: j.stream.kind, Queue: j.stream.queue, State: j.state, Priority: j.priority,
 		Attempt: j.attempt, MaxAttempts: j.maxAttempts, Crashes: j.crashes, Payload: j.payload, UniqueKey: j.uniqueKey, LimitKey: j.key,
 		CreatedAt: timeOf(j.created), StartedAt: timeOrZero(j.started), Node: max(j.worker, 0), At: timeOf(j.at), Deadline: timeOrZero(j.deadline),
+		EnteredAt: timeOf(j.entered()),
 	}
-	entered, _ := t.number(`SELECT max(created, moved, iif(state = 2, 0, at)) FROM jobmill_job WHERE seq = ?`, j.seq)
-	job.EnteredAt = timeOf(entered)
 	if j.flags&hasDetails == 0 {
 		return job
 	}
