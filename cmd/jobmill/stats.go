@@ -42,11 +42,11 @@ func (a *app) statsCommand() *cobra.Command {
 }
 
 func (a *app) printStats(ctx context.Context, q *queue.Queue, watching bool) error {
-	counts, err := q.Counts(ctx)
-	if err != nil {
-		return err
-	}
 	if a.json {
+		counts, err := q.Counts(ctx)
+		if err != nil {
+			return err
+		}
 		return a.printJSON(counts)
 	}
 	queues, err := q.Queues(ctx)
@@ -63,7 +63,7 @@ func (a *app) printStats(ctx context.Context, q *queue.Queue, watching bool) err
 		}
 		a.printf("%s  %s\n", a.place(), localTime(time.Now()))
 	}
-	rows := [][]string{{"STATE", "JOBS"}}
+	rows, counts := [][]string{{"STATE", "JOBS"}}, queue.TotalCounts(queues)
 	for _, state := range queue.States() {
 		rows = append(rows, []string{state.String(), number(counts[state])})
 	}

@@ -18,23 +18,11 @@ type tally struct {
 	AsOf  time.Time `json:"as_of,omitzero"`
 }
 
-func (h *Handler) count(ctx context.Context, query url.Values) (_ any, err error) {
-	var t tally
-	now, count := time.Now(), h.queue.Count
-	if query.Has("action") { // The time comes first, so that each job that the action will change is among those counted.
-		if t.AsOf, err = h.queue.Now(ctx); err != nil {
-			return nil, err
-		}
-		now = t.AsOf
+func (h *Handler) count(ctx context.Context, query url.Values) (any, error) {
+	if query.Has("action") {
+		return h.countForAction(ctx, query)
 	}
-	filter, err := h.parseFilter(query, now, "action")
-	if err == nil && query.Has("action") {
-		var v verb
-		v, filter, err = narrow(query.Get("action"), filter)
-		count = func(ctx context.Context, filter queue.Filter) (int, bool, error) {
-			return h.queue.CountFor(ctx, v.action, filter)
-		}
-	}
+	filter, err := h.parseFilter(query, time.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -43,8 +31,35 @@ func (h *Handler) count(ctx context.Context, query url.Values) (_ any, err error
 		return nil, err
 	}
 	defer end()
-	t.Count, t.Exact, err = count(ctx, filter)
-	return t, err
+	count, exact, err := h.queue.Count(ctx, filter)
+	return tally{Count: count, Exact: exact}, err
+}
+
+func (h *Handler) countForAction(ctx context.Context, query url.Values) (any, error) {
+	// The time comes first, so that each job that the action will change is among those counted.
+	asOf, err := h.queue.Now(ctx)
+	if err != nil {
+		return nil, err
+	}
+	verb, filter, end, err := h.beginBulk(query.Get("action"), query, asOf, "action")
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+	count, exact, err := h.queue.CountFor(ctx, verb.action, filter)
+	return tally{count, exact, asOf}, err
+}
+
+// beginBulk reads the filter of a bulk action, the same for its count as for its change. Call end when it has been used.
+func (h *Handler) beginBulk(action string, query url.Values, asOf time.Time, others ...string) (v verb, filter queue.Filter, end func(), err error) {
+	if filter, err = h.parseFilter(query, asOf, others...); err != nil {
+		return v, filter, nil, err
+	}
+	if v, filter, err = narrow(action, filter); err != nil {
+		return v, filter, nil, err
+	}
+	end, err = h.beginSearch(filter)
+	return v, filter, end, err
 }
 
 func narrow(action string, filter queue.Filter) (verb, queue.Filter, error) {
@@ -83,15 +98,7 @@ func (h *Handler) actOnJobs(ctx context.Context, r *http.Request, o *outcome) er
 			return invalid("The parameter %.40q is empty. Give it a value, or leave it out.", name)
 		}
 	}
-	filter, err := h.parseFilter(query, body.AsOf)
-	if err != nil {
-		return err
-	}
-	verb, filter, err := narrow(r.PathValue("action"), filter)
-	if err != nil {
-		return err
-	}
-	end, err := h.beginSearch(filter)
+	verb, filter, end, err := h.beginBulk(r.PathValue("action"), query, body.AsOf)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -79,11 +78,7 @@ type offer struct {
 
 // offers pins down what a search was taken to mean, so that an action covers what the list shows.
 func offers(filter queue.Filter, query url.Values) (offers []offer) {
-	query = maps.Clone(query)
-	maps.DeleteFunc(query, func(name string, values []string) bool {
-		return values[0] == "" || slices.Contains([]string{"q", "size", "after", "order"}, name)
-	})
-	setPairs(query, []any{"key", filter.UniqueKey, "text", filter.Text})
+	query = fromFirstPage(query, []any{"q", "", "size", "", "order", "", "key", filter.UniqueKey, "text", filter.Text})
 	if !filter.ID.IsZero() {
 		query.Set("id", filter.ID.String())
 	}
@@ -96,7 +91,7 @@ func offers(filter queue.Filter, query url.Values) (offers []offer) {
 		case named:
 			offers = append(offers, offer{v, v.Label + " all", query.Encode()})
 		case v.action == queue.Cancel && len(query) > 0:
-			offers = append(offers, offer{v, "Cancel all unfinished", setPairs(maps.Clone(query), []any{"state", strings.Join(v.States(), ",")}).Encode()})
+			offers = append(offers, offer{v, "Cancel all unfinished", fromFirstPage(query, []any{"state", strings.Join(v.States(), ",")}).Encode()})
 		}
 	}
 	return offers
@@ -155,22 +150,16 @@ func (h *Handler) addChoices(ctx context.Context, v *jobsView) error {
 	}
 	v.Queues, v.Kinds, v.all = []string{"", f.Queue}, []string{"", f.Kind}, queue.Counts{}
 	for _, stream := range streams {
-		addCounts(v.all, stream.Counts)
+		v.all.Add(stream.Counts)
 		v.Queues, v.Kinds = append(v.Queues, stream.Queue), append(v.Kinds, stream.Kind)
 		if v.Counts != nil && (&queue.Filter{Queue: f.Queue, Kind: f.Kind}).Admits(stream.Queue, stream.Kind, 0) {
-			addCounts(v.Counts, stream.Counts)
+			v.Counts.Add(stream.Counts)
 		}
 	}
 	slices.Sort(v.Queues)
 	slices.Sort(v.Kinds)
 	v.Queues, v.Kinds = slices.Compact(v.Queues)[1:], slices.Compact(v.Kinds)[1:]
 	return err
-}
-
-func addCounts(sum, more queue.Counts) {
-	for state, jobs := range more {
-		sum[state] += jobs
-	}
 }
 
 // excerpt returns the part of a payload around text, or "".

@@ -37,7 +37,7 @@ type concern struct {
 }
 
 func (h *Handler) overview(ctx context.Context, query url.Values) (any, error) {
-	v := &overviewView{Span: cmp.Or(query.Get("span"), "1h"), Counts: queue.Counts{}}
+	v := &overviewView{Span: cmp.Or(query.Get("span"), "1h")}
 	shape, known := map[string]struct{ bars, minutes int }{"1h": {60, 1}, "6h": {72, 5}, "24h": {72, 20}, "7d": {84, 120}}[v.Span]
 	if !known {
 		return nil, invalid("The span must be 1h, 6h, 24h or 7d.")
@@ -50,36 +50,36 @@ func (h *Handler) overview(ctx context.Context, query url.Values) (any, error) {
 	nodes, err1 := h.queue.Nodes(ctx)
 	recurring, err2 := h.queue.Recurring(ctx)
 	minutes, err3 := h.queue.History(ctx, time.Duration(shape.bars)*v.Step)
-	retrying, err4 := h.retryGroups(ctx)
+	failing, err4 := h.failingKinds(ctx)
 	v.Failures, err = h.failureGroups(ctx, 4)
 	if err := errors.Join(err, err1, err2, err3, err4); err != nil {
 		return nil, err
 	}
-	for _, state := range queue.States() {
-		v.Counts[state] = 0
-	}
-	for _, status := range queues {
-		addCounts(v.Counts, status.Counts)
-	}
+	v.Counts = queue.TotalCounts(queues)
 	v.History = sumMinutes(minutes, shape.minutes)
 	v.Charts = charts(v.History, v.Step)
-	v.Attention = concerns(queues, nodes, recurring, h.cfg.Backlog, time.Now())
-	v.Attention = append(v.Attention, failingKinds(retrying)...)
+	v.Attention = append(concerns(queues, nodes, recurring, h.cfg.Backlog, time.Now()), failing...)
 	return v, nil
 }
 
 const maxFailingKinds = 5
 
 // failingKinds gives each kind one concern, about its largest group that keeps failing.
-func failingKinds(retrying []queue.RetryGroup) (found []concern) {
+func (h *Handler) failingKinds(ctx context.Context) (found []concern, _ error) {
+	retrying, err := h.queue.Retrying(ctx)
 	for _, g := range retrying {
-		kind := g.Latest.Kind
-		if g.KeepsFailing() && len(found) < maxFailingKinds && !slices.ContainsFunc(found, func(c concern) bool { return c.Subject == kind }) {
+		if !g.KeepsFailing() || len(found) == maxFailingKinds {
+			continue
+		}
+		if err := h.redactListed(ctx, g.Latest); err != nil {
+			return nil, err
+		}
+		if kind := g.Latest.Kind; !slices.ContainsFunc(found, func(c concern) bool { return c.Subject == kind }) {
 			detail := fmt.Sprintf("At least %s, up to attempt %d so far: %s", plural(g.Count, "job"), g.Attempts, headline(g.Latest.LastError()))
 			found = append(found, concern{"retrying", kind, false, "Jobs of the kind " + kind + " keep failing, and are being retried", detail, "job?id=" + g.Latest.ID.String()})
 		}
 	}
-	return found
+	return found, err
 }
 
 const skipsOfConcern = 3

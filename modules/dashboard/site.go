@@ -110,9 +110,11 @@ func (h *Handler) addTotals(ctx context.Context, f *frame) (err error) {
 }
 
 // With returns this page's query from its first page on, with the given names and values in place.
-func (f *frame) With(pairs ...any) url.Values {
+func (f *frame) With(pairs ...any) url.Values { return fromFirstPage(f.Query, pairs) }
+
+func fromFirstPage(from url.Values, pairs []any) url.Values {
 	query := url.Values{}
-	for name, values := range f.Query {
+	for name, values := range from {
 		if name != "after" && values[0] != "" {
 			query[name] = values
 		}

@@ -15,13 +15,7 @@ type queuesView struct {
 	Kinds  []*kindStatus  `json:"kinds"`
 }
 
-func (v queuesView) allCounts() queue.Counts {
-	counts := queue.Counts{}
-	for _, status := range v.Queues {
-		addCounts(counts, status.Counts)
-	}
-	return counts
-}
+func (v queuesView) allCounts() queue.Counts { return queue.TotalCounts(v.Queues) }
 
 type kindStatus struct {
 	Name   string       `json:"name"`
@@ -41,7 +35,7 @@ func (h *Handler) queues(ctx context.Context, _ url.Values) (any, error) {
 		if kinds[stream.Kind] == nil {
 			kinds[stream.Kind] = &kindStatus{Name: stream.Kind, Counts: queue.Counts{}}
 		}
-		addCounts(kinds[stream.Kind].Counts, stream.Counts)
+		kinds[stream.Kind].Counts.Add(stream.Counts)
 	}
 	for _, limit := range settings.Limits {
 		if kind := kinds[limit.Scope.Kind]; kind != nil {

@@ -30,7 +30,7 @@ func (q *Queue) Counts(ctx context.Context) (Counts, error) {
 	}
 	counts := noCounts()
 	for _, stream := range streams {
-		counts.add(stream.Counts)
+		counts.Add(stream.Counts)
 	}
 	return counts, nil
 }
@@ -43,7 +43,8 @@ func noCounts() Counts {
 	return counts
 }
 
-func (c Counts) add(other Counts) {
+// Add adds other to c, state by state.
+func (c Counts) Add(other Counts) {
 	for state, jobs := range other {
 		c[state] += jobs
 	}
@@ -60,17 +61,21 @@ type Status struct {
 	Unserved  []string      `json:"unserved,omitempty"` // Kinds with Ready jobs that none of those handles.
 }
 
+// survey reads all that names a queue or a kind.
+func (q *Queue) survey(ctx context.Context) (streams []Stream, settings *Settings, nodes []Node, err error) {
+	if streams, err = q.Streams(ctx); err != nil {
+		return nil, nil, nil, err
+	}
+	if settings, err = q.Settings(ctx); err != nil {
+		return nil, nil, nil, err
+	}
+	nodes, err = q.Nodes(ctx)
+	return streams, settings, nodes, err
+}
+
 // Queues returns each queue that has had a job, has a setting or is served, sorted by name.
 func (q *Queue) Queues(ctx context.Context) ([]Status, error) {
-	streams, err := q.Streams(ctx)
-	if err != nil {
-		return nil, err
-	}
-	settings, err := q.Settings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := q.Nodes(ctx)
+	streams, settings, nodes, err := q.survey(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +96,7 @@ func (q *Queue) Queues(ctx context.Context) ([]Status, error) {
 	}
 	for _, stream := range streams {
 		status := named(stream.Queue)
-		status.Counts.add(stream.Counts)
+		status.Counts.Add(stream.Counts)
 		status.OldestAge = max(status.OldestAge, stream.OldestAge)
 		if stream.Counts[Ready] > 0 && !slices.ContainsFunc(servers[stream.Queue], func(n Node) bool { return slices.Contains(n.Kinds, stream.Kind) }) {
 			status.Unserved = append(status.Unserved, stream.Kind)
@@ -110,6 +115,15 @@ func (q *Queue) Queues(ctx context.Context) ([]Status, error) {
 		statuses = append(statuses, *byName[name])
 	}
 	return statuses, nil
+}
+
+// TotalCounts adds up the counts of queues, for a caller of [Queue.Queues] that would also need [Queue.Counts].
+func TotalCounts(queues []Status) Counts {
+	counts := noCounts()
+	for _, status := range queues {
+		counts.Add(status.Counts)
+	}
+	return counts
 }
 
 // Profile is what a worker says about itself.

@@ -22,15 +22,10 @@ func (q *Queue) QueueNames(ctx context.Context) (names []string, _ error) {
 
 // KindNames returns each kind that has had a job, has a limit or is handled by a worker, sorted.
 func (q *Queue) KindNames(ctx context.Context) (names []string, _ error) {
-	streams, err := q.Streams(ctx)
+	streams, settings, nodes, err := q.survey(ctx)
 	if err != nil {
 		return nil, err
 	}
-	settings, err := q.Settings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := q.Nodes(ctx)
 	for _, stream := range streams {
 		names = append(names, stream.Kind)
 	}
@@ -43,7 +38,7 @@ func (q *Queue) KindNames(ctx context.Context) (names []string, _ error) {
 		names = append(names, node.Kinds...)
 	}
 	slices.Sort(names)
-	return slices.Compact(names), err
+	return slices.Compact(names), nil
 }
 
 // CheckKnown keeps a mistyped name from passing for a change that took effect. Its error wraps [ErrUnknownName]

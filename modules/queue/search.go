@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Search returns filter narrowed by what someone typed into a search box: by ID or by UniqueKey if
@@ -36,7 +37,7 @@ func (q *Queue) Search(ctx context.Context, filter Filter, typed string) (Filter
 // Ids that are close in time start alike.
 const ShortIDLength = 8
 
-var spaceAfterName = regexp.MustCompile(`":\s+`)
+var spaceAfterName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`":\s+`) })
 
 // sieve applies a filter's text and unique key to a job's redacted copy.
 type sieve struct {
@@ -51,7 +52,7 @@ func newSieve(filter Filter) *sieve {
 		return nil
 	}
 	text := strings.ToLower(filter.Text)
-	return &sieve{key: filter.UniqueKey, text: text, compact: spaceAfterName.ReplaceAllString(text, `":`), redact: filter.Redact}
+	return &sieve{key: filter.UniqueKey, text: text, compact: spaceAfterName().ReplaceAllString(text, `":`), redact: filter.Redact}
 }
 
 func (s *sieve) rejects(stored *Job) bool {
