@@ -36,7 +36,7 @@ type snoozeError struct{ delay time.Duration }
 
 func (e *snoozeError) Error() string { return fmt.Sprintf("snoozed for %v", e.delay) }
 
-// Snooze asks for the item to run again after d, at no attempt's cost.
+// Snooze asks for the item to run again after d, at no attempt's cost. Zero or less means at once.
 func Snooze(d time.Duration) error { return &snoozeError{max(d, 0)} }
 
 // SnoozeDelay returns the delay of the [Snooze] that err is or wraps.
@@ -45,26 +45,4 @@ func SnoozeDelay(err error) (time.Duration, bool) {
 		return snooze.delay, true
 	}
 	return 0, false
-}
-
-// PanicError is a handler's panic, recovered. It is retried like any other error.
-type PanicError struct {
-	Value any    // What was passed to panic.
-	Stack string // The stack of the goroutine at the panic.
-}
-
-func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
-
-// Unwrap returns the panic's value if that is an error.
-func (e *PanicError) Unwrap() error {
-	err, _ := e.Value.(error)
-	return err
-}
-
-// Stack returns the stack of the panic that err is or wraps, or "".
-func Stack(err error) string {
-	if panicked, ok := errors.AsType[*PanicError](err); ok {
-		return panicked.Stack
-	}
-	return ""
 }

@@ -85,8 +85,11 @@ type Backoff struct {
 	NoJitter bool          // Turns off the random cut of up to 20% that spreads retries out.
 }
 
-// Constant returns a Backoff that always waits exactly d, which must be above 0.
-func Constant(d time.Duration) Backoff { return Backoff{Initial: d, Factor: 1, NoJitter: true} }
+// Constant returns a Backoff that always waits exactly d. Zero means no wait, and less is refused by Validate.
+func Constant(d time.Duration) Backoff {
+	// An Initial of zero would mean 1 s.
+	return Backoff{Initial: cmp.Or(d, time.Nanosecond), Factor: 1, NoJitter: true}
+}
 
 // Validate names the first field that is out of range.
 func (b Backoff) Validate() error {

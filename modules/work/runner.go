@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 )
 
 // Config describes a [Runner].
@@ -52,21 +51,35 @@ func (r *Runner[T]) WithMaxAttempts(n int) *Runner[T] {
 	return &clone
 }
 
-// Attempt makes the given attempt (counted from 1) on the calling goroutine, and blocks until the
-// handler returns. A failure after ctx has ended is Interrupted, unless it is permanent or a snooze.
+// Attempt makes the given attempt (counted from 1), and blocks until the handler ends. The handler runs on a
+// goroutine of its own, so whatever it does fails only this attempt, with an error that is [Safe].
+// A failure after ctx has ended is Interrupted, unless it is permanent or a snooze.
 // Attempt logs every failure, so the caller need not.
 func (r *Runner[T]) Attempt(ctx context.Context, item T, attempt int) Result {
+	ended := make(chan Result, 1)
+	go r.AttemptInline(ctx, item, attempt, func(result Result) { ended <- result })
+	return <-ended
+}
+
+// AttemptInline is [Runner.Attempt] without the cost of a goroutine. It runs the handler on the calling one, and
+// then calls done, once. If the handler calls runtime.Goexit, done still gets the failure, but AttemptInline
+// does not return: the goroutine ends after done.
+func (r *Runner[T]) AttemptInline(ctx context.Context, item T, attempt int, done func(Result)) {
 	if attempt != Attempt(ctx) {
 		ctx = context.WithValue(ctx, attemptKey{}, attempt)
 	}
 	ctx, started := r.observer.begin(ctx, attempt)
-	err := r.call(ctx, item)
-	result := r.policy.Decide(attempt, err)
-	if (result.Verdict == Retry || result.Verdict == Failed) && ctx.Err() != nil && !IsPermanent(err) {
-		result = Result{Verdict: Interrupted, Err: err}
-	}
-	r.observer.end(ctx, attempt, started, result)
-	return result
+	call, cancel := r.withTimeout(ctx)
+	guard(func() error { return r.handler(call, item) }, func(err error) {
+		err = r.markTimeout(call, err)
+		cancel()
+		result := r.policy.Decide(attempt, err)
+		if (result.Verdict == Retry || result.Verdict == Failed) && ctx.Err() != nil && !IsPermanent(err) {
+			result = Result{Verdict: Interrupted, Err: err}
+		}
+		r.observer.end(ctx, attempt, started, result)
+		done(result)
+	})
 }
 
 // Do makes attempts, and sleeps between them, until the verdict is Succeeded, Failed or Interrupted.
@@ -86,25 +99,17 @@ func (r *Runner[T]) Do(ctx context.Context, item T) Result {
 	}
 }
 
-func (r *Runner[T]) call(ctx context.Context, item T) error {
-	if r.policy.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, r.policy.Timeout, ErrTimeout)
-		defer cancel()
+func (r *Runner[T]) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	if r.policy.Timeout == 0 {
+		return ctx, func() {}
 	}
-	err := Recover(func() error { return r.handler(ctx, item) })
+	return context.WithTimeoutCause(ctx, r.policy.Timeout, ErrTimeout)
+}
+
+// markTimeout adds [ErrTimeout] to the error of a handler whose context ran out.
+func (r *Runner[T]) markTimeout(ctx context.Context, err error) error {
 	if err != nil && r.policy.Timeout > 0 && errors.Is(context.Cause(ctx), ErrTimeout) && !errors.Is(err, ErrTimeout) {
 		return fmt.Errorf("%w after %v: %w", ErrTimeout, r.policy.Timeout, err)
 	}
 	return err
-}
-
-// Recover calls fn and returns its error, or its panic as a [*PanicError].
-func Recover(fn func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = &PanicError{Value: value, Stack: string(debug.Stack())}
-		}
-	}()
-	return fn()
 }

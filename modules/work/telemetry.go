@@ -48,7 +48,7 @@ const MaxErrorText = 16 << 10
 // ErrorText returns the message of err with secrets masked, as valid UTF-8 of at most [MaxErrorText]
 // bytes. It survives an Error method that panics.
 func (t Telemetry) ErrorText(err error) string {
-	text := fmt.Sprint(err)
+	text := fmt.Sprint(Safe(err))
 	// Masking reads well past the cut, to recognise a secret that straddles it.
 	return redact.Cut(t.Secrets.Mask(text[:min(len(text), 4*MaxErrorText)]), MaxErrorText)
 }

@@ -167,5 +167,5 @@ type brokenError struct{ text string }
 func (e *brokenError) Error() string { return e.text }
 
 func TestErrorTextSurvivesANilPointer(t *testing.T) {
-	assert.Equal(t, "<nil>", work.Telemetry{}.ErrorText((*brokenError)(nil)))
+	assert.Contains(t, work.Telemetry{}.ErrorText((*brokenError)(nil)), "a nil *work_test.brokenError")
 }
