@@ -7,7 +7,7 @@ import (
 )
 
 // ErrGoexit is in the error of a callback that ended its goroutine instead of returning.
-var ErrGoexit = errors.New("the function called runtime.Goexit, as a test's FailNow or require does; return an error instead")
+var ErrGoexit = errors.New("the goroutine exited through runtime.Goexit, which a failing test assertion calls; return an error")
 
 // PanicError is a callback's panic, recovered, or its call of runtime.Goexit. It is retried like any other error.
 type PanicError struct {
