@@ -26,8 +26,8 @@ func (a *app) dashboardCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "dashboard", Short: "Serve the web dashboard and its JSON API",
 		Long: `Serve the web dashboard and its JSON API until interrupted, and log each action to stderr.
-With a token of at least 16 characters in ` + dashboard.TokenVariable + `, every request must carry it:
-a browser asks for it as the password.`,
+It prints a link that signs your browser in, with a token that is made for this run. To use your own,
+put at least 16 characters in ` + dashboard.TokenVariable + `: a browser then asks for it as the password.`,
 		Example: "  jobmill dashboard --db jobs.db --listen 127.0.0.1:8080",
 	}
 	var cfg dashboard.ServerConfig
@@ -60,7 +60,9 @@ func (a *app) serve(ctx context.Context, server *dashboard.Server, q *queue.Queu
 	if err != nil {
 		return err
 	}
-	return server.Serve(ctx, handler, func(url string) { a.printf("The dashboard is at %s (Ctrl-C stops it).", url) })
+	return server.Serve(ctx, handler, func(url string) {
+		a.write("The dashboard is at " + url + " (Ctrl-C stops it).\n") // printf would mask the link's token.
+	})
 }
 
 func (a *app) demoCommand() *cobra.Command {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,10 +23,10 @@ func (s *shell) serve(stderr io.Writer, args ...string) (url string, stop func()
 	return regexp.MustCompile(`http://\S+`).FindString(line), stop
 }
 
-func (s *shell) get(url string, change func(*http.Request)) (status int, body string) {
+func (s *shell) get(url, token string) (status int, body string) {
 	request, err := http.NewRequestWithContext(s.Context(), http.MethodGet, url, nil)
 	require.NoError(s, err)
-	change(request)
+	request.Header.Set("Authorization", "Bearer "+token)
 	response, err := http.DefaultClient.Do(request)
 	require.NoError(s, err)
 	defer response.Body.Close()
@@ -39,20 +40,22 @@ func TestDashboardIsGuarded(t *testing.T) {
 	id := s.add(s.queue(""), "a")
 	assert.Contains(t, s.fails("dashboard", "--listen", ":0"), dashboard.TokenVariable)
 
-	url, stop := s.serve(io.Discard, "dashboard")
-	_, body := s.get(url+"api/jobs", func(*http.Request) {})
+	var log bytes.Buffer
+	link, stop := s.serve(&log, "dashboard")
+	url, made, _ := strings.Cut(link, "?token=")
+	status, _ := s.get(url+"api/jobs", "")
+	assert.Equal(t, http.StatusUnauthorized, status)
+	_, body := s.get(url+"api/jobs", made)
 	assert.Contains(t, body, id)
-	status, _ := s.get(url, func(r *http.Request) { r.Host = "rebound.example" })
-	assert.GreaterOrEqual(t, status, http.StatusBadRequest)
 	assert.Zero(t, stop())
+	assert.NotContains(t, log.String(), made)
 
 	const token = "a-token-of-enough-length"
-	s.env[dashboard.TokenVariable] = token
-	var log bytes.Buffer
+	s.env[dashboard.TokenVariable] = token + "\n"
 	url, stop = s.serve(&log, "dashboard")
-	status, _ = s.get(url, func(*http.Request) {})
+	status, _ = s.get(url, "")
 	assert.Equal(t, http.StatusUnauthorized, status)
-	status, _ = s.get(url, func(r *http.Request) { r.Header.Set("Authorization", "Bearer "+token) })
+	status, _ = s.get(url, token)
 	assert.Equal(t, http.StatusOK, status)
 	assert.Zero(t, stop())
 	assert.NotContains(t, url+log.String()+s.fails("dashboard", "--listen", token), token)
@@ -62,8 +65,11 @@ func TestDemoHasFailuresAndLeavesNothingBehind(t *testing.T) {
 	s, temporary := newShell(t), t.TempDir()
 	t.Setenv("TMPDIR", temporary)
 	t.Setenv("TMP", temporary)
-	url, stop := s.serve(io.Discard, "demo")
-	_, body := s.get(url+"api/jobs?state=failed", func(*http.Request) {})
+	link, stop := s.serve(io.Discard, "demo")
+	url, made, _ := strings.Cut(link, "?token=")
+	status, _ := s.get(url, "")
+	assert.Equal(t, http.StatusUnauthorized, status)
+	_, body := s.get(url+"api/jobs?state=failed", made)
 	assert.Contains(t, body, `"failed"`)
 	assert.Zero(t, stop())
 	left, err := os.ReadDir(temporary)

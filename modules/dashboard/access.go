@@ -2,16 +2,12 @@ package dashboard
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
-	"fmt"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
 
 	"github.com/jobmill/jobmill/modules/work/endpoint"
-	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
 // Role is what a user may do.
@@ -30,41 +26,16 @@ type Authorizer func(r *http.Request) (user string, role Role)
 
 // Loopback gives role to requests that come from this machine and name it in their Host header,
 // which a page that rebinds its own DNS name to a loopback address cannot do.
-// A proxy on this machine passes too, so whatever is published through one needs [Token].
+// Every user of this machine passes, and so does a proxy on it. Where that is too many, use [Token].
 func Loopback(role Role) Authorizer {
 	return func(r *http.Request) (string, Role) {
 		peer, _ := netip.ParseAddrPort(r.RemoteAddr)
 		if peer.Addr().IsLoopback() && endpoint.IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
 			return "local", role
 		}
-		return deny(r, http.StatusForbidden, "This server answers only as localhost, 127.0.0.1 or [::1]. To reach it by another name, give it a token.")
+		return deny(r, http.StatusForbidden, "This server answers only as localhost, 127.0.0.1 or [::1]. "+
+			"To reach it by another name, give it a token.")
 	}
-}
-
-// MinToken is the length of the shortest token that [Token] accepts.
-const MinToken = 16
-
-// Token gives role to requests that carry the token. A browser asks for a name, which is for the log
-// of actions, and for the token as the password; a script can also send "Authorization: Bearer TOKEN".
-// The token crosses the network with each request, so use TLS on one that you do not trust.
-func Token(token string, role Role) (Authorizer, error) {
-	if len(token) < MinToken {
-		return nil, fmt.Errorf("dashboard: the token is too short; use at least %d random characters, as from \"openssl rand -hex 16\"", MinToken)
-	}
-	wanted := sha256.Sum256([]byte(token)) // Digests have one length, so the comparison does not tell the token's.
-	return func(r *http.Request) (string, Role) {
-		name, given, _ := r.BasicAuth()
-		if scheme, value, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-			given = value
-		}
-		if digest := sha256.Sum256([]byte(given)); subtle.ConstantTimeCompare(digest[:], wanted[:]) != 1 {
-			return deny(r, http.StatusUnauthorized, "Sign in with your name, and with the token as the password.")
-		}
-		if name == "" || strings.Contains(name, token) {
-			return "token", role
-		}
-		return redact.Cut(name, 64) + " (token)", role
-	}, nil
 }
 
 // Guard protects any handler as the dashboard protects itself: a GET or HEAD needs [Read], and
@@ -96,23 +67,38 @@ func withVisitor(ctx context.Context, who visitor) context.Context {
 
 func visitorOf(r *http.Request) visitor { return r.Context().Value(visitorKey{}).(visitor) }
 
+// denial is how a request is answered if its authorizer gives it no role.
+type denial struct {
+	problem
+	challenge string // The WWW-Authenticate header, if signing in would help.
+}
+
 // deny lets this package's authorizers, also inside someone else's, say why they refuse.
 func deny(r *http.Request, status int, why string) (string, Role) {
-	if refusal, ok := r.Context().Value(refusalKey{}).(*problem); ok {
-		*refusal = problem{status, why}
+	return denial{problem: problem{status, why}}.record(r)
+}
+
+// askToSignIn is deny for a request that lacks its token.
+func askToSignIn(r *http.Request, challenge, how string) (string, Role) {
+	return denial{problem{http.StatusUnauthorized, how}, challenge}.record(r)
+}
+
+func (d denial) record(r *http.Request) (string, Role) {
+	if answer, ok := r.Context().Value(refusalKey{}).(*denial); ok {
+		*answer = d
 	}
 	return "", None
 }
 
 func (a Authorizer) admit(w http.ResponseWriter, r *http.Request) (visitor, *problem) {
-	refusal := &problem{http.StatusForbidden, "You have no access to this dashboard. Sign in, or ask whoever runs it."}
-	user, role := a(r.WithContext(context.WithValue(r.Context(), refusalKey{}, refusal)))
+	denied := &denial{problem: problem{http.StatusForbidden, "You have no access to this dashboard. Sign in, or ask whoever runs it."}}
+	user, role := a(r.WithContext(context.WithValue(r.Context(), refusalKey{}, denied)))
 	switch {
 	case role != Read && role != Operate:
-		if refusal.status == http.StatusUnauthorized {
-			w.Header().Set("WWW-Authenticate", `Basic realm="jobmill", charset="UTF-8"`)
+		if denied.challenge != "" {
+			w.Header().Set("WWW-Authenticate", denied.challenge)
 		}
-		return visitor{}, refusal
+		return visitor{}, &denied.problem
 	case r.Method == http.MethodGet || r.Method == http.MethodHead:
 	case role != Operate:
 		return visitor{}, &problem{http.StatusForbidden, "You may look, but not change anything. That needs the role Operate."}

@@ -2,8 +2,8 @@ package dashboard
 
 import (
 	"context"
-	"io"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -122,20 +122,14 @@ func TestAServerGuardsEveryHandler(t *testing.T) {
 	go func() {
 		ended <- server.Serve(ctx, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), func(url string) { urls <- url })
 	}()
-	url := <-urls
-	status := func(method, host string) int {
-		r, err := http.NewRequest(method, url, nil)
-		require.NoError(t, err)
-		r.Host = host
-		response, err := http.DefaultClient.Do(r)
-		require.NoError(t, err)
-		defer response.Body.Close()
-		_, _ = io.Copy(io.Discard, response.Body)
-		return response.StatusCode
+	url, token, _ := strings.Cut(<-urls, "?token=")
+	status := func(method, token string) int {
+		status, _ := fetch(t, http.DefaultClient, method, url, "Authorization", "Bearer "+token)
+		return status
 	}
-	assert.Equal(t, 200, status("GET", "localhost"))
-	assert.Equal(t, 403, status("GET", "rebound.example"))
-	assert.Equal(t, 403, status("POST", "localhost"))
+	assert.Equal(t, 200, status("GET", token))
+	assert.Equal(t, 401, status("GET", ""))
+	assert.Equal(t, 403, status("POST", token))
 	stop()
 	require.NoError(t, <-ended)
 }

@@ -24,7 +24,7 @@ var ErrNeedsToken = errors.New("an address other than loopback needs a token")
 // ServerConfig tunes a [Server]. The zero value is ready to use.
 type ServerConfig struct {
 	Address   string // As host:port. Empty means [DefaultAddress]; port 0 picks a free one.
-	Token     string // If set, every request must carry it; see [Token]. If not, see [Loopback].
+	Token     string // What every request must carry; see [Token]. Empty means one that is made for this run.
 	ReadOnly  bool   // Gives users the role Read in place of Operate.
 	Telemetry work.Telemetry
 }
@@ -33,6 +33,7 @@ type ServerConfig struct {
 type Server struct {
 	cfg       ServerConfig
 	authorize Authorizer
+	made      *runToken // Nil if a token was given.
 }
 
 // NewServer checks cfg and returns an idle Server. Its error wraps [ErrNeedsToken] if the address needs one.
@@ -46,22 +47,31 @@ func NewServer(cfg ServerConfig) (*Server, error) {
 	if cfg.ReadOnly {
 		role = Read
 	}
-	authorize := Loopback(role)
 	if cfg.Token != "" {
-		if authorize, err = Token(cfg.Token, role); err != nil {
+		authorize, err := Token(cfg.Token, role)
+		if err != nil {
 			return nil, err
 		}
-	} else if !endpoint.IsLoopback(host) {
+		cfg.Telemetry.Secrets.Add(cfg.Token)
+		return &Server{cfg: cfg, authorize: authorize}, nil
+	}
+	if !endpoint.IsLoopback(host) {
 		return nil, fmt.Errorf("dashboard: listen on %s: %w; give one, or listen on %s", cfg.Address, ErrNeedsToken, DefaultAddress)
 	}
-	return &Server{cfg, authorize}, nil
+	made := newRunToken()
+	cfg.Telemetry.Secrets.Add(made.token)
+	cfg.Telemetry.Secrets.Add(made.session)
+	return &Server{cfg: cfg, authorize: made.authorizer(role), made: made}, nil
 }
 
 // Authorizer returns the server's authorizer, to pass to [New].
 func (s *Server) Authorizer() Authorizer { return s.authorize }
 
 // Serve listens, and answers with handler behind [Authorizer.Guard] until ctx ends. It gives requests
-// under way 2 s more, and returns nil. Once it listens it calls ready, if not nil, with a URL to open.
+// under way 2 s more, and returns nil.
+//
+// Once it listens it calls ready, if not nil, with a URL to open. If the server was given no token,
+// that URL has the one that it made, and signs a browser in: show it to the operator, and do not log it.
 func (s *Server) Serve(ctx context.Context, handler http.Handler, ready func(url string)) error {
 	listener, err := net.Listen("tcp", s.cfg.Address)
 	if err != nil {
@@ -69,8 +79,14 @@ func (s *Server) Serve(ctx context.Context, handler http.Handler, ready func(url
 	}
 	requests, release := work.WithGrace(ctx, 2*time.Second)
 	defer release()
+	handler = s.authorize.Guard(handler)
+	url := browsable(listener.Addr().(*net.TCPAddr))
+	if s.made != nil {
+		handler = s.made.signIn(handler)
+		url = s.made.link(url)
+	}
 	server := &http.Server{
-		Handler:           s.authorize.Guard(handler),
+		Handler:           handler,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ErrorLog:          slog.NewLogLogger(s.cfg.Telemetry.Log().Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute,
@@ -78,7 +94,7 @@ func (s *Server) Serve(ctx context.Context, handler http.Handler, ready func(url
 	}
 	defer server.Close()
 	if ready != nil {
-		ready(browsable(listener.Addr().(*net.TCPAddr)))
+		ready(url)
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()

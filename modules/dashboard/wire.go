@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"strings"
 
 	"go.uber.org/dig"
 
@@ -36,6 +38,8 @@ type dependencies struct {
 
 // Provide serves the dashboard at [Path] on the address that -Listen names, as a member of the group
 // "sources". It needs a *[queue.Queue] and an *[argparse.Args], and takes a [Config] if there is one.
+//
+// Without a token in [TokenVariable] it makes one, and logs the name of a file that holds the sign-in link.
 func Provide(c *dig.Container) error {
 	return errors.Join(
 		argparse.DeclareModule("Dashboard", Arguments{Listen: DefaultAddress})(c),
@@ -51,9 +55,7 @@ func ProvideRoutes(constructor any) func(*dig.Container) error {
 
 func newService(in dependencies) (func(context.Context) error, error) {
 	telemetry, token := in.Config.Telemetry.Or(in.Telemetry), in.Getenv(TokenVariable)
-	if telemetry.Secrets != nil {
-		telemetry.Secrets.Add(token)
-	}
+	telemetry.Secrets.Add(token) // Even one that is refused is kept out of the log.
 	server, err := NewServer(ServerConfig{Address: in.Arguments.Listen, Token: token, Telemetry: telemetry})
 	if err != nil {
 		return nil, fmt.Errorf("%w (the address is -Listen, and the token is the variable %s)", err, TokenVariable)
@@ -69,7 +71,39 @@ func newService(in dependencies) (func(context.Context) error, error) {
 	for _, add := range in.Routes {
 		add(mux)
 	}
-	return func(ctx context.Context) error {
-		return server.Serve(ctx, mux, func(url string) { telemetry.Log().InfoContext(ctx, "serving the dashboard", "url", url+Path[1:]) })
-	}, nil
+	return func(ctx context.Context) error { return server.serveUnderHost(ctx, mux) }, nil
+}
+
+// serveUnderHost serves and logs where. Others may read a log, so the sign-in link of a server
+// that was given no token goes to a file that only this user can read, until the server stops.
+func (s *Server) serveUnderHost(ctx context.Context, handler http.Handler) error {
+	log := s.cfg.Telemetry.Log()
+	if s.made == nil {
+		return s.Serve(ctx, handler, func(url string) { log.InfoContext(ctx, "serving the dashboard", "url", url+Path[1:]) })
+	}
+	file, err := os.CreateTemp("", "jobmill-dashboard-*.txt") // Its mode is 0600.
+	if err != nil {
+		return linkFileError(err)
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+	serving, stop := context.WithCancel(ctx)
+	defer stop()
+	var unwritten error
+	err = s.Serve(serving, handler, func(link string) {
+		if _, err := fmt.Fprintln(file, link); err != nil {
+			unwritten = linkFileError(err)
+			stop()
+			return
+		}
+		url, _, _ := strings.Cut(link, "?")
+		log.InfoContext(ctx, "serving the dashboard; open the link in the file to sign in",
+			"url", url+Path[1:], "file", file.Name())
+	})
+	return errors.Join(err, unwritten)
+}
+
+func linkFileError(err error) error {
+	return fmt.Errorf("dashboard: write the sign-in link: %w; set %s, or point TMPDIR at a directory that can be written",
+		err, TokenVariable)
 }
