@@ -92,6 +92,8 @@ func TestASoundErrorIsReturnedAsItIs(t *testing.T) {
 }
 
 func TestAnUnsoundErrorKeepsItsMeaning(t *testing.T) {
+	require.ErrorAs(t, work.Safe(detailError{[]int{1}}), new(detailError))
+
 	var nilPointer *os.PathError
 	assert.True(t, work.IsPermanent(work.Recover(func() error { return work.Permanent(nilPointer) })))
 

@@ -24,12 +24,21 @@ func Safe(err error) error {
 		found.blame(err, "its Error method panics")
 	}
 	if found.fault == "" {
-		return err
+		return comparableForm(err)
 	}
 	if message != "" {
 		found.fault = message + "; " + found.fault
 	}
 	return &repairedError{text: found.fault, causes: found.causes}
+}
+
+// comparableForm wraps a struct that holds a slice or a map in an interface. errors.Is takes such an error for
+// one that == can compare, and panics when it is the target.
+func comparableForm(err error) error {
+	if value := reflect.ValueOf(err); value.Type().Comparable() && !value.Comparable() {
+		return fmt.Errorf("%w", err)
+	}
+	return err
 }
 
 // repairedError stands in for an error that is not safe to use.
@@ -114,10 +123,6 @@ func unwrap(err error) []error {
 
 // compare does to err, but not to its causes, what errors.Is and errors.As would.
 func compare(err error) {
-	if reflect.TypeOf(err).Comparable() {
-		same := err
-		_ = err == same //nolint:errorlint // This panics if an interface inside holds a slice or a map.
-	}
 	if matcher, ok := err.(interface{ Is(error) bool }); ok {
 		for _, target := range []error{errUnsound, context.Canceled, context.DeadlineExceeded} {
 			matcher.Is(target)
