@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -46,6 +48,9 @@ func start(t *testing.T, cfg channel.Config[int], handler work.Handler[int], ite
 		assert.NotContains(t, r.failed, item)
 		assert.NoError(t, ctx.Err()) //nolint:testifylint // This is not the test's goroutine.
 		r.failed[item] = err
+		if item%2 == 0 {
+			runtime.Goexit()
+		}
 		panic("a callback's panic stops nothing")
 	}
 	var err error
@@ -277,5 +282,27 @@ func TestProvideSeveral(t *testing.T) {
 			assert.Zero(t, time.Since(began))
 		}))
 		assert.ErrorContains(t, c.Invoke(func(*channel.Writer[int]) {}), "several channels")
+	})
+}
+
+func TestAHandlerThatGoesWrongFailsOnlyItsAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, channel.Config[int]{Policy: work.Policy{MaxAttempts: 2}}, func(_ context.Context, item int) error {
+			switch item {
+			case 0:
+				runtime.Goexit()
+			case 1:
+				return (*os.PathError)(nil)
+			case 2:
+				return work.Snooze(math.MaxInt64)
+			}
+			return nil
+		}, 0, 1, 2, 3)
+		time.Sleep(time.Hour)
+		assert.Zero(t, r.stop())
+		assert.ElementsMatch(t, []string{"0#1@0s", "1#1@0s", "2#1@0s", "3#1@0s", "0#2@30s", "1#2@30s"}, r.attempts)
+		require.ErrorIs(t, r.failed[0], work.ErrGoexit)
+		require.ErrorContains(t, r.failed[1], "a nil *fs.PathError")
+		assert.ErrorIs(t, r.failed[2], work.ErrShutdown)
 	})
 }

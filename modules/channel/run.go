@@ -28,6 +28,8 @@ type run[T any] struct {
 type worker[T any] struct {
 	current   entry[T]
 	busy      bool
+	attempt   int            // The number of the attempt at current.
+	result    work.Result    // How that attempt ended. Only the worker's goroutine touches it.
 	reporting sync.WaitGroup // Its call of OnError.
 }
 
@@ -51,12 +53,11 @@ func (c *Channel[T]) Run(ctx context.Context) error {
 	var active atomic.Int64
 	active.Store(int64(len(r.workers)))
 	for i := range r.workers {
-		go func() {
-			r.work(&r.workers[i])
+		go r.work(&r.workers[i], func() {
 			if active.Add(-1) == 0 {
 				close(idle)
 			}
-		}()
+		})
 	}
 	<-ctx.Done()
 	close(c.closed)
@@ -133,26 +134,42 @@ func (r *run[T]) giveUpRunning() {
 	}
 }
 
-func (r *run[T]) work(w *worker[T]) {
+// work handles items until the worker is done, and then calls finished. Handlers run on its own goroutine, which
+// is quicker than one for each. If a handler ends that goroutine, another takes over.
+func (r *run[T]) work(w *worker[T], finished func()) {
+	exited := true
+	defer func() {
+		if exited {
+			go r.work(w, finished)
+		}
+	}()
+	for r.advance(w) {
+		r.runner.AttemptInline(r.handlers, w.current.item, w.attempt, func(result work.Result) { w.result = result })
+	}
+	exited = false
+	finished()
+}
+
+// advance settles the worker's last attempt and waits for its next item. It returns false when the worker is done.
+func (r *run[T]) advance(w *worker[T]) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for r.awaitItem() {
-		e, attempt := r.pop(), 1
-		if e.retry != nil {
-			attempt = e.retry.attempt
-		}
-		w.current, w.busy = e, true
-		r.mu.Unlock()
-		result := r.runner.Attempt(r.handlers, e.item, attempt)
-		r.mu.Lock()
-		if !w.busy {
-			return
-		}
-		w.current, w.busy = entry[T]{}, false
-		if result.Verdict != work.Succeeded {
-			r.settle(w, e.item, attempt, result)
-		}
+	if w.attempt > 0 && !w.busy {
+		return false // Shutdown has given up on the item, and on this worker.
 	}
+	item, result := w.current.item, w.result
+	w.current, w.result, w.busy = entry[T]{}, work.Result{}, false
+	if result.Verdict != work.Succeeded {
+		r.settle(w, item, w.attempt, result)
+	}
+	if !r.awaitItem() {
+		return false
+	}
+	w.current, w.attempt, w.busy = r.pop(), 1, true
+	if w.current.retry != nil {
+		w.attempt = w.current.retry.attempt
+	}
+	return true
 }
 
 // awaitItem needs mu. It reports whether an item is ready, or else that the worker is done.
@@ -207,7 +224,11 @@ func (r *run[T]) report(item T, cause error) {
 		return
 	}
 	ctx := context.WithoutCancel(r.handlers)
-	if err := work.Recover(func() error { r.cfg.OnError(ctx, item, cause); return nil }); err != nil {
+	err := work.Isolate(func() error {
+		r.cfg.OnError(ctx, item, cause)
+		return nil
+	})
+	if err != nil {
 		r.log.ErrorContext(ctx, "OnError failed", r.cfg.Telemetry.ErrorAttr(err), "stack", work.Stack(err))
 	}
 }

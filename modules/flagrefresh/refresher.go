@@ -104,7 +104,12 @@ func (r *Refresher) Refresh(ctx context.Context) error {
 		return fmt.Errorf("flagrefresh: wait for another fetch: %w", ctx.Err())
 	}
 	began := time.Now()
-	text, version, err := r.source(ctx, r.version)
+	var text []byte
+	var version string
+	err := work.Isolate(func() (err error) {
+		text, version, err = r.source(ctx, r.version)
+		return err
+	})
 	absent := errors.Is(err, ErrNoSource)
 	r.hasSource.Store(!absent)
 	switch {

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -138,4 +139,16 @@ func TestBlobIsFetchedConditionally(t *testing.T) {
 		assert.True(t, r.Enabled("F", false))
 	}
 	assert.EqualValues(t, 1, downloads.Load())
+}
+
+func TestASourceThatGoesWrongFailsOnlyThatRefresh(t *testing.T) {
+	for says, fn := range map[string]func() error{
+		"panic: boom":         func() error { panic("boom") },
+		"runtime.Goexit":      func() error { runtime.Goexit(); return nil },
+		"a nil *fs.PathError": func() error { return (*os.PathError)(nil) },
+	} {
+		r, err := flagrefresh.New(func(context.Context, string) ([]byte, string, error) { return nil, "", fn() }, flagrefresh.Config{})
+		require.NoError(t, err)
+		require.ErrorContains(t, r.Refresh(t.Context()), says)
+	}
 }

@@ -62,7 +62,7 @@ func asModule(provider any) (module func(*dig.Container) error, ok bool) {
 
 // dryRun checks the whole graph in a container that calls nothing.
 func (p *process) dryRun() error {
-	return work.Recover(func() error {
+	return work.Isolate(func() error {
 		c := dig.New(dig.DryRun(true))
 		if err := p.fill(context.Background(), c); err != nil {
 			return err

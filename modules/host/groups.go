@@ -85,7 +85,7 @@ func callAll(ctx context.Context, tasks []task) error {
 	problems := make([]error, len(tasks))
 	var running sync.WaitGroup
 	for i, run := range tasks {
-		running.Go(func() { problems[i] = work.Recover(func() error { return run(ctx) }) })
+		running.Go(func() { problems[i] = work.Isolate(func() error { return run(ctx) }) })
 	}
 	running.Wait()
 	return errors.Join(problems...)

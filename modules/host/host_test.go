@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -48,6 +50,12 @@ type (
 
 func newMailer(*database) *mailer { return &mailer{} }
 
+func exit(context.Context) error { runtime.Goexit(); return nil }
+
+type panickingOptions struct{}
+
+func (panickingOptions) Validate() error { panic("oh") }
+
 func TestExitCodes(t *testing.T) {
 	broken := errors.New("broken")
 	for name, tc := range map[string]struct {
@@ -67,6 +75,14 @@ func TestExitCodes(t *testing.T) {
 		"a flusher fails":    {idleJob, []any{member(host.Flushers, returning(broken))}, 0, "telemetry was not sent"},
 		"a service cannot be built": {
 			idleJob, []any{host.Add(host.Workers, func() (func(context.Context) error, error) { return nil, broken })}, 1, " error=broken\n",
+		},
+		"a check exits":   {idleJob, []any{member(host.Checks, exit)}, 1, "runtime.Goexit"},
+		"a closer exits":  {idleJob, []any{member(host.Closers, exit)}, 1, "runtime.Goexit"},
+		"a service exits": {idleJob, []any{member(host.Support, exit)}, 1, "runtime.Goexit"},
+		"Validate panics": {idleJob, []any{argparse.Declare(panickingOptions{})}, 1, "panic: oh"},
+		"a nil pointer as the error": {
+			func(*database) loop.Job { return idleJob() },
+			[]any{func() (*database, error) { return nil, (*os.PathError)(nil) }}, 1, "a nil *fs.PathError",
 		},
 		"no constructor":  {3, nil, 1, "demo: the job's constructor is a int"},
 		"no Run method":   {func() *mailer { return nil }, nil, 1, "has no method Run"},

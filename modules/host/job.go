@@ -79,7 +79,7 @@ func (p *process) jobParameters(ctx context.Context) ([]reflect.Value, error) {
 
 // invoke calls function in the container. Its error is the failed constructor's own, without dig's chain.
 func (p *process) invoke(function any) error {
-	return work.Recover(func() error { return explain(p.container.Invoke(function)) })
+	return work.Isolate(func() error { return explain(work.Safe(p.container.Invoke(function))) })
 }
 
 func errorOf(results []reflect.Value) error {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/jobmill/jobmill/modules/loop"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 // owned is what the program's plain constructors have built, in order.
@@ -25,7 +26,9 @@ func (o *owned) track(constructor reflect.Value) any {
 	}
 	return reflect.MakeFunc(constructor.Type(), func(params []reflect.Value) []reflect.Value {
 		results := call(params)
-		if errorOf(results) != nil {
+		if err := errorOf(results); err != nil {
+			safe := work.Safe(err) // dig unwraps it.
+			results[len(results)-1] = reflect.ValueOf(&safe).Elem()
 			return results
 		}
 		o.mu.Lock()

@@ -71,7 +71,7 @@ func (p *process) run(ctx context.Context, tokens []string) int {
 	}
 	warnings := argparse.Warnings(p.args, p.sets...)
 	if err == nil {
-		err = argparse.Check(p.args, p.sets...)
+		err = work.Isolate(func() error { return argparse.Check(p.args, p.sets...) })
 	}
 	if err != nil {
 		// A misspelt name is the usual reason for a missing one.
@@ -102,7 +102,7 @@ func (p *process) wire(ctx context.Context) error {
 		return err
 	}
 	p.container = dig.New(dig.DeferAcyclicVerification())
-	if err := p.fill(ctx, p.container); err != nil {
+	if err := work.Isolate(func() error { return p.fill(ctx, p.container) }); err != nil {
 		return err
 	}
 	return p.invoke(func(d declarations) { p.sets = d.Sets })

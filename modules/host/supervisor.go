@@ -65,7 +65,7 @@ func (s *supervisor) start(group Group, services ...task) {
 	}
 	for _, service := range withoutNil(services) {
 		st.running.Go(func() {
-			err := work.Recover(func() error { return service(st.ctx) })
+			err := work.Isolate(func() error { return service(st.ctx) })
 			stoppedAsAsked := st.ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, work.ErrShutdown))
 			if err != nil && !stoppedAsAsked {
 				s.fail("a service failed", err, slog.String("stage", string(group)))

@@ -45,7 +45,8 @@ type Config struct {
 	Grace             time.Duration // How long a pass may go on once the loop is stopped. Zero ends its context at once.
 	Telemetry         work.Telemetry
 
-	// OnInit and OnPass are called on the loop's goroutine, after each Init and each pass. Nil is fine.
+	// OnInit and OnPass are called after each Init and each pass, and the loop waits for them.
+	// A panic in one is logged. Nil is fine.
 	OnInit func(err error)
 	OnPass func(Pass)
 }
@@ -142,7 +143,7 @@ func (l *Loop) initialize(ctx context.Context) (*instance, work.Result) {
 	ctx, next.release = context.WithCancel(ctx)
 	result := l.inits.Attempt(ctx, next, 1)
 	if l.cfg.OnInit != nil {
-		l.cfg.OnInit(result.Err)
+		l.notify(ctx, "OnInit", func() { l.cfg.OnInit(result.Err) })
 	}
 	if result.Verdict != work.Succeeded {
 		next.release()
@@ -150,6 +151,17 @@ func (l *Loop) initialize(ctx context.Context) (*instance, work.Result) {
 	}
 	next.readyAt = time.Now()
 	return next, result
+}
+
+// notify calls one of the Config's callbacks, which cannot end the loop.
+func (l *Loop) notify(ctx context.Context, name string, callback func()) {
+	err := work.Isolate(func() error {
+		callback()
+		return nil
+	})
+	if err != nil {
+		l.cfg.Telemetry.Log().ErrorContext(ctx, name+" failed", l.cfg.Telemetry.ErrorAttr(err), "stack", work.Stack(err))
+	}
 }
 
 func (l *Loop) close(ctx context.Context, old *instance) {
@@ -165,7 +177,7 @@ func (l *Loop) close(ctx context.Context, old *instance) {
 // Close calls value's method Close(), Close() error or Close(context.Context) error, if it has one.
 // A panic is returned as an error.
 func Close(ctx context.Context, value any) error {
-	return work.Recover(func() error {
+	return work.Isolate(func() error {
 		switch closer := value.(type) {
 		case interface{ Close(context.Context) error }:
 			return closer.Close(ctx)

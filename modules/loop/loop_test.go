@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -190,4 +191,28 @@ func TestProvide(t *testing.T) {
 		return l.Run(t.Context())
 	}))
 	assert.Len(t, s.events, 3)
+}
+
+// exitingJob ends its goroutine in each method.
+type exitingJob struct{}
+
+func (exitingJob) Run(context.Context) error { runtime.Goexit(); return nil }
+func (exitingJob) Close()                    { runtime.Goexit() }
+
+func TestNoCallbackEndsTheLoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var logs strings.Builder
+		l, err := loop.New(func(context.Context) (loop.Job, error) { return exitingJob{}, nil }, loop.Config{
+			Telemetry: work.Telemetry{Logger: slog.New(slog.NewTextHandler(&logs, nil))},
+			OnInit:    func(error) { panic("oh") },
+			OnPass:    func(loop.Pass) { runtime.Goexit() },
+		})
+		require.NoError(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), 12*time.Second)
+		defer cancel()
+		require.NoError(t, l.Run(ctx))
+		for _, message := range []string{"Job Failed to Run", "OnInit failed", "OnPass failed", "did not close cleanly"} {
+			assert.Equal(t, 3, strings.Count(logs.String(), message), message)
+		}
+	})
 }

@@ -75,6 +75,6 @@ func (l *Loop) report(ctx context.Context, pass Pass, idle bool) {
 	}
 	l.cfg.Telemetry.Log().LogAttrs(ctx, level, string(pass.Outcome), attrs...)
 	if l.cfg.OnPass != nil {
-		l.cfg.OnPass(pass)
+		l.notify(ctx, "OnPass", func() { l.cfg.OnPass(pass) })
 	}
 }

@@ -15,17 +15,27 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/service"
 )
 
+const (
+	clockSkew         = 15 * time.Minute // How far behind this machine the service may be.
+	longestDelegation = 7 * 24 * time.Hour
+)
+
 // Container returns a client for the named container.
 func (b *Blobs) Container(name string) *container.Client {
 	return b.ServiceClient().NewContainerClient(name)
 }
 
 // CopySource returns a client for the named container whose URLs carry the right to read, as the source
-// of a copy to another account must. With a key or an identity, that right ends after life (at most 7
-// days). With a connection string's own signature, it is that signature. The URLs are secrets.
+// of a copy to another account must. With a key or an identity, that right ends after life (with an identity,
+// at most 7 days). With a connection string's own signature, it is that signature. The URLs are secrets.
 func (b *Blobs) CopySource(ctx context.Context, name string, life time.Duration) (*container.Client, error) {
-	const clockSkew = 15 * time.Minute
 	now, a := time.Now().UTC(), b.access
+	switch {
+	case life < time.Second:
+		return nil, fmt.Errorf("msistorage: the life of a copy's source is %v; set it to 1s or more", life)
+	case life > longestDelegation && a.credential != nil:
+		return nil, fmt.Errorf("msistorage: the life of a copy's source is %v; an identity can sign for at most 7 days", life)
+	}
 	values := sas.BlobSignatureValues{ContainerName: name, Permissions: "r", ExpiryTime: now.Add(life)}
 	var signed sas.QueryParameters
 	var err error

@@ -118,11 +118,18 @@ func (i *Injector) resolve(ctx context.Context, text string, refresh bool) (stri
 }
 
 func (i *Injector) secret(ctx context.Context, name string, refresh bool) (string, error) {
-	reader, err := i.selector()
+	var reader Reader
+	key := cacheKey{name: name}
+	err := work.Isolate(func() (err error) {
+		reader, err = i.selector()
+		if err == nil {
+			key.reader = reader.String()
+		}
+		return err
+	})
 	if err != nil {
 		return "", err
 	}
-	key := cacheKey{reader.String(), name}
 
 	i.mu.Lock()
 	last, known := i.cache[key]
@@ -144,7 +151,7 @@ func (i *Injector) secret(ctx context.Context, name string, refresh bool) (strin
 	case <-ctx.Done():
 		return "", context.Cause(ctx)
 	case <-impatient:
-		err = fmt.Errorf("%v has not answered for %v", reader, patience)
+		err = fmt.Errorf("%s has not answered for %v", key.reader, patience)
 	case result := <-fetched:
 		if err = result.Err; err == nil {
 			return result.Val.(string), nil
@@ -157,7 +164,7 @@ func (i *Injector) fetch(ctx context.Context, reader Reader, key cacheKey, refre
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	var secret Secret
-	err := work.Recover(func() (err error) {
+	err := work.Isolate(func() (err error) {
 		secret, err = reader.ReadSecret(ctx, key.name)
 		return err
 	})

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -194,4 +196,18 @@ func TestRefreshFindsARotationAndSparesTheVault(t *testing.T) {
 		require.NoError(t, err)
 		v.expect(t, "third", 4)
 	})
+}
+
+func TestAReaderOrSelectorThatGoesWrongFailsOnlyThatRead(t *testing.T) {
+	exiting := secretinject.Environment(func(string) string { runtime.Goexit(); return "" })
+	for says, selector := range map[string]secretinject.Selector{
+		"runtime.Goexit":      secretinject.Use(exiting),
+		"panic: boom":         func() (secretinject.Reader, error) { panic("boom") },
+		"a nil *fs.PathError": func() (secretinject.Reader, error) { return nil, (*os.PathError)(nil) },
+	} {
+		injector, err := secretinject.New(selector, secretinject.Config{})
+		require.NoError(t, err)
+		_, err = injector.Resolve(t.Context(), "$$a$$")
+		require.ErrorContains(t, err, says)
+	}
 }

@@ -13,6 +13,7 @@ import (
 	mssql "github.com/microsoft/go-mssqldb"
 
 	"github.com/jobmill/jobmill/modules/sqlretry"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 // idleLife is how long an unused connection is kept, as in SqlClient.
@@ -32,7 +33,25 @@ type connector struct {
 
 func (c *connector) Driver() driver.Driver { return &mssql.Driver{} }
 
-func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
+// Connect guards against the Config's callbacks, since database/sql also calls it on a goroutine of its own.
+func (c *connector) Connect(ctx context.Context) (conn driver.Conn, err error) {
+	err = work.Isolate(func() (err error) {
+		conn, err = c.connect(ctx)
+		return err
+	})
+	return conn, err
+}
+
+// text returns the connection string as written. If the callback fails it returns "", and Connect says why.
+func (c *connector) text() (text string) {
+	_ = work.Isolate(func() error {
+		text = c.cfg.ConnectionString()
+		return nil
+	})
+	return text
+}
+
+func (c *connector) connect(ctx context.Context) (driver.Conn, error) {
 	text := c.cfg.ConnectionString()
 	o, err := c.load(ctx, text, c.cfg.Resolve)
 	if err != nil {
@@ -102,7 +121,7 @@ type Conn struct {
 
 // ResetSession retires a connection whose connection string has changed, before it is used again.
 func (c *Conn) ResetSession(ctx context.Context) error {
-	if c.options != c.connector.current.Load() || c.text != c.connector.cfg.ConnectionString() {
+	if c.options != c.connector.current.Load() || c.text != c.connector.text() {
 		return driver.ErrBadConn
 	}
 	return c.Conn.ResetSession(ctx)

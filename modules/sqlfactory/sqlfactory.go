@@ -77,7 +77,7 @@ func Open(cfg Config) (_ *Pool, err error) {
 	c.pool = sql.OpenDB(c)
 	c.pool.SetMaxOpenConns(defaultMaxPool)
 	// The limit should hold from the first command. A string with secrets has to wait for the first login.
-	_, _ = c.load(context.Background(), cfg.ConnectionString(), func(context.Context, string) (string, error) {
+	_, _ = c.load(context.Background(), c.text(), func(context.Context, string) (string, error) {
 		return "", errors.ErrUnsupported
 	})
 	db, err := sqlretry.New(c.pool, retry)

@@ -6,6 +6,8 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 // attempt calls fn once, and keeps a connection that it cannot trust from returning to the pool.
@@ -16,7 +18,7 @@ func (db *DB) attempt(ctx context.Context, verify bool, fn func(context.Context,
 	}
 	_, timeout := db.timeouts()
 	command, cancel := context.WithTimeoutCause(ctx, timeout, ErrTimeout)
-	reusable := false // It stays so if fn panics.
+	reusable := false
 	defer func() {
 		cancel() // Closing waits for open rows, which this ends.
 		if !reusable {
@@ -25,9 +27,13 @@ func (db *DB) attempt(ctx context.Context, verify bool, fn func(context.Context,
 		_ = conn.Close()
 	}()
 
-	if err = fn(command, conn); err == nil {
+	err = work.Isolate(func() error { return fn(command, conn) })
+	if err == nil {
 		reusable = true
 		return none, nil
+	}
+	if _, panicked := errors.AsType[*work.PanicError](err); panicked {
+		return none, err // What fn has left on the connection is unknown.
 	}
 	fault := serverFault(err)
 	switch {

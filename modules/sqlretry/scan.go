@@ -98,7 +98,7 @@ func target(field reflect.Value, column *sql.ColumnType) any {
 	if column.DatabaseTypeName() == "UNIQUEIDENTIFIER" {
 		return guidTarget{field}
 	}
-	return field.Addr().Interface()
+	return guardScanner(field.Addr().Interface())
 }
 
 // guidTarget hands a uniqueidentifier over as text. The driver's 16 bytes are partly reversed:
@@ -120,7 +120,7 @@ func (g guidTarget) Scan(value any) error {
 	} else if field.Kind() == reflect.Pointer || field.Kind() == reflect.Interface {
 		return nil
 	}
-	if scanner, ok := field.Addr().Interface().(sql.Scanner); ok {
+	if scanner, ok := guardScanner(field.Addr().Interface()).(sql.Scanner); ok {
 		return scanner.Scan(value)
 	}
 	if value == nil || field.Kind() != reflect.String && field.Kind() != reflect.Interface {

@@ -99,6 +99,7 @@ func (db *DB) timeouts() (connect, command time.Duration) {
 
 // Do calls fn with a connection of its own, and again after each failure that rule allows.
 // fn must use the context that it is given, and close its rows and transactions before it returns.
+// If it panics, the error is a [*work.PanicError], and it is not called again.
 func (db *DB) Do(ctx context.Context, rule Rule, fn func(context.Context, *sql.Conn) error) error {
 	var previous fault
 	for attempt := 1; ; attempt++ {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -237,13 +239,30 @@ func TestLogins(t *testing.T) {
 	assert.Len(t, server.Logins(), 1)
 }
 
-func TestPanicFreesTheConnection(t *testing.T) {
-	db, server := start(t, on(""), quick())
-	assert.Panics(t, func() {
-		_ = db.Transact(t.Context(), func(context.Context, sqlretry.Tx) error { panic("boom") })
-	})
+func TestACallbackThatGoesWrongIsAnErrorAndFreesTheConnection(t *testing.T) {
+	for says, fn := range map[string]func() error{
+		"panic: boom":         func() error { panic("boom") },
+		"runtime.Goexit":      func() error { runtime.Goexit(); return nil },
+		"a nil *fs.PathError": func() error { return (*os.PathError)(nil) },
+	} {
+		db, server := start(t, on(""), quick())
+		require.ErrorContains(t, db.Transact(t.Context(), func(context.Context, sqlretry.Tx) error { return fn() }), says)
+		assert.Zero(t, db.SQL().Stats().InUse)
+		assert.Equal(t, []string{begin, rollback}, server.Texts())
+	}
+}
+
+type panickingScanner struct{}
+
+func (*panickingScanner) Scan(any) error { panic("boom") }
+
+func TestAScannerThatPanicsIsAnError(t *testing.T) {
+	db, _ := start(t, on(""), quick())
+	_, err := sqlretry.Scalar[panickingScanner](t.Context(), db, query)
+	require.ErrorContains(t, err, "panic: boom")
+	_, err = sqlretry.Scalar[*panickingScanner](t.Context(), db, query)
+	require.ErrorContains(t, err, "panic: boom")
 	assert.Zero(t, db.SQL().Stats().InUse)
-	assert.Equal(t, []string{begin, rollback}, server.Texts())
 }
 
 func TestPermanentStopsRetries(t *testing.T) {

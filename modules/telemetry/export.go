@@ -44,7 +44,16 @@ func (e Exporter) pushes() bool { return e.Logs != nil || e.Spans != nil || e.Me
 // allUnreachable reports whether there are collectors, and none is left that a flush could reach.
 func allUnreachable(ctx context.Context, exporters []Exporter) bool {
 	return slices.ContainsFunc(exporters, Exporter.pushes) &&
-		!slices.ContainsFunc(exporters, func(e Exporter) bool { return e.pushes() && (e.Unreachable == nil || !e.Unreachable(ctx)) })
+		!slices.ContainsFunc(exporters, func(e Exporter) bool { return e.pushes() && !e.isUnreachable(ctx) })
+}
+
+// isUnreachable is false unless the exporter says otherwise.
+func (e Exporter) isUnreachable(ctx context.Context) (unreachable bool) {
+	_ = work.Isolate(func() error {
+		unreachable = e.Unreachable != nil && e.Unreachable(ctx)
+		return nil
+	})
+	return unreachable
 }
 
 // export is the OpenTelemetry SDK behind a Pipeline.
@@ -52,6 +61,7 @@ type export struct {
 	logger    *slog.Logger
 	traces    *sdktrace.TracerProvider
 	metrics   *sdkmetric.MeterProvider
+	callbacks *failureLog // Hears of the callbacks of observable instruments.
 	shutdowns []func(context.Context) error
 }
 
@@ -89,7 +99,7 @@ func newExport(p *Pipeline, dimensions Dimensions, machine string, logAttrs []sl
 		}
 	}
 
-	x := &export{logger: slog.New(slog.DiscardHandler)}
+	x := &export{logger: slog.New(slog.DiscardHandler), callbacks: &failureLog{log: Source(p.console, "telemetry")}}
 	if logs != nil {
 		provider := sdklog.NewLoggerProvider(append(logs, sdklog.WithResource(res))...)
 		handler := MaskLogs(infoAndUp{otelslog.NewHandler(work.Scope, otelslog.WithLoggerProvider(provider))}, p.cfg.Secrets)
@@ -111,7 +121,7 @@ func newExport(p *Pipeline, dimensions Dimensions, machine string, logAttrs []sl
 func (x *export) shutdown(ctx context.Context) error {
 	results := make(chan error, len(x.shutdowns))
 	for _, shutdown := range x.shutdowns {
-		go func() { results <- shutdown(ctx) }()
+		go func() { results <- work.Isolate(func() error { return shutdown(ctx) }) }()
 	}
 	var problems []error
 	for range x.shutdowns {
@@ -144,7 +154,9 @@ type failureLog struct {
 	quietUntil time.Time
 }
 
-func (f *failureLog) absorb(err error) error {
+// absorb calls an exporter, and logs its error or its panic. It returns nil.
+func (f *failureLog) absorb(call func() error) error {
+	err := work.Isolate(call)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err != nil && !time.Now().Before(f.quietUntil) {
@@ -160,7 +172,15 @@ type logExporter struct {
 }
 
 func (e logExporter) Export(ctx context.Context, records []sdklog.Record) error {
-	return e.failures.absorb(e.Exporter.Export(ctx, records))
+	return e.failures.absorb(func() error { return e.Exporter.Export(ctx, records) })
+}
+
+func (e logExporter) ForceFlush(ctx context.Context) error {
+	return work.Isolate(func() error { return e.Exporter.ForceFlush(ctx) })
+}
+
+func (e logExporter) Shutdown(ctx context.Context) error {
+	return work.Isolate(func() error { return e.Exporter.Shutdown(ctx) })
 }
 
 type metricExporter struct {
@@ -169,5 +189,5 @@ type metricExporter struct {
 }
 
 func (e metricExporter) Export(ctx context.Context, metrics *metricdata.ResourceMetrics) error {
-	return e.failures.absorb(e.Exporter.Export(ctx, metrics))
+	return e.failures.absorb(func() error { return e.Exporter.Export(ctx, metrics) })
 }

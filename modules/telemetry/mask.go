@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/jobmill/jobmill/modules/work"
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
@@ -72,7 +73,7 @@ func plainText(value any) string {
 	case []byte:
 		return string(value)
 	case error:
-		return fmt.Sprint(value)
+		return work.Safe(value).Error()
 	}
 	return fmt.Sprintf("%+v", value)
 }

@@ -22,7 +22,11 @@ func (e spanExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnly
 	for i, span := range spans {
 		masked[i] = maskedSpan{span, e.secrets}
 	}
-	return e.failures.absorb(e.SpanExporter.ExportSpans(ctx, masked))
+	return e.failures.absorb(func() error { return e.SpanExporter.ExportSpans(ctx, masked) })
+}
+
+func (e spanExporter) Shutdown(ctx context.Context) error {
+	return e.failures.absorb(func() error { return e.SpanExporter.Shutdown(ctx) })
 }
 
 type maskedSpan struct {

@@ -150,7 +150,7 @@ func (p *Pipeline) Work() work.Telemetry {
 		t.Traces = p.export.traces
 	}
 	if p.export != nil && p.export.metrics != nil {
-		t.Metrics = p.export.metrics
+		t.Metrics = guardedMeters{p.export.metrics, p.export.callbacks}
 	}
 	return t
 }

@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -19,7 +21,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
 	sdklog "go.opentelemetry.io/otel/sdk/log"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
@@ -195,4 +200,45 @@ func TestHealthEndpoints(t *testing.T) {
 	assert.Equal(t, []int{200, 200, 404}, statuses())
 	p.Status().SetStopping()
 	assert.Equal(t, []int{200, 503, 404}, statuses())
+}
+
+func TestAnExporterThatGoesWrongOnlyLosesItsTelemetry(t *testing.T) {
+	for says, fn := range map[string]func() error{
+		"panic: boom":         func() error { panic("boom") },
+		"runtime.Goexit":      func() error { runtime.Goexit(); return nil },
+		"a nil *fs.PathError": func() error { return (*os.PathError)(nil) },
+	} {
+		var console strings.Builder
+		p := newPipeline(t, telemetry.Config{Console: &console, Exporters: (&collector{before: fn}).exporter()})
+		_, span := p.Work().Traces.Tracer("").Start(t.Context(), "span")
+		span.End()
+		require.NoError(t, p.Shutdown(t.Context()))
+		assert.Contains(t, console.String(), says)
+	}
+}
+
+func TestAGaugeThatPanicsLeavesTheOthers(t *testing.T) {
+	var console strings.Builder
+	reader := sdkmetric.NewManualReader()
+	p := newPipeline(t, telemetry.Config{Console: &console, Exporters: []telemetry.Exporter{{Reader: reader}}})
+	meter := p.Work().Metrics.Meter("job")
+	broken, err := meter.Int64ObservableGauge("broken",
+		metric.WithInt64Callback(func(context.Context, metric.Int64Observer) error { panic("boom") }))
+	require.NoError(t, err)
+	_, err = meter.RegisterCallback(func(context.Context, metric.Observer) error { panic("boom") }, broken)
+	require.NoError(t, err)
+	_, err = meter.Float64ObservableCounter("sound", metric.WithUnit("s"),
+		metric.WithFloat64Callback(func(_ context.Context, o metric.Float64Observer) error { o.Observe(1); return nil }))
+	require.NoError(t, err)
+
+	var collected metricdata.ResourceMetrics
+	require.NoError(t, reader.Collect(t.Context(), &collected))
+	var names []string
+	for _, scope := range collected.ScopeMetrics {
+		for _, m := range scope.Metrics {
+			names = append(names, m.Name+"/"+m.Unit)
+		}
+	}
+	assert.ElementsMatch(t, []string{"JobLoopExitCode/", "sound/s"}, names)
+	assert.Contains(t, console.String(), "panic: boom")
 }
