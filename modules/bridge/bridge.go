@@ -35,17 +35,25 @@ func NewBatch[T any](q *queue.Queue, kind queue.Kind[T], options ...queue.Option
 			keys = delivery.Keys()
 		}
 		if len(keys) != len(items) {
-			return fmt.Errorf("bridge: got %d items, and the broker delivered %d; call it from a broker's consumer, with the items as they came", len(items), len(keys))
+			return fmt.Errorf("bridge: got %d items, and the broker delivered %d; "+
+				"call it from a broker's consumer, with the items as they came", len(items), len(keys))
 		}
 		specs := make([]queue.Spec, len(items))
 		for i, item := range items {
 			specs[i] = kind.Job(item, options...)
 			queue.Unique(storable(keys[i]))(&specs[i])
 		}
-		_, err := q.Enqueue(ctx, specs...)
+		receipts, err := q.Enqueue(ctx, specs...)
 		if errors.Is(err, queue.ErrTooLarge) {
 			return work.Permanent(err)
 		}
+		var duplicates []string
+		for i, receipt := range receipts {
+			if receipt.Duplicate {
+				duplicates = append(duplicates, keys[i])
+			}
+		}
+		broker.ReportDuplicates(ctx, duplicates)
 		return err
 	}
 }

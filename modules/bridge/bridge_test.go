@@ -2,12 +2,15 @@ package bridge_test
 
 import (
 	"context"
+	"log/slog"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/jobmill/jobmill/modules/bridge"
 	"github.com/jobmill/jobmill/modules/broker"
@@ -73,4 +76,23 @@ func TestWhatIsNotStoredIsAnError(t *testing.T) {
 	err := handler(delivered(t.Context(), "b"), "1")
 	require.Error(t, err)
 	assert.False(t, work.IsPermanent(err))
+}
+
+func TestDuplicatesAreCountedAndLogged(t *testing.T) {
+	q, _ := open(t)
+	var logs strings.Builder
+	reader := sdkmetric.NewManualReader()
+	monitor, err := broker.NewMonitor(work.Telemetry{
+		Logger: slog.New(slog.NewTextHandler(&logs, nil)), Metrics: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)),
+	}, "servicebus", "orders")
+	require.NoError(t, err)
+	ctx := delivered(monitor.Attach(t.Context()), "a", "b", "b", "a")
+	require.NoError(t, bridge.NewBatch(q, note)(ctx, []string{"1", "2", "2", "1"}))
+
+	assert.Contains(t, logs.String(), "handler=orders count=2 first=b")
+	var collected metricdata.ResourceMetrics
+	require.NoError(t, reader.Collect(t.Context(), &collected))
+	counter := collected.ScopeMetrics[0].Metrics[0]
+	assert.Equal(t, "jobmill.broker.duplicates", counter.Name)
+	assert.EqualValues(t, 2, counter.Data.(metricdata.Sum[int64]).DataPoints[0].Value)
 }

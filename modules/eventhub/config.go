@@ -22,7 +22,10 @@ var Skip = errors.New("skip the event") //nolint:revive,staticcheck // It is a d
 // Partitions call it at the same time.
 type OnError func(ctx context.Context, event *Event, err error) error
 
-const maxPrefetch = 5000 // The SDK's limit.
+const (
+	maxPrefetch        = 5000 // The SDK's limit.
+	maxBalanceInterval = 24 * time.Hour
+)
 
 // Config describes a [Consumer]. It needs a connection, a hub and a container.
 type Config struct {
@@ -95,6 +98,8 @@ func (cfg *Config) complete(endpoint broker.Endpoint) error {
 		return fmt.Errorf("field MinBatchSize is %d; set it from 1 to BatchSize, which is %d", cfg.MinBatchSize, cfg.BatchSize)
 	case min(cfg.MaxWait, cfg.Grace, cfg.CheckpointInterval, cfg.BalanceInterval) < 0:
 		return errors.New("one of MaxWait, Grace, CheckpointInterval and BalanceInterval is negative; set it above 0, or omit it")
+	case cfg.BalanceInterval > maxBalanceInterval:
+		return fmt.Errorf("field BalanceInterval is %v; set it to at most 24h, or omit it for 30s", cfg.BalanceInterval)
 	case cfg.OwnershipExpiry < 2*cfg.BalanceInterval:
 		return fmt.Errorf("field OwnershipExpiry is %v; set it to at least twice BalanceInterval, which is %v", cfg.OwnershipExpiry, cfg.BalanceInterval)
 	}

@@ -27,6 +27,7 @@ type Consumer struct {
 	perCall   int // The most events in one call of the handler.
 	runner    *work.Runner[batch]
 	telemetry work.Telemetry
+	monitor   *broker.Monitor
 	hub       hub
 	store     store
 
@@ -77,6 +78,10 @@ func newConsumer(handler work.Handler[batch], cfg Config) (*Consumer, error) {
 		hub: events, store: blobStore{cfg.checkpoints, source + "/" + cfg.ConsumerGroup + "/"},
 	}
 	c.telemetry.Logger = cfg.Telemetry.Log().With("trigger", "eventhub", "handler", cfg.Name)
+	c.monitor, err = broker.NewMonitor(cfg.Telemetry, "eventhub", cfg.Name)
+	if err != nil {
+		return nil, err
+	}
 	c.runner, err = work.NewRunner(handler, work.Config{Trigger: "eventhub", Name: cfg.Name, Policy: cfg.Policy, Telemetry: cfg.Telemetry, Describe: describe})
 	return c, err
 }
@@ -119,7 +124,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 	}
 	defer func() { _ = gauges.Unregister() }() // Nothing is left to do about a failure.
 
-	handlers, release := work.WithGrace(ctx, c.cfg.Grace)
+	handlers, release := work.WithGrace(c.monitor.Attach(ctx), c.cfg.Grace)
 	defer release()
 	closing, release := broker.Linger(handlers)
 	defer release()

@@ -3,6 +3,9 @@ package eventhub
 import (
 	"context"
 	"fmt"
+	"math"
+	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -65,7 +68,7 @@ func TestOrderCheckpointsAndResume(t *testing.T) {
 }
 
 func TestAFailingEventHoldsItsPartitionUntilItIsSkipped(t *testing.T) {
-	for name, bad := range map[string]string{"error": "-1", "permanent": "-2", "panic": "-3", "undecodable": "{"} {
+	for name, bad := range map[string]string{"error": "-1", "permanent": "-2", "panic": "-3", "exit": "-4", "undecodable": "{"} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w, reports, metrics := newWorld(t, 2, 1), &journal[time.Time]{}, sdkmetric.NewManualReader()
@@ -82,11 +85,20 @@ func TestAFailingEventHoldsItsPartitionUntilItIsSkipped(t *testing.T) {
 						if skip.Load() {
 							return fmt.Errorf("parked: %w", Skip)
 						}
-						return []func() error{func() error { return nil }, func() error { return err }, func() error { panic("no") }}[len(reports.all())%3]()
+						return []func() error{
+							func() error { return nil },
+							func() error { return err },
+							func() error { panic("no") },
+							func() error { runtime.Goexit(); return nil },
+							func() error { return (*os.PathError)(nil) },
+						}[len(reports.all())%5]()
 					},
 				}, func(_ context.Context, n int) error {
 					if n == -3 {
 						panic("no")
+					}
+					if n == -4 {
+						runtime.Goexit()
 					}
 					return map[int]error{-1: errDown, -2: work.Permanent(errDown)}[n]
 				})
@@ -299,6 +311,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		"Prefetch":                      func(c *Config) { c.Prefetch = 5001 },
 		"MinBatchSize":                  func(c *Config) { c.MinBatchSize = 301 },
 		"negative":                      func(c *Config) { c.MaxWait = -1 },
+		"at most 24h":                   func(c *Config) { c.BalanceInterval, c.OwnershipExpiry = math.MaxInt64/8, math.MaxInt64 },
 		"OwnershipExpiry":               func(c *Config) { c.OwnershipExpiry = time.Second },
 	} {
 		cfg := Config{Connection: broker.Connection{ConnectionString: keyed}, EventHubName: "orders", Checkpoints: &container.Client{}}

@@ -62,7 +62,7 @@ func (p *partition) skips(ctx context.Context, event *Event, cause error) bool {
 	}
 	call, cancel := context.WithTimeoutCause(ctx, p.cfg.Policy.Timeout, work.ErrTimeout)
 	defer cancel()
-	err := work.Recover(func() error { return p.cfg.OnError(call, event, cause) })
+	err := work.Isolate(func() error { return p.cfg.OnError(call, event, cause) })
 	switch {
 	case errors.Is(err, Skip):
 		p.log().LogAttrs(ctx, slog.LevelWarn, "an event was skipped", describe(ctx)...)

@@ -32,6 +32,10 @@ type Config struct {
 	Policy work.Policy
 	Grace  time.Duration // How long handlers may go on at shutdown. Zero means 20 s.
 
+	// DeduplicateByID makes the bridge take messages with the same id for one, as from a sender that repeats
+	// itself. By default only a redelivery is a duplicate.
+	DeduplicateByID bool
+
 	// Optional lets [Provide] add nothing when the settings give no connection.
 	Optional  bool `settings:"-"`
 	Telemetry work.Telemetry

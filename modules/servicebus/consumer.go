@@ -20,6 +20,7 @@ type Consumer struct {
 	source    string
 	runner    *work.Runner[*Message]
 	telemetry work.Telemetry
+	monitor   *broker.Monitor
 	connect   func(context.Context) (link, error)
 }
 
@@ -43,6 +44,10 @@ func New[T any](handler work.Handler[T], cfg Config) (_ *Consumer, err error) {
 	}
 	c := &Consumer{cfg: cfg, source: strings.ToLower(endpoint.Hostname() + "/" + cfg.path()), telemetry: cfg.Telemetry}
 	c.telemetry.Logger = cfg.Telemetry.Log().With("trigger", "servicebus", "handler", cfg.Name)
+	c.monitor, err = broker.NewMonitor(cfg.Telemetry, "servicebus", cfg.Name)
+	if err != nil {
+		return nil, err
+	}
 	c.connect = func(ctx context.Context) (link, error) {
 		endpoint, err := cfg.Current(ctx)
 		if err != nil {
@@ -92,7 +97,7 @@ type run struct {
 // Run receives until ctx ends, and reconnects after any failure. Then it lets running handlers
 // finish within the grace, releases the other messages, and returns nil.
 func (c *Consumer) Run(ctx context.Context) error {
-	handlers, release := work.WithGrace(ctx, c.cfg.Grace)
+	handlers, release := work.WithGrace(c.monitor.Attach(ctx), c.cfg.Grace)
 	defer release()
 	settling, release := broker.Linger(handlers)
 	defer release()

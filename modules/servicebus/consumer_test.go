@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -140,11 +142,16 @@ func TestOutcomes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := newEntity("0", "1", "not JSON", "3", "4")
 		snoozed := false
-		history := e.consume(t, time.Hour, Config{Policy: work.Policy{MaxAttempts: 3, Backoff: work.Backoff{Initial: time.Minute, NoJitter: true}}},
+		policy := work.Policy{MaxAttempts: 3, Backoff: work.Backoff{Initial: time.Minute, NoJitter: true}}
+		history := e.consume(t, time.Hour, Config{Policy: policy, DeduplicateByID: true},
 			func(ctx context.Context, n int) error {
 				assert.Equal(t, MessageFrom(ctx).DeliveryCount, work.Attempt(ctx))
 				assert.Equal(t, []string{fmt.Sprint("shop.invalid/orders id ", n)}, broker.DeliveryFrom(ctx).Keys())
 				switch {
+				case n == 0 && work.Attempt(ctx) == 1:
+					runtime.Goexit()
+				case n == 0 && work.Attempt(ctx) == 2:
+					return (*os.PathError)(nil)
 				case n == 0:
 					panic("again")
 				case n == 1:
@@ -278,4 +285,21 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 	c, err := New(takeSeconds, Config{Connection: on(keyed + ";EntityPath=Orders"), SubscriptionName: "mail"})
 	require.NoError(t, err)
 	assert.Equal(t, "shop.invalid/orders/subscriptions/mail", c.source)
+}
+
+func TestOnlyARedeliveryHasTheSameKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := newEntity()
+		for _, sequence := range []int64{1, 2, 1} {
+			e.ready <- &received{MessageID: "order-42", Body: []byte("0"), SequenceNumber: &sequence, EnqueuedTime: &e.began}
+		}
+		var keys []string
+		e.consume(t, time.Minute, Config{}, func(ctx context.Context, _ int) error {
+			keys = append(keys, broker.DeliveryFrom(ctx).Keys()...)
+			return nil
+		})
+		require.Len(t, keys, 3)
+		assert.NotEqual(t, keys[0], keys[1])
+		assert.Equal(t, keys[0], keys[2])
+	})
 }

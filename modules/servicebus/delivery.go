@@ -34,6 +34,7 @@ type delivery struct {
 func (d *delivery) process() {
 	defer func() { <-d.place }()
 	message := newMessage(d.source, d.received)
+	message.keyedByID = d.cfg.DeduplicateByID
 	ctx, cancel := context.WithCancelCause(broker.WithDelivery(d.handlers, message))
 	defer cancel(nil)
 	var handled atomic.Bool // From then on, a renewal may fail because the message is settled.

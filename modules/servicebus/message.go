@@ -23,6 +23,8 @@ type Message struct {
 	ContentType    string
 	Properties     map[string]any // The application properties.
 	Body           []byte
+
+	keyedByID bool
 }
 
 // MessageFrom returns the message that a handler is handling, or nil under another trigger.
@@ -31,9 +33,10 @@ func MessageFrom(ctx context.Context) *Message {
 	return message
 }
 
-// Keys implements [broker.Delivery]. The key has the message's id, or else its sequence number.
+// Keys implements [broker.Delivery]. The key has the message's sequence number, which only a redelivery
+// shares; or its id, under [Config.DeduplicateByID].
 func (m *Message) Keys() []string {
-	if m.ID != "" {
+	if m.keyedByID && m.ID != "" {
 		return []string{m.Source + " id " + m.ID}
 	}
 	// A queue that is made again repeats its numbers, but not their times.
