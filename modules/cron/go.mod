@@ -12,6 +12,7 @@ require (
 
 require (
 	github.com/agnivade/levenshtein v1.2.2 // indirect
+	github.com/arran4/golang-ical v0.3.8
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/jobmill/jobmill/modules/argparse v0.1.0 // indirect
 	github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f // indirect

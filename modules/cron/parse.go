@@ -23,6 +23,7 @@ const (
 	// The rarest date, a given weekday on 29 February, can be 40 years away.
 	searchYears = 41
 	allHours    = 1<<24 - 1
+	allDays     = 1<<32 - 1
 	sixtyBits   = 1<<60 - 1
 )
 
@@ -46,11 +47,12 @@ func Parse(expr string, location *time.Location, options ...ParseOption) (*Sched
 }
 
 func (s *Schedule) parse(fields []string, form syntax) (err error) {
-	layout := gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.Descriptor | gocron.Extended | gocron.DowOrDom
+	layout := gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.Descriptor | gocron.Extended
 	if form.seconds {
 		layout |= gocron.Second
 	}
 	text := strings.ToLower(s.text)
+	var days dayFields
 	switch {
 	case len(fields) == 0:
 		return errors.New(`it is empty; write five fields such as "0 2 * * *", or a descriptor such as "@daily"`)
@@ -64,6 +66,10 @@ func (s *Schedule) parse(fields []string, form syntax) (err error) {
 			return err
 		}
 		s.repeats = strings.ContainsAny(fields[len(fields)-5], "*?-/")
+		text, days, err = readDayFields(text)
+		if err != nil {
+			return err
+		}
 	}
 	parsed, err := gocron.MustNewParser(layout).WithMaxSearchYears(searchYears).Parse(text)
 	spec, ok := parsed.(*gocron.SpecSchedule)
@@ -76,8 +82,7 @@ func (s *Schedule) parse(fields []string, form syntax) (err error) {
 	s.seconds, s.minutes, s.hours = spec.Second&sixtyBits, spec.Minute&sixtyBits, spec.Hour&allHours
 	s.repeats = s.repeats || s.hours == allHours
 
-	spec.Second, spec.Minute, spec.Hour, spec.Location = 1, 1, 1, time.UTC
-	s.midnights = spec
+	s.dates = newCalendar(*spec, days)
 	if _, ok := s.nextDay(0); !ok {
 		return errors.New("it can never fire, because none of its months has such a day")
 	}

@@ -5,8 +5,6 @@ import (
 	"math/bits"
 	"sync/atomic"
 	"time"
-
-	gocron "github.com/netresearch/go-cron"
 )
 
 const secondsPerDay = 24 * 60 * 60
@@ -17,9 +15,9 @@ type Schedule struct {
 	location *time.Location
 	every    time.Duration // Set for "@every", which needs nothing below.
 
-	seconds, minutes, hours uint64          // One bit for each value that matches.
-	midnights               gocron.Schedule // The matching dates, as midnights in UTC.
-	repeats                 bool            // It fires again in an hour that the clock shows twice.
+	seconds, minutes, hours uint64 // One bit for each value that matches.
+	dates                   calendar
+	repeats                 bool // It fires again in an hour that the clock shows twice.
 	lastDay                 atomic.Pointer[int64]
 }
 
@@ -107,7 +105,7 @@ func (s *Schedule) nextDay(midnight int64) (int64, bool) {
 	if last := s.lastDay.Load(); last != nil && *last == midnight {
 		return midnight, true
 	}
-	next := s.midnights.Next(time.Unix(midnight-1, 0).UTC())
+	next := s.dates.next(time.Unix(midnight-1, 0).UTC())
 	if next.IsZero() {
 		return 0, false
 	}

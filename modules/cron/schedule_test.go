@@ -62,6 +62,46 @@ func TestNext(t *testing.T) {
 	}
 }
 
+func TestDays(t *testing.T) {
+	for fields, want := range map[string]string{ // The first dates from 2027, which starts on a Friday.
+		"* * SAT-MON/2":   "01-02 01-04 01-09 01-11",
+		"* * 5-2/2":       "01-01 01-03 01-05 01-08",
+		"* * MON-SUN/3":   "01-03 01-04 01-07 01-10",
+		"*/2 * 3":         "01-13 01-27 02-03",
+		"13 * */5":        "06-13 08-13",
+		"1-31/2 * 3":      "01-01 01-03 01-05 01-06",
+		"* * 5L":          "01-29 02-26",
+		"? * FRIL":        "01-29 02-26",
+		"* * 7L,mon#1":    "01-04 01-31",
+		"LW * *":          "01-29 02-26 03-31",
+		"L-2W * *":        "01-29 02-26 03-29 04-28 05-28",
+		"L-1W 1,5 *":      "01-29 05-31",
+		"L-30W * *":       "01-01 03-01 05-03",
+		"15,L-2W * *":     "01-15 01-29 02-15",
+		"L-2W * TUE#1":    "01-05 01-29 02-02",
+		"L-2W * */3":      "04-28 12-29",
+		"L-2W,L-9W FEB ?": "02-19 02-26",
+	} {
+		schedule, at := parse(t, "0 0 "+fields, ""), time.Date(2026, 12, 31, 12, 0, 0, 0, time.UTC)
+		for date := range strings.FieldsSeq(want) {
+			at = schedule.Next(at)
+			require.Equal(t, "2027-"+date, at.Format(time.DateOnly), fields)
+		}
+	}
+}
+
+func TestWindowsZones(t *testing.T) {
+	for windows, iana := range map[string]string{
+		"Eastern Standard Time":      "America/New_York",
+		"W. Europe Standard Time":    "Europe/Berlin",
+		"UTC-11":                     "Etc/GMT+11",
+		"Central Asia Standard Time": "Asia/Bishkek",
+		"Yukon Standard Time":        "America/Whitehorse",
+	} {
+		assert.Equal(t, iana, parse(t, "@daily", windows).Location().String())
+	}
+}
+
 func TestEveryZoneKeepsItsRhythm(t *testing.T) {
 	for _, zone := range []string{"America/New_York", "Europe/Dublin", "Australia/Lord_Howe", "America/Havana", "America/Santiago",
 		"Asia/Beirut", "Africa/Cairo", "Africa/Casablanca", "Antarctica/Troll", "Pacific/Chatham"} {
@@ -111,6 +151,9 @@ func TestParseNamesTheCause(t *testing.T) {
 		"0 0 30 2 *":               "never fire",
 		"0 0 31 4,6 *":             "never fire",
 		"0 0 * * FUN":              "fun",
+		"0 0 L-31W * *":            "at most 30",
+		"0 0 L-30W 2 *":            "never fire",
+		"0 0 * * 9-1/2":            "9",
 		"@reboot":                  "no such descriptor",
 		"@triggered":               "no such descriptor",
 		"@every 7d":                "168h",
@@ -124,8 +167,6 @@ func TestParseNamesTheCause(t *testing.T) {
 	}
 	_, err := cron.Parse("* * * * *", nil, cron.WithSeconds())
 	require.ErrorContains(t, err, "needs 6")
-	_, err = cron.LoadLocation("W. Europe Standard Time")
-	require.ErrorContains(t, err, "Windows")
 	_, err = cron.LoadLocation("Mars/Olympus")
 	assert.ErrorContains(t, err, "IANA")
 }

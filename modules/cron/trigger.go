@@ -20,7 +20,7 @@ type Config struct {
 	Name      string        // Labels logs, spans and metrics. Empty means the schedule.
 	Schedule  string        // An expression, as for [Parse].
 	Seconds   bool          // Schedule has six fields, seconds first.
-	TimeZone  string        // An IANA name. Empty means UTC.
+	TimeZone  string        // An IANA or a Windows name. Empty means UTC.
 	Overlap   bool          // Start a run at each tick. By default a run waits for the previous one.
 	Policy    work.Policy   // By default one attempt, with a timeout of 33 min.
 	Grace     time.Duration // How long runs may go on at shutdown. Zero means 20 s.

@@ -1,24 +1,42 @@
 package cron
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
 	_ "time/tzdata" // Zones must load on a machine without zone files.
+
+	ics "github.com/arran4/golang-ical"
 )
 
-// LoadLocation returns the zone with an IANA name, such as "Europe/Oslo". Empty means UTC.
+// newerWindowsZones are the entries of Unicode CLDR that the library's table lacks, or has as they once were.
+var newerWindowsZones = map[string]string{
+	"Alberta Standard Time":           "America/Edmonton",
+	"British Columbia Standard Time":  "America/Vancouver",
+	"Central Asia Standard Time":      "Asia/Bishkek",
+	"E. Europe Standard Time":         "Europe/Chisinau",
+	"Manitoba Standard Time":          "America/Winnipeg",
+	"Mountain Standard Time (Mexico)": "America/Mazatlan",
+	"Qyzylorda Standard Time":         "Asia/Qyzylorda",
+	"Ulaanbaatar Standard Time":       "Asia/Ulaanbaatar",
+	"Volgograd Standard Time":         "Europe/Volgograd",
+	"Yukon Standard Time":             "America/Whitehorse",
+}
+
+// LoadLocation returns the zone with an IANA name, such as "Europe/Oslo", or a Windows name, such as
+// "Eastern Standard Time". Empty means UTC.
 // It uses the machine's zone files, or a built-in copy where there are none.
 func LoadLocation(name string) (*time.Location, error) {
 	if strings.EqualFold(name, "UTC") {
 		return time.UTC, nil
 	}
-	location, err := time.LoadLocation(name)
-	switch {
-	case err == nil:
+	if location, err := time.LoadLocation(cmp.Or(newerWindowsZones[name], name)); err == nil {
 		return location, nil
-	case strings.Contains(strings.ToLower(name), " time"):
-		return nil, fmt.Errorf(`cron: %q looks like a Windows time zone; use its IANA name, as "America/New_York" for "Eastern Standard Time" (in .NET, TimeZoneInfo.TryConvertWindowsIdToIanaId gives it)`, name)
 	}
-	return nil, fmt.Errorf(`cron: unknown time zone %.80q; use an IANA name with its exact case, such as "Europe/Oslo" or "UTC"`, name)
+	if location := ics.WindowsTimezoneToIANA(name); location != nil {
+		return location, nil
+	}
+	return nil, fmt.Errorf(`cron: unknown time zone %.80q; use an IANA or a Windows name with its exact case, `+
+		`such as "Europe/Oslo", "Eastern Standard Time" or "UTC"`, name)
 }
