@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jobmill/jobmill/modules/argparse/scalar"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 // Resolver replaces the secret placeholders in a value. A nil Resolver leaves values as written.
@@ -20,7 +22,8 @@ type Resolver func(ctx context.Context, text string) (string, error)
 // What the settings lack keeps its value, so target holds the defaults. After an error, which lists
 // every bad setting, target is unchanged.
 //
-// A struct's exported fields match keys in any case, and other keys are ignored. The tag
+// A struct's exported fields match keys in any case, and other keys are ignored; a [Source] logs those that
+// are nearly a field's name. The tag
 // settings:"Name,required" renames a field or makes it mandatory, and settings:"-" skips it. Fields
 // may be scalars (see [scalar.Set]), structs, pointers, slices, maps or any; those that no text could
 // fill, such as functions, interfaces and loggers, are skipped. An array replaces a default slice,
@@ -32,7 +35,11 @@ func (f *File) Bind(ctx context.Context, key string, target any, resolve Resolve
 	}
 	b := binder{ctx: ctx, file: f, resolve: resolve}
 	bound := copyOf(pointer.Elem())
-	b.bind(key, bound)
+	f.warnOfMisspeltSection(key)
+	// The resolver, Validate and UnmarshalText are the caller's code.
+	if err := work.Isolate(func() error { b.bind(key, bound); return nil }); err != nil {
+		b.fail(b.current, fmt.Errorf("cannot be read: %w", err))
+	}
 	if b.problems == nil {
 		pointer.Elem().Set(bound)
 	}
@@ -45,7 +52,8 @@ type binder struct {
 	file     *File
 	resolve  Resolver
 	problems []error
-	noSecret bool // A secret could not be read. The rest are not tried, since each might wait as long.
+	current  string // The key that is being read or validated.
+	noSecret bool   // A secret could not be read. The rest are not tried, since each might wait as long.
 }
 
 func copyOf(original reflect.Value) reflect.Value {
@@ -55,10 +63,11 @@ func copyOf(original reflect.Value) reflect.Value {
 }
 
 func (b *binder) fail(key string, cause error) {
-	b.problems = append(b.problems, b.file.Problem(key, cause))
+	b.problems = append(b.problems, b.file.Problem(key, work.Safe(cause)))
 }
 
 func (b *binder) bind(key string, target reflect.Value) {
+	b.current = key
 	text, _ := b.file.Lookup(key)
 	names := b.file.Names(key)
 	switch kind := target.Kind(); {
@@ -72,7 +81,8 @@ func (b *binder) bind(key string, target reflect.Value) {
 		b.fail(key, errors.New("must be a section, in braces"))
 	case kind == reflect.Struct:
 		before := len(b.problems)
-		b.bindFields(key, target)
+		b.file.warnOfMisspeltKeys(key, b.bindFields(key, target))
+		b.current = key
 		if validator, ok := target.Addr().Interface().(interface{ Validate() error }); ok && len(b.problems) == before && !b.noSecret {
 			if err := validator.Validate(); err != nil {
 				b.fail(key, fmt.Errorf("is not valid: %w", err))
@@ -118,6 +128,8 @@ func (b *binder) bindScalar(key string, target reflect.Value) {
 	}
 	if err := scalar.Set(target, text); err != nil {
 		b.fail(key, err)
+	} else if duration, ok := reflect.TypeAssert[time.Duration](reflect.Indirect(target)); ok {
+		b.file.warnOfDays(key, text, duration)
 	}
 }
 
@@ -133,14 +145,16 @@ func (b *binder) bindAny(key string, target reflect.Value, isSection bool) {
 	target.Set(open)
 }
 
-func (b *binder) bindFields(section string, target reflect.Value) {
+// bindFields returns the names of the keys that the fields take.
+func (b *binder) bindFields(section string, target reflect.Value) (names []string) {
 	for field, value := range target.Fields() {
 		name, option, _ := strings.Cut(field.Tag.Get("settings"), ",")
 		switch {
 		case name == "-" || !bindable(field.Type, nil):
 		case field.Anonymous && name == "" && field.Type.Kind() == reflect.Struct && scalar.Name(field.Type) == "":
-			b.bindFields(section, value)
+			names = append(names, b.bindFields(section, value)...)
 		case field.IsExported():
+			names = append(names, cmp.Or(name, field.Name))
 			key, before := join(section, cmp.Or(name, field.Name)), len(b.problems)
 			b.bind(key, value)
 			text, _ := b.file.Lookup(key)
@@ -149,6 +163,7 @@ func (b *binder) bindFields(section string, target reflect.Value) {
 			}
 		}
 	}
+	return names
 }
 
 func (b *binder) bindSlice(key string, names []string, target reflect.Value) {

@@ -33,6 +33,7 @@ type File struct {
 	values   map[string]value    // By lower-case key.
 	children map[string][]string // The names under each lower-case key, as first spelt.
 	getenv   func(string) string
+	warnings *warnings // Nil unless it came from a Source.
 
 	emptyArrays map[string]bool // They have no keys, yet replace a default.
 	keysLength  int             // Of the keys and sections made so far.
@@ -131,7 +132,10 @@ func join(section, name string) string {
 // settings. A variable is named as its key, with "__" for ":". Its case is ignored if the name has an
 // underscore, so that PATH or USER is never taken for a setting. An empty variable counts as unset.
 func (f *File) WithEnvironment(getenv func(name string) string) *File {
-	merged := &File{name: f.name, values: map[string]value{}, children: map[string][]string{}, getenv: getenv, emptyArrays: f.emptyArrays}
+	merged := &File{
+		name: f.name, values: map[string]value{}, children: map[string][]string{},
+		getenv: getenv, emptyArrays: f.emptyArrays, warnings: f.warnings,
+	}
 	maps.Copy(merged.values, f.values)
 	for key, names := range f.children {
 		merged.children[key] = slices.Clip(names)

@@ -5,6 +5,7 @@ go 1.26.0
 replace github.com/jobmill/jobmill/modules/argparse => ../argparse
 
 require (
+	github.com/agnivade/levenshtein v1.2.2
 	github.com/jobmill/jobmill/modules/argparse v0.1.0
 	github.com/jobmill/jobmill/modules/work v0.1.0
 	github.com/stretchr/testify v1.12.1
@@ -14,7 +15,6 @@ require (
 )
 
 require (
-	github.com/agnivade/levenshtein v1.2.2 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	go.opentelemetry.io/otel v1.48.0 // indirect
 	go.opentelemetry.io/otel/metric v1.48.0 // indirect

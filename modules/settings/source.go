@@ -17,7 +17,7 @@ import (
 // Config tunes a [Source]. The zero value is ready to use.
 type Config struct {
 	Getenv func(name string) string // Supplies overrides. Nil means os.Getenv.
-	Logger *slog.Logger             // Receives the file's size and hash when it changes. Nil means slog.Default().
+	Logger *slog.Logger             // Receives the file's hash when it changes, and warnings. Nil means slog.Default().
 }
 
 // Source holds the last good [File] of a path, with the environment over it. It resolves no secrets,
@@ -40,7 +40,7 @@ func Open(path string, cfg Config) (*Source, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s := &Source{cfg: cfg, name: path, readOnce: path == ""}
 	if path == "" {
-		s.current.Store((&File{}).WithEnvironment(cfg.Getenv))
+		s.current.Store((&File{warnings: &warnings{log: cfg.Logger}}).WithEnvironment(cfg.Getenv))
 		return s, nil
 	}
 	var err error
@@ -80,7 +80,7 @@ func (s *Source) Reload() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.name, err)
 	}
-	file.name = s.name
+	file.name, file.warnings = s.name, &warnings{log: s.cfg.Logger}
 	s.current.Store(file.WithEnvironment(s.cfg.Getenv))
 	s.hash, s.readOnce = hash, !isRegular
 	s.cfg.Logger.Info("settings loaded", "file", s.name, "bytes", len(data), "sha512", hex.EncodeToString(hash[:]))
