@@ -106,6 +106,15 @@ func TestHalfALineBeforeAFailedReadIsNotStored(t *testing.T) {
 	assert.Equal(t, []string{"100"}, s.payloads())
 }
 
+// Searching this line again after each byte would read 8 TB.
+func TestALongLineIsReadInLinearTime(t *testing.T) {
+	s := newShell(t)
+	s.stdin = iotest.OneByteReader(strings.NewReader(`"` + strings.Repeat("x", 4<<20) + "\"\n7"))
+	began := time.Now()
+	assert.Equal(t, "Enqueued 2 jobs.\n", s.ok("enqueue", "mail", "--max-payload", "5000000"))
+	assert.Less(t, time.Since(began), time.Minute)
+}
+
 func TestASlowInputIsStoredAsItComes(t *testing.T) {
 	s := newShell(t)
 	reader, writer := io.Pipe()

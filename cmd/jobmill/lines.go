@@ -120,6 +120,7 @@ func (e *enqueuer) printReceipts(receipts []queue.Receipt) {
 func (e *enqueuer) read(ctx context.Context, pending chan *batch) error {
 	lines := bufio.NewScanner(transform.NewReader(e.stdin, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(make([]byte, 64<<10), e.maxPayload+len("\ufeff\r\n"))
+	lines.Split(scanLinesOnce())
 	number := 1
 	for ; lines.Scan() && ctx.Err() == nil; number++ {
 		if lines.Err() != nil {
@@ -157,6 +158,19 @@ func (e *enqueuer) read(ctx context.Context, pending chan *batch) error {
 		return fmt.Errorf("read line %d: %w", number, err)
 	}
 	return nil
+}
+
+// scanLinesOnce is [bufio.ScanLines], but does not search the start of a long line again after each read.
+func scanLinesOnce() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	}
 }
 
 // isComment is false for a line with a bare CR, which may hide further lines.
