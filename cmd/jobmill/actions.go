@@ -110,14 +110,11 @@ func (c *change) byFilter(ctx context.Context, flags *filterFlags) error {
 	if err != nil {
 		return err
 	}
-	matches, exact, err := c.q.CountFor(ctx, c.action, filter)
-	if err != nil || matches == 0 && exact {
+	matches, err := c.countAll(ctx, filter)
+	if err != nil || matches == 0 {
 		return err
 	}
 	jobs := count(matches, "job")
-	if !exact {
-		jobs = "at least " + jobs
-	}
 	if err := c.confirm(ctx, fmt.Sprintf("%s %s (%s) in %s", c.name, jobs, strings.Join(flags.given, " "), c.place())); err != nil {
 		return err
 	}
@@ -125,4 +122,26 @@ func (c *change) byFilter(ctx context.Context, flags *filterFlags) error {
 		c.notef("%s of those had moved on meanwhile or could not be changed.", number(matches-c.changed))
 	}
 	return err
+}
+
+// countAll counts the jobs of a narrowed filter to the end, however long that takes.
+func (c *change) countAll(ctx context.Context, filter queue.Filter) (int, error) {
+	matches, exact, err := c.q.CountFor(ctx, c.action, filter)
+	if err != nil || exact {
+		return matches, err
+	}
+	defer c.progress("")
+	matches = 0
+	for page := (queue.Page{Size: 200}); ; {
+		c.progress("Counting: " + count(matches, "job") + " so far")
+		found, err := c.q.List(ctx, filter, page)
+		if err != nil {
+			return 0, err
+		}
+		matches += len(found.Jobs)
+		if found.Next == nil {
+			return matches, nil
+		}
+		page.After = found.Next
+	}
 }

@@ -70,22 +70,33 @@ func (a *app) addFilter(cmd *cobra.Command) *filterFlags {
 }
 
 // parseTime takes a time without a zone for a local one, as tables show it.
-func parseTime(text string) (time.Time, error) {
+func parseTime(text string) (time.Time, error) { return parseTimeIn(text, time.Local) }
+
+func parseTimeIn(text string, zone *time.Location) (time.Time, error) {
+	text = strings.Replace(text, " ", "T", 1)
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), time.Local); err == nil && t.Year() >= 1970 {
-			return t, nil
+		t, err := time.ParseInLocation(layout, text, zone)
+		if err != nil || t.Year() < 1970 {
+			continue
 		}
+		// Go moves a time that the clocks skip, and it may move it back.
+		written, _ := time.Parse(layout, text)
+		if layout != time.DateOnly && t.Format(time.DateTime) != written.Format(time.DateTime) {
+			return time.Time{}, errors.New("the clocks skip that time here; add its offset, as in 2030-03-31T02:30:00+01:00")
+		}
+		return t, nil
 	}
-	return time.Time{}, errors.New(`give a time such as "2030-01-31 12:00" (local) or 2030-01-31T12:00:00Z`)
+	return time.Time{}, errors.New(`give a time from 1970 on, such as "2030-01-31 12:00" (local) or 2030-01-31T12:00:00Z`)
 }
 
 func parsePast(text string) (time.Time, error) {
-	if ago, err := queue.ParseAge(text); err == nil {
+	ago, err := queue.ParseAge(text)
+	if err == nil && ago.Abs() <= queue.Forever {
 		return time.Now().Add(-ago), nil
 	}
 	t, err := parseTime(text)
 	if err != nil {
-		return t, fmt.Errorf("%w, or how long ago, such as 15m, 48h or 7d", err)
+		return t, fmt.Errorf("%w, or how long ago, such as 15m, 48h or 7d, up to 100 years", err)
 	}
 	return t, nil
 }
