@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/jobmill/jobmill/modules/work"
 	"github.com/jobmill/jobmill/modules/work/endpoint"
 )
 
@@ -21,7 +22,7 @@ const (
 )
 
 // An Authorizer says who sent a request and what they may do. It is called for every request,
-// from many goroutines. The user's name goes into the log of actions.
+// from many goroutines. The user's name goes into the log of actions. If it panics, that request fails.
 type Authorizer func(r *http.Request) (user string, role Role)
 
 // Loopback gives role to requests that come from this machine and name it in their Host header,
@@ -40,9 +41,11 @@ func Loopback(role Role) Authorizer {
 
 // Guard protects any handler as the dashboard protects itself: a GET or HEAD needs [Read], and
 // any other method needs [Operate] and must not come from another origin's page.
-func (a Authorizer) Guard(next http.Handler) http.Handler {
+func (a Authorizer) Guard(next http.Handler) http.Handler { return a.guard(next, work.Telemetry{}) }
+
+func (a Authorizer) guard(next http.Handler, telemetry work.Telemetry) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, refusal := a.admit(w, r); refusal != nil {
+		if _, refusal := a.admit(w, r, telemetry); refusal != nil {
 			refusal.write(w, r)
 			return
 		}
@@ -90,10 +93,17 @@ func (d denial) record(r *http.Request) (string, Role) {
 	return "", None
 }
 
-func (a Authorizer) admit(w http.ResponseWriter, r *http.Request) (visitor, *problem) {
+func (a Authorizer) admit(w http.ResponseWriter, r *http.Request, telemetry work.Telemetry) (visitor, *problem) {
 	denied := &denial{problem: problem{http.StatusForbidden, "You have no access to this dashboard. Sign in, or ask whoever runs it."}}
-	user, role := a(r.WithContext(context.WithValue(r.Context(), refusalKey{}, denied)))
+	var user string
+	var role Role
+	err := work.Isolate(func() error {
+		user, role = a(r.WithContext(context.WithValue(r.Context(), refusalKey{}, denied)))
+		return nil
+	})
 	switch {
+	case err != nil:
+		return visitor{}, crashed(telemetry, r, err)
 	case role != Read && role != Operate:
 		if denied.challenge != "" {
 			w.Header().Set("WWW-Authenticate", denied.challenge)

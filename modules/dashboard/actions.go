@@ -9,9 +9,9 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 // outcome is the answer to an action, and its line in the log.
@@ -32,7 +32,7 @@ func (h *Handler) action(do act) http.HandlerFunc {
 		ctx, cancel := context.WithTimeout(r.Context(), bulkTime)
 		defer cancel()
 		var o outcome
-		err := do(ctx, r, &o)
+		err := work.Isolate(func() error { return do(ctx, r, &o) }) // An action that a hook has cut short is still logged.
 		if o.action != "" {
 			level, attrs := slog.LevelInfo, []any{"user", visitorOf(r).User, "action", o.action,
 				"target", h.cfg.Telemetry.Secrets.Mask(o.target), "changed", o.Changed, "address", r.RemoteAddr}
@@ -137,37 +137,4 @@ func actByName(ctx context.Context, r *http.Request, o *outcome, noun, choices s
 		}
 	}
 	return o.one(action, noun+" "+body.Name, actions[action](ctx, body.Name))
-}
-
-func (h *Handler) setLimit(ctx context.Context, r *http.Request, o *outcome) error {
-	body, err := readBody[struct {
-		queue.ScopedLimit
-		New bool `json:"new"`
-	}](r)
-	if err == nil {
-		err = h.checkKnown(ctx, body.Scope, body.New)
-	}
-	if err != nil {
-		return err
-	}
-	return o.one("limit", fmt.Sprintf("%v to %v", body.Scope, body.Limit), h.refusedSetting(h.queue.SetLimit(ctx, body.Scope, body.Limit)))
-}
-
-func (h *Handler) setRetention(ctx context.Context, r *http.Request, o *outcome) error {
-	body, err := readBody[struct {
-		State queue.State   `json:"state"`
-		Keep  time.Duration `json:"keep_ns"`
-	}](r)
-	if err != nil {
-		return err
-	}
-	return o.one("retention", fmt.Sprintf("%v jobs to %v", body.State, body.Keep), h.refusedSetting(h.queue.SetRetention(ctx, body.State, body.Keep)))
-}
-
-// refusedSetting lays an error of no known sort on the request: the queue does not mark values that are out of range.
-func (h *Handler) refusedSetting(err error) error {
-	if err == nil {
-		return nil
-	}
-	return h.explain(err, http.StatusBadRequest)
 }

@@ -86,7 +86,7 @@ func TestSlowWorkIsCutShortAndGoesOn(t *testing.T) {
 		_, err := fail.EnqueueMany(t.Context(), f.queue, slices.Repeat([]string{"tea"}, jobs))
 		require.NoError(t, err)
 		assert.True(t, decode[queue.JobPage](t, f.get("/api/jobs?q=rum")).CutShort)
-		assert.Regexp(t, `(?s)The search was cut short.*href="jobs\?after=[^"]+q=rum">Search on`, f.get("/jobs?q=rum").Body.String())
+		assert.Regexp(t, `(?s)The search was cut short.*href="jobs\?after=[^"]+text=rum">Search on`, f.get("/jobs?q=rum").Body.String())
 		assert.False(t, decode[tally](t, f.get("/api/count?text=tea")).Exact)
 
 		body := fmt.Sprintf(`{"as_of":%q}`, time.Now().Format(time.RFC3339Nano))

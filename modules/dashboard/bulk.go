@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,27 +77,49 @@ func narrow(action string, filter queue.Filter) (verb, queue.Filter, error) {
 	return verb, filter, nil
 }
 
+// bulkRequest is the body of a bulk action. It has IDs, or Jobs, or else the query is a filter.
+type bulkRequest struct {
+	IDs    []queue.ID    `json:"ids"`
+	Jobs   []seenJob     `json:"jobs"`
+	AsOf   time.Time     `json:"as_of"`
+	Within time.Duration `json:"within_ns"` // How soon an action by filter answers. Zero means bulkTime.
+}
+
 func (h *Handler) actOnJobs(ctx context.Context, r *http.Request, o *outcome) error {
-	body, err := readBody[struct {
-		IDs  []queue.ID `json:"ids"`
-		AsOf time.Time  `json:"as_of"`
-	}](r)
+	body, err := readBody[bulkRequest](r)
 	switch {
 	case err != nil:
 		return err
-	case len(body.IDs) > 0 && len(body.IDs) <= MaxPage && body.AsOf.IsZero() && r.URL.RawQuery == "":
+	case body.Within < 0 || body.Within > bulkTime:
+		return invalid(`Keep "within_ns" between 0 and %v, in nanoseconds.`, bulkTime)
+	case body.Jobs != nil && body.IDs == nil:
+		return h.actOnSeen(ctx, r, body, o)
+	case body.Jobs == nil && len(body.IDs) > 0 && len(body.IDs) <= MaxPage && body.AsOf.IsZero() && r.URL.RawQuery == "":
 		return h.actOnChosen(ctx, r.PathValue("action"), body.IDs, o)
 	case body.IDs != nil || body.AsOf.IsZero():
-		return invalid(`Send either "ids", 1 to %d of them, or a filter in the query and the "as_of" that api/count gave for it.`, MaxPage)
+		return invalid(`Send either "jobs" or "ids", 1 to %d of them, or a filter in the query and the "as_of" of its count.`, MaxPage)
 	}
+	return h.actByFilter(ctx, r, body, o)
+}
+
+// bulkQuery refuses an empty parameter, since a script's unset variable must not widen an action.
+func bulkQuery(r *http.Request) (url.Values, error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return invalid("The query is malformed: %v.", err)
+		return nil, invalid("The query is malformed: %v.", err)
 	}
 	for name := range query {
-		if query.Get(name) == "" { // A script's unset variable must not widen the action.
-			return invalid("The parameter %.40q is empty. Give it a value, or leave it out.", name)
+		if query.Get(name) == "" {
+			return nil, invalid("The parameter %.40q is empty. Give it a value, or leave it out.", name)
 		}
+	}
+	return query, nil
+}
+
+func (h *Handler) actByFilter(ctx context.Context, r *http.Request, body bulkRequest, o *outcome) error {
+	query, err := bulkQuery(r)
+	if err != nil {
+		return err
 	}
 	verb, filter, end, err := h.beginBulk(r.PathValue("action"), query, body.AsOf)
 	if err != nil {
@@ -107,13 +130,17 @@ func (h *Handler) actOnJobs(ctx context.Context, r *http.Request, o *outcome) er
 		values[0] = h.cfg.Telemetry.Secrets.Mask(values[0]) // Once encoded, a password is not known by its form.
 	}
 	o.action, o.target = verb.Name, fmt.Sprintf("jobs with %q as of %s", query.Encode(), body.AsOf.Format(time.RFC3339))
+	within := cmp.Or(body.Within, bulkTime)
+	ctx, cancel := context.WithTimeout(ctx, within)
+	defer cancel()
 	o.Changed, err = h.queue.ApplyAsOf(ctx, verb.action, filter, body.AsOf)
 	switch late := err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded); {
-	case late && o.Changed > 0:
+	case late && (o.Changed > 0 || within < bulkTime):
 		o.More = true
 		return nil
 	case late && filter.Text != "":
-		return &problem{http.StatusServiceUnavailable, "The search ran out of time before it found another job. Narrow it by queue, kind or time."}
+		return &problem{http.StatusServiceUnavailable,
+			"The search ran out of time before it found another job. Narrow it by queue, kind or time."}
 	}
 	return err
 }

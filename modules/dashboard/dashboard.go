@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
@@ -24,7 +25,8 @@ type Config struct {
 	Title string // Tells this dashboard from others, such as "Shop, production".
 
 	// Redact edits each job before it is shown, sent or searched: its payload, result, checkpoint,
-	// errors, log and so on. It also gets the payloads of recurring jobs. A job from a list has no payload.
+	// errors, log and so on. It also gets the payloads of recurring jobs.
+	// If it panics, the request fails and shows nothing of the job.
 	Redact func(*queue.Job)
 
 	// Backlog is how long a job may be ready before its queue needs attention. Zero means one minute.
@@ -57,6 +59,8 @@ type Handler struct {
 	site      *site
 	routes    *http.ServeMux
 	searches  chan struct{}
+
+	configuring sync.Mutex // Held from comparing a setting with what its sender saw until it is saved.
 }
 
 // New returns the dashboard of q. There is none without an authorizer.
@@ -78,6 +82,17 @@ func New(q *queue.Queue, authorize Authorizer, cfg Config) (*Handler, error) {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// The hooks run before anything is written, so there is still time to answer for one that panics.
+	err := work.Isolate(func() error {
+		h.serve(w, r)
+		return nil
+	})
+	if err != nil {
+		crashed(h.cfg.Telemetry, r, err).write(w, r)
+	}
+}
+
+func (h *Handler) serve(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	header.Set("Content-Security-Policy", securityPolicy)
 	header.Set("X-Content-Type-Options", "nosniff")
@@ -85,7 +100,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
 	header.Set("Cache-Control", "no-store")
 
-	who, refusal := h.authorize.admit(w, r)
+	who, refusal := h.authorize.admit(w, r, h.cfg.Telemetry)
 	if refusal != nil {
 		refusal.write(w, r)
 		return

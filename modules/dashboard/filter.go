@@ -74,13 +74,14 @@ func parseStates(values []string) (states []queue.State, _ error) {
 }
 
 func parseTime(text string, now time.Time) (time.Time, error) {
-	if ago, err := queue.ParseAge(text); err == nil {
+	ago, err := queue.ParseAge(text)
+	if err == nil && ago.Abs() <= queue.Forever {
 		return now.Add(-ago), nil
 	}
 	if t, err := time.Parse(time.RFC3339, text); err == nil && !t.IsZero() {
 		return t, nil
 	}
-	return time.Time{}, errors.New("give a time such as 2030-01-31T12:00:00Z, or how long ago, such as 15m or 7d")
+	return time.Time{}, errors.New("give a time such as 2030-01-31T12:00:00Z, or how long ago, such as 15m or 7d, up to 100 years")
 }
 
 // parseID refuses the zero id, which a filter would take for none.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -57,7 +58,8 @@ type jobsView struct {
 	Verbs         []verb              `json:"-"` // For chosen jobs,
 	Bulk          []offer             `json:"-"` // and for all that match.
 
-	all queue.Counts
+	all   queue.Counts
+	query url.Values // See pinSearch.
 }
 
 func (v *jobsView) allCounts() queue.Counts { return v.all }
@@ -76,12 +78,29 @@ type offer struct {
 	Button, Filter string
 }
 
-// offers pins down what a search was taken to mean, so that an action covers what the list shows.
-func offers(filter queue.Filter, query url.Values) (offers []offer) {
-	query = fromFirstPage(query, []any{"q", "", "size", "", "order", "", "key", filter.UniqueKey, "text", filter.Text})
-	if !filter.ID.IsZero() {
-		query.Set("id", filter.ID.String())
+// SoughtAs returns the parameter that the search was taken to mean, or "" if there is no search.
+func (v *jobsView) SoughtAs() string {
+	for _, name := range []string{"id", "text", "key"} {
+		if v.query.Has(name) {
+			return name
+		}
 	}
+	return ""
+}
+
+// pinSearch returns query with what q was taken to mean in place of q. The page's address, links and buttons
+// all use it. Otherwise a search for a key would turn into one for text as soon as that job was deleted.
+func pinSearch(query url.Values, filter queue.Filter) url.Values {
+	id := ""
+	if !filter.ID.IsZero() {
+		id = filter.ID.String()
+	}
+	return setPairs(maps.Clone(query), []any{"q", "", "id", id, "key", filter.UniqueKey, "text", filter.Text})
+}
+
+// offers returns the buttons for a list whose search is pinned.
+func offers(filter queue.Filter, query url.Values) (offers []offer) {
+	query = fromFirstPage(query, []any{"size", "", "order", ""})
 	for _, v := range verbs() {
 		_, err := v.action.Narrow(filter)
 		switch named := len(filter.States) > 0 || filter.Failure != 0; {
@@ -123,7 +142,11 @@ func (h *Handler) jobs(ctx context.Context, query url.Values) (any, error) {
 		return nil, err
 	}
 	defer end()
-	v := &jobsView{Filter: filter, OldestFirst: page.OldestFirst, Excerpts: map[queue.ID]string{}, Verbs: verbs(), Bulk: offers(filter, query)}
+	query = pinSearch(query, filter)
+	v := &jobsView{
+		Filter: filter, OldestFirst: page.OldestFirst, Excerpts: map[queue.ID]string{},
+		Verbs: verbs(), Bulk: offers(filter, query), query: query,
+	}
 	page.Details = h.cfg.Redact != nil // The hook may decide by the payload.
 	if v.JobPage, err = h.queue.List(ctx, filter, page); err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 // problem is an error that is fit to show, with its status.
@@ -58,8 +59,21 @@ func (h *Handler) explain(err error, otherwise int) *problem {
 	return p
 }
 
+// crashed logs a panic or a runtime.Goexit, and returns what to answer.
+// The answer leaves out the panic's value, which may be just what a hook was meant to hide.
+func crashed(telemetry work.Telemetry, r *http.Request, err error) *problem {
+	telemetry.Log().ErrorContext(r.Context(), "a dashboard request panicked",
+		"path", telemetry.Secrets.Mask(r.URL.Path), telemetry.ErrorAttr(err), "stack", work.Stack(err))
+	return &problem{http.StatusInternalServerError,
+		"Code that this request ran, such as the authorizer or the Redact hook, panicked. The server's log has the cause."}
+}
+
 // fail answers with an error, as JSON or as a page.
 func (h *Handler) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if _, panicked := errors.AsType[*work.PanicError](err); panicked {
+		crashed(h.cfg.Telemetry, r, err).write(w, r)
+		return
+	}
 	p := h.explain(err, http.StatusInternalServerError)
 	if p.status >= http.StatusInternalServerError && r.Context().Err() == nil {
 		h.log.ErrorContext(r.Context(), "a dashboard request failed", "path", r.URL.Path, h.cfg.Telemetry.ErrorAttr(err))

@@ -28,6 +28,7 @@ func (h *Handler) newRoutes() *http.ServeMux {
 		mux.Handle("GET "+route.api, h.api(route.read))
 	}
 	mux.Handle("GET /api/count", h.api(h.count))
+	mux.HandleFunc("POST /api/preview/{action}", h.servePreview)
 	mux.Handle("POST /api/jobs/{id}/{action}", h.action(h.actOnJob))
 	mux.Handle("POST /api/bulk/{action}", h.action(h.actOnJobs))
 	mux.Handle("POST /api/queues/{action}", h.action(h.actOnQueue))
@@ -84,6 +85,9 @@ func (h *Handler) page(name, title string, read view) http.HandlerFunc {
 		var err error
 		if frame.Data, err = read.serve(ctx, r); err == nil {
 			err = h.addTotals(ctx, frame)
+		}
+		if list, ok := frame.Data.(*jobsView); ok {
+			frame.Query = list.query
 		}
 		if err == nil {
 			err = h.site.render(w, http.StatusOK, frame)

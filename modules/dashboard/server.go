@@ -5,10 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"log"
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/work"
@@ -77,9 +78,10 @@ func (s *Server) Serve(ctx context.Context, handler http.Handler, ready func(url
 	if err != nil {
 		return fmt.Errorf("dashboard: %w; choose another address", err)
 	}
+	defer listener.Close()
 	requests, release := work.WithGrace(ctx, 2*time.Second)
 	defer release()
-	handler = s.authorize.Guard(handler)
+	handler = s.authorize.guard(handler, s.cfg.Telemetry)
 	url := browsable(listener.Addr().(*net.TCPAddr))
 	if s.made != nil {
 		handler = s.made.signIn(handler)
@@ -88,13 +90,19 @@ func (s *Server) Serve(ctx context.Context, handler http.Handler, ready func(url
 	server := &http.Server{
 		Handler:           handler,
 		BaseContext:       func(net.Listener) context.Context { return requests },
-		ErrorLog:          slog.NewLogLogger(s.cfg.Telemetry.Log().Handler(), slog.LevelWarn),
+		ErrorLog:          log.New(serverLog{s.cfg.Telemetry}, "", 0),
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute,
 		IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 	}
 	defer server.Close()
 	if ready != nil {
-		ready(url)
+		err := work.Isolate(func() error {
+			ready(url)
+			return nil
+		})
+		if err != nil {
+			return fmt.Errorf("dashboard: the ready function of Serve: %w", err)
+		}
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -105,6 +113,14 @@ func (s *Server) Serve(ctx context.Context, handler http.Handler, ready func(url
 		_ = server.Shutdown(requests) // Close ends whatever outlasts the grace.
 		return nil
 	}
+}
+
+// serverLog takes the lines of net/http. They include the panics of a program's own endpoints, so it masks secrets.
+type serverLog struct{ telemetry work.Telemetry }
+
+func (l serverLog) Write(line []byte) (int, error) {
+	l.telemetry.Log().Warn(l.telemetry.Secrets.Mask(strings.TrimSpace(string(line))))
+	return len(line), nil
 }
 
 func browsable(address *net.TCPAddr) string {

@@ -69,7 +69,13 @@ func newService(in dependencies) (func(context.Context) error, error) {
 	mux.Handle(Path, http.StripPrefix(Path, handler))
 	mux.Handle("GET /{$}", http.RedirectHandler(Path, http.StatusFound))
 	for _, add := range in.Routes {
-		add(mux)
+		err := work.Isolate(func() error {
+			add(mux)
+			return nil
+		})
+		if err != nil {
+			return nil, fmt.Errorf("dashboard: add the routes of ProvideRoutes: %w", err)
+		}
 	}
 	return func(ctx context.Context) error { return server.serveUnderHost(ctx, mux) }, nil
 }

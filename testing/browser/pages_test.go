@@ -152,6 +152,29 @@ func TestSigningInWithAToken(t *testing.T) {
 	b.click("#queue-mail button", "Resume")
 	b.sees("#toast", "Resumed mail")
 	assert.Empty(t, s.settings().Paused)
+	b.open("jobs?q=tea")
+	b.until(`location.search === "?text=tea"`)
+}
+
+func TestSigningInWithTheLinkOfTheRun(t *testing.T) {
+	s := newSite(t, "")
+	require.NoError(t, s.queue.Pause(t.Context(), "mail"))
+	server, err := dashboard.NewServer(dashboard.ServerConfig{Address: "127.0.0.1:0"})
+	require.NoError(t, err)
+	handler, err := dashboard.New(s.queue, server.Authorizer(), dashboard.Config{})
+	require.NoError(t, err)
+	links, ended := make(chan string, 1), make(chan error, 1)
+	go func() { ended <- server.Serve(t.Context(), handler, func(link string) { links <- link }) }()
+	t.Cleanup(func() { assert.NoError(t, <-ended) })
+	base, query, found := strings.Cut(<-links, "?")
+	require.True(t, found, "the link has a token")
+
+	b := newTab(t, base)
+	b.open("?" + query)
+	assert.Equal(t, base, eval[string](b, `location.href`))
+	b.follow("#nav a", "Queues")
+	b.click("#queue-mail button", "Resume")
+	b.sees("#toast", "Resumed mail")
 }
 
 func TestALogIsLive(t *testing.T) {

@@ -11,9 +11,11 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -37,9 +39,51 @@ type site struct {
 	logFile  string
 	readOnly atomic.Bool
 	down     atomic.Bool
+	gate     atomic.Pointer[gate]
 }
 
-func newSite(t *testing.T, mark string) *site {
+// gate keeps one call of the API from the dashboard until the test opens it.
+type gate struct{ reached, opened, answered chan struct{} }
+
+// holdNextCall stands for a slow or hung server. It presses a button, and returns once that call is held.
+func (s *site) holdNextCall(press func()) *gate {
+	g := &gate{reached: make(chan struct{}), opened: make(chan struct{}), answered: make(chan struct{})}
+	s.gate.Store(g)
+	press()
+	select {
+	case <-g.reached:
+	case <-time.After(patience):
+		require.FailNow(s.t, "the page did not call the API")
+	}
+	return g
+}
+
+// open lets the call through, and waits until it has been answered.
+func (g *gate) open() {
+	close(g.opened)
+	<-g.answered
+}
+
+// throughGate passes a request to next, after the gate if one is waiting for it.
+func (s *site) throughGate(next http.Handler, w http.ResponseWriter, r *http.Request) {
+	var g *gate
+	if strings.Contains(r.URL.Path, "/api/") {
+		g = s.gate.Swap(nil)
+	}
+	if g != nil {
+		defer close(g.answered)
+		close(g.reached)
+		select {
+		case <-g.opened:
+		case <-s.t.Context().Done():
+		}
+	}
+	next.ServeHTTP(w, r)
+}
+
+func newSite(t *testing.T, mark string) *site { return newRedactedSite(t, mark, nil) }
+
+func newRedactedSite(t *testing.T, mark string, redact func(*queue.Job)) *site {
 	s := &site{t: t, logFile: filepath.Join(t.TempDir(), "log")}
 	store, err := sqlitestore.Open(t.Context(), filepath.Join(t.TempDir(), "jobs.db"), sqlitestore.Clock(s.clock.Now))
 	require.NoError(t, err)
@@ -55,7 +99,7 @@ func newSite(t *testing.T, mark string) *site {
 			return "guest" + mark, dashboard.Read
 		}
 		return "on-call" + mark, dashboard.Operate
-	}, dashboard.Config{Title: "Shop" + mark, Telemetry: work.Telemetry{Logger: slog.New(slog.NewTextHandler(log, nil))}})
+	}, dashboard.Config{Title: "Shop" + mark, Redact: redact, Telemetry: work.Telemetry{Logger: slog.New(slog.NewTextHandler(log, nil))}})
 	require.NoError(t, err)
 	inner := httptest.NewServer(http.StripPrefix("/admin/jobs", handler))
 	t.Cleanup(inner.Close)
@@ -69,7 +113,7 @@ func newSite(t *testing.T, mark string) *site {
 			w.WriteHeader(http.StatusBadGateway)
 			return
 		}
-		proxy.ServeHTTP(w, r)
+		s.throughGate(proxy, w, r)
 	}))
 	t.Cleanup(outer.Close)
 	s.url = outer.URL + "/ops/"

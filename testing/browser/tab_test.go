@@ -33,12 +33,12 @@ type tab struct {
 }
 
 // newTab starts Chromium. Anything in its console fails the test, unless expectConsole has taken it.
-func newTab(t *testing.T, base string) *tab {
+func newTab(t *testing.T, base string, flags ...chromedp.ExecAllocatorOption) *tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(string(testenv.Chromium(t))), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("lang", "en-US"),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("hide-scrollbars", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
-	ctx, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
+	ctx, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(options, flags...)...)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	b := &tab{T: t, ctx: ctx, base: base}
 	var listening sync.WaitGroup
@@ -142,7 +142,8 @@ func (b *tab) aim(selector, text string) (x, y float64) {
 		e?.scrollIntoView({block: "center", inline: "center"});
 		const box = e?.getClientRects()[0], at = box && [box.x + box.width / 2, box.y + box.height / 2];
 		return at && e.contains(document.elementFromPoint(...at)) && at;
-	})([...document.querySelectorAll(%q)].find((e) => e.checkVisibility() && !e.disabled && e.textContent.includes(%q)))`, selector, text)
+	})([...document.querySelectorAll(%q)]
+		.find((e) => e.checkVisibility() && !e.matches(":disabled") && e.textContent.includes(%q)))`, selector, text)
 	at := eval[[2]float64](b, `aimed`)
 	return at[0], at[1]
 }
@@ -150,6 +151,19 @@ func (b *tab) aim(selector, text string) (x, y float64) {
 func (b *tab) click(selector, text string) {
 	b.Helper()
 	b.do(chromedp.MouseClickXY(b.aim(selector, text)), chromedp.MouseEvent("mouseMoved", 0, 0))
+}
+
+// clickAgain clicks a point without aiming. The count is 2 for the second click of a double click.
+func (b *tab) clickAgain(x, y float64, count int) {
+	b.Helper()
+	b.do(chromedp.MouseClickXY(x, y, chromedp.ClickCount(count)))
+}
+
+// back presses the browser's Back button, and waits for the page whose address ends as given.
+func (b *tab) back(ending string) {
+	b.Helper()
+	eval[bool](b, `(history.back(), true)`)
+	b.until(`location.href.endsWith(%q)`, ending)
 }
 
 // leave does something that loads another page, and waits for it.
@@ -177,6 +191,7 @@ func (b *tab) fill(selector, text string) {
 // choose sets a control whose picker is the browser's own.
 func (b *tab) choose(selector, value string) {
 	b.Helper()
+	b.until(`document.querySelector(%q)?.matches(":enabled")`, selector)
 	eval[bool](b, `((e) => (e.value = %q, e.dispatchEvent(new Event("change", {bubbles: true}))))(document.querySelector(%q))`, value, selector)
 }
 

@@ -1,4 +1,4 @@
-// The theme, local times, live updates and filters. Stored text is only ever set as text.
+// The theme, local times and live updates. Stored text is only ever set as text.
 "use strict";
 
 const $ = (selector, within = document) => within.querySelector(selector);
@@ -72,6 +72,18 @@ function drop(node) {
 const unexpected = ({ status }) => `The server answered with status ${status}.` + (status < 500 ? " Reload the page to sign in again." : "");
 const atEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 24;
 let refreshes = 0;
+let settleTimer;
+
+// settle makes buttons ignore the pointer for a moment. A click that lands on one that has only just
+// appeared or moved was aimed at something else.
+function settle() {
+  document.body.classList.add("settling");
+  clearTimeout(settleTimer);
+  settleTimer = setTimeout(() => document.body.classList.remove("settling"), 500);
+}
+
+// buttonPlaces returns a text that changes when a button moves, or comes to mean something else.
+const buttonPlaces = () => $$("#main button").map((button) => button.outerHTML + button.getBoundingClientRect().y).join();
 
 // refresh brings the page up to date, unless a later call overtakes it or it is no longer wanted.
 async function refresh(wanted = () => true) {
@@ -85,9 +97,11 @@ async function refresh(wanted = () => true) {
       trouble = $("#problem", fresh)?.textContent ?? unexpected(response);
     } else {
       const scrolledUp = $$("[data-follow]").filter((box) => !atEnd(box));
+      const places = buttonPlaces();
       localize(fresh);
       morph($("#nav"), $("#nav", fresh));
       morph($("#main"), $("#main", fresh));
+      if (buttonPlaces() !== places) settle();
       document.title = fresh.title;
       for (const box of $$("[data-follow]")) if (!scrolledUp.includes(box)) box.scrollTop = box.scrollHeight;
     }
@@ -98,9 +112,11 @@ async function refresh(wanted = () => true) {
   $("#stale").textContent = trouble && "This page is out of date. " + trouble;
 }
 
+const heldByPointer = ".jobs:hover, .chart svg:hover, #main :is(.rows, tbody):has(button):hover, #main button:hover";
+
 // Nothing moves under someone who is choosing, reading a selection or about to click a row.
 function mayRefresh() {
-  const pointing = matchMedia("(hover: hover)").matches && $(".jobs:hover, .chart svg:hover");
+  const pointing = matchMedia("(hover: hover)").matches && $(heldByPointer);
   return $("#live").ariaPressed === "true" && !document.hidden && !pointing && getSelection().isCollapsed &&
     !$("dialog[open], .jobs :checked, .jobs :focus-visible, [data-still]");
 }
@@ -126,28 +142,6 @@ function showLive() {
   $("#live").classList.toggle("succeeded", moving);
 }
 
-function setUpFilters(form) {
-  for (const input of $$("[data-bound]", form)) {
-    const at = new Date(input.dataset.at);
-    if (input.dataset.at) input.value = new Date(at - at.getTimezoneOffset() * 60000).toISOString().slice(0, 19);
-  }
-  form.addEventListener("change", ({ target }) => {
-    if (target.matches("select") && target.value !== "between" && !target.dataset.byKey) form.requestSubmit();
-  });
-  // Arrow keys change a closed list at each step, so from the keyboard the button applies it.
-  form.addEventListener("keydown", ({ target }) => (target.dataset.byKey = "yes"));
-  form.addEventListener("pointerdown", ({ target }) => delete target.dataset.byKey);
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
-    if (query.get("since") === "between") {
-      query.delete("since");
-      for (const input of $$("[data-bound]", form)) if (input.value) query.set(input.dataset.bound, new Date(input.value).toISOString());
-    }
-    location.assign(local("jobs" + (query.size ? "?" + query : "")));
-  });
-}
-
 // readOut shows the figures of the bar under the pointer in place of its chart's summary.
 function readOut({ type, target }) {
   const bar = target.closest?.(".chart g");
@@ -164,7 +158,6 @@ addEventListener("DOMContentLoaded", () => {
     const strip = current.closest("nav, .scroll");
     strip.scrollLeft += current.getBoundingClientRect().right - strip.getBoundingClientRect().right + 40;
   }
-  if ($("#filters")) setUpFilters($("#filters"));
   setLive(remembered("sessionStorage", "live") !== "off");
   $("#live").addEventListener("click", () => setLive(remembered("sessionStorage", "live", $("#live").ariaPressed === "true" ? "off" : "on") === "on"));
   $("#theme").addEventListener("click", () => {
