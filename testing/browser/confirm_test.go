@@ -55,20 +55,20 @@ func TestAConfirmationNamesWhatItWillHit(t *testing.T) {
 func TestDeletingALongSearchStatesItsTrueCount(t *testing.T) {
 	var read atomic.Int64
 	s := newRedactedSite(t, "", func(*queue.Job) {
-		if read.Add(1)%70 == 0 {
-			time.Sleep(time.Millisecond) // So the search outlasts a second on any machine.
+		if read.Add(1)%2 == 0 {
+			time.Sleep(time.Millisecond) // As with 100,000 jobs, the search outlasts a second.
 		}
 	})
 	b := newTab(t, s.url)
 	s.addMany(charge, 1099, "needle")
-	s.addMany(receipt, 98_900, "hay")
+	s.addMany(receipt, 1900, "hay")
 	s.addMany(charge, 1, "needle")
 	b.open("jobs?state=ready&text=needle")
 	b.click("#for-all button", "Delete all")
 	b.sees("dialog[open] h2", "?")
 	require.Equal(t, "Delete 1,100 jobs?", eval[string](b, `document.querySelector("dialog[open] h2").textContent`))
 	b.confirm("Delete 1,100 jobs?", "Deleted 1,100 jobs.")
-	assert.Equal(t, []int{0, 98_900}, []int{s.count(queue.Ready, "charge"), s.count(queue.Ready, "receipt")})
+	assert.Equal(t, []int{0, 1900}, []int{s.count(queue.Ready, "charge"), s.count(queue.Ready, "receipt")})
 }
 
 func TestBackStopsALongDelete(t *testing.T) {
