@@ -26,12 +26,15 @@ type connector struct {
 	cfg      Config
 	pool     *sql.DB
 	observer *observer
+	reserved int // If it is not zero, the pool is a reserve of that many connections.
+
+	failedOver atomic.Bool // The Failover Partner answered last.
 
 	mu      sync.Mutex // Orders the changes to the pool's limits.
 	current atomic.Pointer[options]
 }
 
-func (c *connector) Driver() driver.Driver { return &mssql.Driver{} }
+func (c *connector) Driver() driver.Driver { return poolDriver{Driver: &mssql.Driver{}, connector: c} }
 
 // Connect guards against the Config's callbacks, since database/sql also calls it on a goroutine of its own.
 func (c *connector) Connect(ctx context.Context) (conn driver.Conn, err error) {
@@ -100,7 +103,11 @@ func (c *connector) load(ctx context.Context, text string, resolve Resolver) (*o
 	if o.minPool > 0 {
 		life = 0 // database/sql has no floor, so a pool that needs one keeps all that it opens.
 	}
-	c.pool.SetMaxOpenConns(o.maxPool)
+	size := o.maxPool
+	if c.reserved > 0 {
+		size, idle = c.reserved, c.reserved
+	}
+	c.pool.SetMaxOpenConns(size)
 	c.pool.SetMaxIdleConns(idle)
 	c.pool.SetConnMaxIdleTime(life)
 	c.pool.SetConnMaxLifetime(o.lifetime)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	mssql "github.com/microsoft/go-mssqldb"
+	"github.com/microsoft/go-mssqldb/msdsn"
 )
 
 // Method is a way to get a token for a login.
@@ -64,28 +65,28 @@ func (r *reader) identity() Identity {
 }
 
 // driverConnector returns the driver's connector for one login.
-func (c *connector) driverConnector(ctx context.Context, o *options) (*mssql.Connector, error) {
+func (c *connector) driverConnector(ctx context.Context, o *options, server msdsn.Config) (*mssql.Connector, error) {
 	identity := o.identity
 	switch {
 	case identity.Method == NoToken:
-		return mssql.NewConnectorConfig(o.driver), nil
+		return mssql.NewConnectorConfig(server), nil
 	case identity.Method == ClientSecret && identity.TenantID == "":
 		// The server names its tenant during the login. Nothing else that it says is used, so it
 		// can neither have the secret sent elsewhere nor obtain a token for another service.
-		return mssql.NewActiveDirectoryTokenConnector(o.driver, mssql.FedAuthADALWorkflowPassword, func(ctx context.Context, _, authority string) (string, error) {
+		return mssql.NewActiveDirectoryTokenConnector(server, mssql.FedAuthADALWorkflowPassword, func(ctx context.Context, _, authority string) (string, error) {
 			u, err := url.Parse(authority)
 			if err != nil {
 				return "", fmt.Errorf("the server named no tenant; add %s", keyAadTenant)
 			}
 			identity.TenantID = strings.Trim(u.Path, "/")
-			return c.token(ctx, identity, o.driver.Host)
+			return c.token(ctx, identity, server.Host)
 		})
 	}
-	token, err := c.token(ctx, identity, o.driver.Host)
+	token, err := c.token(ctx, identity, server.Host)
 	if err != nil {
 		return nil, err
 	}
-	return mssql.NewSecurityTokenConnector(o.driver, func(context.Context) (string, error) { return token, nil })
+	return mssql.NewSecurityTokenConnector(server, func(context.Context) (string, error) { return token, nil })
 }
 
 func (c *connector) token(ctx context.Context, identity Identity, host string) (string, error) {

@@ -6,21 +6,63 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	mssql "github.com/microsoft/go-mssqldb"
+	"github.com/microsoft/go-mssqldb/msdsn"
 )
 
-// login opens one connection, within the connect timeout.
+// login opens one connection, within the connect timeout. With a Failover Partner, it starts with the server
+// that answered last, and gives each of the two half of the time.
 func (c *connector) login(ctx context.Context, o *options) (*mssql.Conn, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, o.connectTimeout,
-		fmt.Errorf("no login within %v (%s): %w", o.connectTimeout, keyConnectTimeout, context.DeadlineExceeded))
+	if o.partner == nil {
+		return c.loginTo(ctx, o, o.driver, o.connectTimeout)
+	}
+	first, second := o.driver, *o.partner
+	failedOver := c.failedOver.Load()
+	if failedOver {
+		first, second = second, first
+	}
+	conn, firstErr := c.loginTo(ctx, o, first, o.connectTimeout/2)
+	if firstErr == nil || ctx.Err() != nil {
+		return conn, firstErr
+	}
+	conn, err := c.loginTo(ctx, o, second, o.connectTimeout/2)
+	if err != nil {
+		return nil, fmt.Errorf("at %s: %w; and at %s: %w", first.Host, firstErr, second.Host, err)
+	}
+	c.failedOver.Store(!failedOver)
+	return conn, nil
+}
+
+// loginTo logs in to one server. Under Encrypt=False it checks the certificate only if the server forces
+// encryption, as SqlClient does.
+func (c *connector) loginTo(ctx context.Context, o *options, server msdsn.Config, timeout time.Duration) (*mssql.Conn, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
+		fmt.Errorf("no login within %v (%s): %w", timeout, keyConnectTimeout, context.DeadlineExceeded))
 	defer cancel()
-	driver, err := c.driverConnector(ctx, o)
+	if server.Encryption == msdsn.EncryptionOff && !server.TLSConfig.InsecureSkipVerify {
+		unchecked := server
+		unchecked.TLSConfig = server.TLSConfig.Clone()
+		unchecked.TLSConfig.InsecureSkipVerify = true
+		var forced atomic.Bool
+		conn, err := c.dial(ctx, o, unchecked, &loginDialer{login: ctx, forced: &forced})
+		if err == nil || !forced.Load() {
+			return conn, err
+		}
+		server.Encryption = msdsn.EncryptionRequired
+	}
+	return c.dial(ctx, o, server, &loginDialer{login: ctx})
+}
+
+func (c *connector) dial(ctx context.Context, o *options, server msdsn.Config, sockets *loginDialer) (*mssql.Conn, error) {
+	driver, err := c.driverConnector(ctx, o, server)
 	if err != nil {
 		return nil, err
 	}
-	sockets := &loginDialer{login: ctx}
-	if driver.Dialer = sockets; !o.driver.MultiSubnetFailover {
+	driver.Dialer = sockets
+	if !server.MultiSubnetFailover {
 		driver.Dialer = resolvingDialer{sockets}
 	}
 	if language := o.values[keyLanguage]; language != "" {
@@ -53,18 +95,25 @@ func (c *connector) login(ctx context.Context, o *options) (*mssql.Conn, error) 
 // server's first answer without looking at the context.
 type loginDialer struct {
 	login context.Context
+	// If forced is not nil, a server that forces encryption sets it, and the login fails before any secret is sent.
+	forced *atomic.Bool
+
 	mu    sync.Mutex
 	stops []func() bool
 }
 
 func (d *loginDialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, network, address)
-	if err == nil {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.stops = append(d.stops, context.AfterFunc(d.login, func() { conn.Close() }))
+	if err != nil {
+		return nil, err
 	}
-	return conn, err
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.stops = append(d.stops, context.AfterFunc(d.login, func() { conn.Close() }))
+	if d.forced != nil && network == "tcp" {
+		return &preloginWatcher{Conn: conn, forced: d.forced}, nil
+	}
+	return conn, nil
 }
 
 // keep lets the sockets outlive the login, and reports whether it was in time.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net"
 	"net/url"
@@ -25,6 +26,8 @@ const defaultMaxPool = 100
 type options struct {
 	values                                   values
 	driver                                   msdsn.Config
+	partner                                  *msdsn.Config // Nil without a Failover Partner.
+	trustsAnyCertificate                     bool
 	identity                                 Identity
 	connectTimeout, commandTimeout, lifetime time.Duration
 	maxPool, minPool                         int
@@ -95,7 +98,6 @@ func readOptions(v values) (*options, error) {
 	params := url.Values{}
 	for name, value := range map[string]string{
 		msdsn.Database: v[keyDatabase], msdsn.AppName: cmp.Or(v[keyApplication], "jobmill"), msdsn.WorkstationID: v[keyWorkstation],
-		msdsn.ServerSpn: v[keyServerSPN], msdsn.FailoverPartnerSpn: v[keyPartnerSPN],
 		msdsn.HostNameInCertificate: v[keyCertificateHost], msdsn.ServerCertificate: v[keyServerCertificate],
 		msdsn.PacketSize:          strconv.Itoa(r.number(keyPacketSize, 8000, 512, 32768)),
 		msdsn.MultiSubnetFailover: strconv.FormatBool(r.flag(keyMultiSubnet, false)),
@@ -105,15 +107,12 @@ func readOptions(v values) (*options, error) {
 			params.Set(name, value)
 		}
 	}
-	r.encryption(params, o.identity.Method != NoToken)
+	o.trustsAnyCertificate = r.flag(keyTrust, false)
+	encrypt := r.choice(keyEncrypt, "True", "False", "Strict", "Mandatory", "Optional", "Yes", "No")
 	server := r.address(keyServer)
-	if server.port != 0 {
-		params.Set(msdsn.Port, strconv.Itoa(server.port))
-	}
+	var partner address
 	if v[keyPartner] != "" {
-		partner := r.address(keyPartner)
-		params.Set(msdsn.FailoverPartner, partner.host)
-		params.Set(msdsn.FailOverPort, strconv.Itoa(partner.port))
+		partner = r.address(keyPartner)
 	}
 	readOnly := r.choice(keyIntent, "ReadWrite", "ReadOnly") == "ReadOnly"
 	integrated := strings.EqualFold(v[keyIntegrated], "sspi") || r.flag(keyIntegrated, false)
@@ -124,34 +123,50 @@ func readOptions(v values) (*options, error) {
 		return nil, err
 	}
 
-	dsn := url.URL{Scheme: "sqlserver", Host: net.JoinHostPort(server.host, ""), Path: server.instance, RawQuery: params.Encode()}
-	var err error
-	if o.driver, err = msdsn.Parse(dsn.String()); err != nil {
-		return nil, err
+	configure := func(server address, spn string) (msdsn.Config, error) {
+		config, err := o.driverConfig(params, server, encrypt)
+		config.ServerSPN, config.ReadOnlyIntent, config.DialTimeout = spn, readOnly, -1
+		if !integrated && o.identity.Method == NoToken {
+			config.User, config.Password = v[keyUser], v[keyPassword]
+		}
+		return config, err
 	}
-	o.driver.ReadOnlyIntent, o.driver.DialTimeout = readOnly, -1
-	if !integrated && o.identity.Method == NoToken {
-		o.driver.User, o.driver.Password = v[keyUser], v[keyPassword]
+	var err error
+	o.driver, err = configure(server, v[keyServerSPN])
+	if err == nil && partner.host != "" {
+		o.partner = new(msdsn.Config)
+		*o.partner, err = configure(partner, v[keyPartnerSPN])
+	}
+	if err != nil {
+		return nil, err
 	}
 	return o, nil
 }
 
-func (r *reader) encryption(params url.Values, token bool) {
-	mode := r.choice(keyEncrypt, "True", "False", "Strict", "Mandatory", "Optional", "Yes", "No")
-	trust := r.flag(keyTrust, false)
-	if mode == "False" || mode == "No" || mode == "Optional" {
-		// SqlClient then encrypts the login alone, and checks no certificate. A token is worth more than that.
-		if token {
-			mode = "True"
-		} else {
-			trust = true
-		}
+// driverConfig returns what the driver needs to reach one server, and to check that server's certificate.
+func (o *options) driverConfig(shared url.Values, server address, encrypt string) (msdsn.Config, error) {
+	params := maps.Clone(shared)
+	if server.port != 0 {
+		params.Set(msdsn.Port, strconv.Itoa(server.port))
 	}
-	params.Set(msdsn.Encrypt, mode)
-	params.Set(msdsn.TrustServerCertificate, strconv.FormatBool(trust))
+	// Azure SQL always forces encryption, and a token is worth more than a login-only encryption protects.
+	optional := encrypt == "False" || encrypt == "No" || encrypt == "Optional"
+	if optional && (o.identity.Method != NoToken || isAzureSQL(server.host)) {
+		encrypt = "True"
+	}
+	params.Set(msdsn.Encrypt, encrypt)
+	params.Set(msdsn.TrustServerCertificate, strconv.FormatBool(o.trustsAnyCertificate))
 	if params.Has(msdsn.ServerCertificate) {
 		params.Del(msdsn.HostNameInCertificate) // An exact match leaves no name to check.
 	}
+	dsn := url.URL{Scheme: "sqlserver", Host: net.JoinHostPort(server.host, ""), Path: server.instance, RawQuery: params.Encode()}
+	return msdsn.Parse(dsn.String())
+}
+
+func isAzureSQL(host string) bool {
+	host = strings.TrimSuffix(strings.ToLower(host), ".")
+	domains := []string{".database.windows.net", ".database.chinacloudapi.cn", ".database.usgovcloudapi.net"}
+	return slices.ContainsFunc(domains, func(domain string) bool { return strings.HasSuffix(host, domain) })
 }
 
 type address struct {

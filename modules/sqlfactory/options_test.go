@@ -43,7 +43,7 @@ func TestSynonymsAndHarmlessKeys(t *testing.T) {
 		"Application Intent=readonly;Trust Server Certificate=yes;Persist Security Info=False;MultipleActiveResultSets=True;Failover Partner=other,98;")
 	d := o.driver
 	assert.Equal(t, []any{"db", uint64(99), "a b", "u", `a;'b" `, true, true, "other", uint64(98)},
-		[]any{d.Host, d.Port, d.Database, d.User, d.Password, d.ReadOnlyIntent, d.TLSConfig.InsecureSkipVerify, d.FailOverPartner, d.FailOverPort})
+		[]any{d.Host, d.Port, d.Database, d.User, d.Password, d.ReadOnlyIntent, d.TLSConfig.InsecureSkipVerify, o.partner.Host, o.partner.Port})
 	assert.Equal(t, 7*time.Second, o.connectTimeout)
 	assert.Zero(t, d.ConnTimeout, "the driver would apply it to every read")
 	assert.Equal(t, forever, o.commandTimeout)
@@ -59,9 +59,21 @@ func TestAddresses(t *testing.T) {
 	}
 }
 
+func TestThePartnerHasItsOwnAddressAndCertificateName(t *testing.T) {
+	o := mustParse(t, `Server=one\A,5;Server SPN=first;Failover Partner=two\B;Failover Partner SPN=second`)
+	for want, d := range map[address]*msdsn.Config{{"one", "A", 5}: &o.driver, {"two", "B", 0}: o.partner} {
+		assert.Equal(t, want, address{d.Host, d.Instance, int(d.Port)})
+		assert.Equal(t, want.host, d.TLSConfig.ServerName)
+		assert.Empty(t, d.FailOverPartner, "the driver would try it under the primary's name")
+	}
+	assert.Equal(t, []string{"first", "second"}, []string{o.driver.ServerSPN, o.partner.ServerSPN})
+}
+
 func TestEncryption(t *testing.T) {
 	for keys, want := range map[string][]any{
-		"Encrypt=Optional":                                {msdsn.EncryptionOff, true},
+		"Encrypt=Optional":                                {msdsn.EncryptionOff, false},
+		"Encrypt=No;TrustServerCertificate=True":          {msdsn.EncryptionOff, true},
+		"Encrypt=False;Server=app.database.windows.net":   {msdsn.EncryptionRequired, false},
 		"Encrypt=strict;TrustServerCertificate=True":      {msdsn.EncryptionStrict, false},
 		"Encrypt=False;Authentication=ActiveDirectoryMSI": {msdsn.EncryptionRequired, false},
 	} {

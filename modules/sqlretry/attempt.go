@@ -11,8 +11,8 @@ import (
 )
 
 // attempt calls fn once, and keeps a connection that it cannot trust from returning to the pool.
-func (db *DB) attempt(ctx context.Context, verify bool, fn func(context.Context, *sql.Conn) error) (fault, error) {
-	conn, err := db.acquire(ctx, verify)
+func (db *DB) attempt(ctx context.Context, previous fault, fn func(context.Context, *sql.Conn) error) (fault, error) {
+	conn, err := db.acquire(ctx, previous)
 	if err != nil {
 		return connectFault(err), err
 	}
@@ -50,13 +50,14 @@ func (db *DB) attempt(ctx context.Context, verify bool, fn func(context.Context,
 }
 
 // acquire takes a connection from the pool. What broke one connection has usually broken the idle
-// ones too, so with verify it throws those away until one answers, at no attempt's cost.
-func (db *DB) acquire(ctx context.Context, verify bool) (*sql.Conn, error) {
+// ones too, so after such a fault it throws those away until one answers, at no attempt's cost.
+// A former primary still answers, so after its refusal none of them is kept.
+func (db *DB) acquire(ctx context.Context, previous fault) (*sql.Conn, error) {
 	timeout, _ := db.timeouts()
 	wait, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	suspects := 0
-	if verify {
+	if previous.losesConnection() {
 		suspects = db.pool.Stats().Idle
 	}
 	for ; ; suspects-- {
@@ -67,7 +68,7 @@ func (db *DB) acquire(ctx context.Context, verify bool) (*sql.Conn, error) {
 			}
 			return nil, err
 		}
-		if suspects == 0 || conn.PingContext(wait) == nil {
+		if suspects == 0 || previous != misdirected && conn.PingContext(wait) == nil {
 			return conn, nil
 		}
 		discard(conn)

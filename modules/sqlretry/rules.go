@@ -37,7 +37,7 @@ func (r Rule) judge(f fault, err error) (retry, unknown bool) {
 		return f != cancelled, false
 	}
 	// The driver answers ErrBadConn only for a request that it could not send.
-	if f == contended || f == throttled || f == unreached || errors.Is(err, driver.ErrBadConn) {
+	if f.refused() || f == unreached || errors.Is(err, driver.ErrBadConn) {
 		return true, false
 	}
 	if _, committing := errors.AsType[commitError](err); r == Write || committing {
@@ -53,6 +53,7 @@ const (
 	none        fault = iota // Waiting will not cure it.
 	contended                // The server rolled the command back, for want of a lock or of memory.
 	throttled                // The server refused the command.
+	misdirected              // The server refused the command, since it is no longer the primary.
 	unreached                // There was no connection to send the command on.
 	broken                   // The connection ended.
 	unavailable              // The database is failing over, paused or offline.
@@ -60,7 +61,9 @@ const (
 	cancelled                // The caller's context ended.
 )
 
-func (f fault) losesConnection() bool { return f == broken || f == unavailable }
+func (f fault) losesConnection() bool { return f == misdirected || f == broken || f == unavailable }
+
+func (f fault) refused() bool { return f == contended || f == throttled || f == misdirected }
 
 // fatalClass is the severity from which SQL Server ends the connection.
 const fatalClass = 20
@@ -71,11 +74,13 @@ func serverFault(err error) fault {
 		switch e.Number {
 		case 701, 1204, 1205, 1222, 8645, 8651:
 			worst = max(worst, contended)
-		case 10928, 10929, 40501, 49918, 49919, 49920:
+		case 10928, 10929, 10936, 40501, 49918, 49919, 49920:
 			worst = max(worst, throttled)
+		case 976, 978, 983, 3906:
+			worst = max(worst, misdirected)
 		case 233, 997, 10060:
 			worst = max(worst, broken)
-		case 615, 926, 4060, 4221, 40143, 40197, 40540, 40613, 42108, 42109:
+		case 615, 926, 4060, 4221, 6005, 40143, 40197, 40540, 40613, 42108, 42109:
 			worst = max(worst, unavailable)
 		}
 		if e.Class >= fatalClass {
@@ -112,3 +117,10 @@ func HasNumber(err error, numbers ...int32) bool {
 // IsTransient reports whether err holds a SQL Server error that waiting may cure.
 // It says nothing about whether the command is safe to repeat.
 func IsTransient(err error) bool { return serverFault(err) != none }
+
+// WasRefused reports whether err holds a transient error after which the command is known not to have taken effect.
+func WasRefused(err error) bool { return serverFault(err).refused() }
+
+// NeedsNewConnection reports whether err holds a SQL Server error after which the connection is of no more use.
+// The pool's idle connections then most likely lead to the same place.
+func NeedsNewConnection(err error) bool { return serverFault(err).losesConnection() }

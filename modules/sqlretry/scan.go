@@ -36,7 +36,7 @@ func scanRows[T any](rows *sql.Rows, limit int, scalar bool) ([]T, error) {
 	var items []T
 	for len(items) < limit && rows.Next() {
 		if err := rows.Scan(targets...); err != nil {
-			return nil, err
+			return nil, explainNull(rows, columns, targets, err)
 		}
 		items, row = append(items, row), zero
 		if shared {
@@ -44,6 +44,30 @@ func scanRows[T any](rows *sql.Rows, limit int, scalar bool) ([]T, error) {
 		}
 	}
 	return items, rows.Err()
+}
+
+// explainNull returns an error that says what to do, if the current row failed to scan because of a NULL.
+func explainNull(rows *sql.Rows, columns []*sql.ColumnType, targets []any, cause error) error {
+	values := make([]any, len(columns))
+	probes := make([]any, len(columns))
+	for i := range probes {
+		probes[i] = &values[i]
+	}
+	if rows.Scan(probes...) != nil {
+		return cause
+	}
+	for i, column := range columns {
+		target := reflect.TypeOf(targets[i])
+		if _, scans := targets[i].(sql.Scanner); scans || values[i] != nil {
+			continue
+		}
+		probes[i] = targets[i]
+		if rows.Scan(probes...) != nil {
+			return fmt.Errorf("sqlretry: column %d, %q, is NULL, which a Go %v cannot hold; use %v or sql.Null[%[3]v], or COALESCE in the query",
+				i+1, column.Name(), target.Elem(), target)
+		}
+	}
+	return cause
 }
 
 // bind returns the place in row for each column.

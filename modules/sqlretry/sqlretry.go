@@ -103,7 +103,7 @@ func (db *DB) timeouts() (connect, command time.Duration) {
 func (db *DB) Do(ctx context.Context, rule Rule, fn func(context.Context, *sql.Conn) error) error {
 	var previous fault
 	for attempt := 1; ; attempt++ {
-		fault, err := db.attempt(ctx, previous.losesConnection(), fn)
+		fault, err := db.attempt(ctx, previous, fn)
 		if err == nil {
 			return nil
 		}

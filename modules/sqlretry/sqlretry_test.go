@@ -72,7 +72,7 @@ func autocommit(ctx context.Context, conn *sql.Conn) error {
 
 func TestTransientErrorsAreRetried(t *testing.T) {
 	for _, number := range []int32{
-		233, 615, 701, 926, 997, 1204, 1205, 1222, 4060, 4221, 8645, 8651, 10060, 10928, 10929,
+		233, 615, 701, 926, 976, 978, 983, 997, 1204, 1205, 1222, 3906, 4060, 4221, 6005, 8645, 8651, 10060, 10928, 10929, 10936,
 		40143, 40197, 40501, 40540, 40613, 42108, 42109, 49918, 49919, 49920,
 	} {
 		t.Run(fmt.Sprint(number), func(t *testing.T) {

@@ -63,10 +63,11 @@ func Value(value any) Reply { return Reply{Columns: []string{""}, Rows: [][]any{
 
 // Script says how a [Server] answers. Its functions are called one at a time. Nil ones always succeed.
 type Script struct {
-	Login        func(Login) Reply
-	Request      func(Request) Reply
-	Certificates []tls.Certificate // With none, the server does not offer encryption.
-	Authority    string            // The URL that is named to a client that asks where to get its token.
+	Login           func(Login) Reply
+	Request         func(Request) Reply
+	Certificates    []tls.Certificate // With none, the server does not offer encryption.
+	ForceEncryption bool              // Encrypts all traffic, even for a client that does not ask for it.
+	Authority       string            // The URL that is named to a client that asks where to get its token.
 }
 
 // Server listens on a loopback port.

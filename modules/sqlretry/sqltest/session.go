@@ -87,18 +87,22 @@ func (s *session) send(prefix []byte, reply Reply) error {
 
 // negotiate answers the prelogin, and turns on TLS if the client asks for it and the script has a certificate.
 func (s *session) negotiate() (encrypted bool, err error) {
-	const encryption, federatedAuth, on, notSupported = 1, 6, 1, 2
+	const encryption, federatedAuth, on, notSupported, required = 1, 6, 1, 2, 3
 	_, options, err := readMessage(s.conn)
 	if err != nil {
 		return false, err
 	}
 	answer := byte(notSupported)
+	if s.server.script.ForceEncryption {
+		answer = required
+	}
 	for at := 0; options[at] != 0xFF; at += 5 {
 		if options[at] == encryption && options[binary.BigEndian.Uint16(options[at+1:])] == on && len(s.server.script.Certificates) > 0 {
 			answer = on
 		}
 	}
-	if err := writeMessage(s.conn, packetReply, []byte{encryption, 0, 11, 0, 1, federatedAuth, 0, 12, 0, 1, 0xFF, answer, on}); err != nil || answer != on {
+	err = writeMessage(s.conn, packetReply, []byte{encryption, 0, 11, 0, 1, federatedAuth, 0, 12, 0, 1, 0xFF, answer, on})
+	if err != nil || answer == notSupported {
 		return false, err
 	}
 	wrapped := &handshakeConn{Conn: s.conn}
