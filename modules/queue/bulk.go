@@ -1,10 +1,16 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
+
+	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/internal/engine"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 // Narrow returns the filter with only the states that the action applies to, or an error if it has none.
@@ -32,66 +38,141 @@ func (q *Queue) ApplyAll(ctx context.Context, action Action, filter Filter) (cha
 
 // Now returns the time by the clock of the primary database.
 func (q *Queue) Now(ctx context.Context) (time.Time, error) {
-	return read(ctx, q, "read the clock", func(ctx context.Context, prefix string) (time.Time, error) {
-		_, now, err := q.store.History(ctx, prefix, 0)
-		return now, err
-	})
+	rows, err := q.engine.Read(ctx, q.engine.Store, &driver.Query{})
+	if err != nil {
+		return time.Time{}, failed("read the clock", err)
+	}
+	return rows.Now.UTC(), nil
 }
 
-// CountFor is [Queue.Count] for the jobs that the action would change. It reads the primary, since a
-// replica may lack some. To ask before acting, take [Queue.Now], count, and then call [Queue.ApplyAsOf].
+// CountFor is [Queue.Count] for the jobs that the action would change. It reads the primary, since a replica
+// may lack some. To ask before acting, take [Queue.Now], count, and then call [Queue.ApplyConfirmed].
 func (q *Queue) CountFor(ctx context.Context, action Action, filter Filter) (count int, exact bool, err error) {
-	if filter, err = action.Narrow(filter); err != nil {
+	filter, err = action.Narrow(filter)
+	if err != nil {
 		return 0, false, err
 	}
-	return q.count(ctx, q.store, filter)
+	return q.Primary().Count(ctx, filter)
 }
 
 // ApplyAsOf is [Queue.ApplyAll] for the jobs that matched at a time by the database's clock. It spares
-// those that have been added since, or have changed their state. The exception is a filter that
-// names every state of a Cancel or Delete and picks by queue, kind or batch alone: it follows its jobs
-// from state to state, and so also takes one that has been retried since.
+// those that have been added, retried or moved to another state since. But a Cancel or Delete that names all
+// its states, and picks by queue, kind or batch alone, also takes the jobs that workers have moved on.
 func (q *Queue) ApplyAsOf(ctx context.Context, action Action, filter Filter, asOf time.Time) (changed int, err error) {
-	if filter, err = action.Narrow(filter); err != nil {
-		return 0, err
+	changed, _, err = q.ApplyConfirmed(ctx, action, filter, Confirmed{AsOf: asOf, Count: math.MaxInt})
+	return changed, err
+}
+
+// Confirmed is what someone has agreed to a bulk action on.
+type Confirmed struct {
+	AsOf  time.Time // From [Queue.Now], taken before the count.
+	Count int       // The number of jobs that they were shown.
+
+	// Within, if it is set, ends the call after about that long. After goes on from where such a call has ended.
+	Within time.Duration
+	After  *Cursor
+}
+
+// ApplyConfirmed is [Queue.ApplyAsOf], but never changes more jobs than were confirmed. It takes the oldest first.
+// A job whose enqueue was still committing during the count would otherwise be changed without having been counted.
+//
+// If it runs out of time, next is not nil. To go on, pass that as After, and lower Count by changed.
+func (q *Queue) ApplyConfirmed(ctx context.Context, action Action, filter Filter, confirmed Confirmed) (changed int, next *Cursor, err error) {
+	filter, err = action.Narrow(filter)
+	if err != nil {
+		return 0, nil, err
 	}
-	var began time.Time
-	lasting := action.matchLasts(filter)
-	spared := func(job *Job) bool {
-		return job.CreatedAt.After(began) || !asOf.IsZero() && (job.CreatedAt.After(asOf) || !lasting && job.EnteredAt.After(asOf))
-	}
-	sweep := func() error {
-		return q.scan(ctx, q.store, filter, Page{}, func(jobs []*Job, now time.Time, _ *Cursor) (bool, error) {
-			if began.IsZero() {
-				began = now
-			}
-			if jobs = slices.DeleteFunc(jobs, spared); len(jobs) == 0 {
-				return true, nil
-			}
-			refusals, _, err := q.control(ctx, action, filter.States, jobs)
-			for _, refusal := range refusals {
-				if refusal == nil {
-					changed++
-				}
-			}
-			return true, err
-		})
-	}
-	// A job that changes its state during a sweep moves behind it, and takes another.
+	b := &bulk{q: q.Primary(), action: action, filter: filter, Confirmed: confirmed, began: time.Now()}
+	// A job that changes its state during a sweep can move behind it, and takes another.
 	for range maxSweeps {
-		before := changed
-		if err := sweep(); err != nil || !lasting || changed == before {
-			return changed, err
+		before, partial := b.changed, b.After != nil
+		err = b.sweep(ctx)
+		if err != nil || b.After != nil || !b.followsJobs() || b.changed == before && !partial {
+			break
 		}
 	}
-	return changed, nil
+	return b.changed, b.After, err
 }
 
 const maxSweeps = 10
 
-// matchLasts reports whether a job goes on matching a narrowed filter until the action, or its own end,
-// takes it out for good: as in cancelling every unfinished job of a kind.
-func (a Action) matchLasts(filter Filter) bool {
-	return (a == Cancel || a == Delete) && len(filter.States) == len(a.States()) &&
-		filter.Since.IsZero() && filter.Until.IsZero() && filter.Node == 0 && filter.Failure == 0 && filter.UniqueKey == "" && filter.Text == ""
+// bulk is one call of [Queue.ApplyConfirmed].
+type bulk struct {
+	q      *Queue
+	action Action
+	filter Filter
+	Confirmed
+	began   time.Time
+	newest  driver.Time // Jobs that are younger are spared.
+	changed int
+}
+
+// followsJobs reports whether a job goes on matching until the action, or its own end, takes it out
+// for good: as in cancelling every unfinished job of a kind.
+func (b *bulk) followsJobs() bool {
+	rest := b.filter
+	rest.Batch, rest.ID = ID{}, ID{}
+	return (b.action == Cancel || b.action == Delete) && len(rest.States) == len(b.action.States()) && rest.ByStream()
+}
+
+func (b *bulk) spares(job *driver.Job, links *rules.Links) bool {
+	asOf := bound(b.AsOf)
+	switch {
+	case job.CreatedAt > b.newest:
+		return true
+	case asOf == 0:
+		return false
+	case b.followsJobs():
+		return job.CreatedAt > asOf || links.RevivedAt > asOf
+	}
+	return job.CreatedAt > asOf || job.EnteredAt > asOf
+}
+
+// sweep goes through the list once, and leaves After set if it ran out of time.
+func (b *bulk) sweep(ctx context.Context) error {
+	var children []rules.Target // They are retried after their parents, which may come later in the list.
+	err := b.q.scan(ctx, b.filter, Page{OldestFirst: true, After: b.After}, func(found *engine.Listing) (bool, error) {
+		b.newest = cmp.Or(b.newest, found.Now)
+		var targets []rules.Target
+		for _, job := range found.Jobs {
+			links, err := rules.DecodeLinks(job)
+			switch {
+			case err != nil:
+				return false, failed("job "+job.ID.String(), err)
+			case b.spares(job, links):
+			case b.action == Retry && !links.Gated && (len(links.Parents) > 0 || links.Batch.When != 0):
+				children = append(children, b.action.target(job))
+			default:
+				targets = append(targets, b.action.target(job))
+			}
+		}
+		err := b.apply(ctx, targets)
+		b.After = cursorAt(found.Next)
+		if b.changed >= b.Count {
+			b.After = nil
+		}
+		return b.After != nil && (b.Within == 0 || time.Since(b.began) < b.Within), err
+	})
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(children, func(a, b rules.Target) int { return a.ID.Compare(b.ID) })
+	return b.apply(ctx, children)
+}
+
+func (b *bulk) apply(ctx context.Context, targets []rules.Target) error {
+	for len(targets) > 0 && b.changed < b.Count {
+		some := min(len(targets), MaxPage, b.Count-b.changed)
+		refusals, _, err := b.q.act(ctx, b.action, b.filter.States, targets[:some])
+		if err != nil {
+			return err
+		}
+		for _, refusal := range refusals {
+			if refusal == nil {
+				b.changed++
+			}
+		}
+		targets = targets[some:]
+	}
+	return nil
 }

@@ -5,23 +5,27 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
-// Action is something that an operator does to a job. The numbers are stored.
+// Action is something that an operator does to a job.
 type Action uint8
 
 // The actions.
 const (
 	// Cancel ends an unfinished job as Cancelled. A running handler's context ends with the cause
 	// [ErrCancelled] at its worker's next poll, and nothing that it reports afterwards counts.
-	Cancel Action = 1
+	Cancel = Action(rules.Cancel)
 	// Retry gives a finished job a fresh set of attempts, and revives the jobs that were cancelled
-	// for its sake. It keeps the job's errors and checkpoint.
-	Retry Action = 2
+	// for its sake. It keeps the job's errors and checkpoint. The job waits again for its unfinished parents,
+	// and for its own handler if that was cancelled and has not returned yet.
+	Retry = Action(rules.Retry)
 	// RunNow makes a Scheduled job ready.
-	RunNow Action = 3
+	RunNow = Action(rules.RunNow)
 	// Delete removes a job, which it first cancels if that is unfinished.
-	Delete Action = 4
+	Delete = Action(rules.Delete)
 )
 
 func (a Action) String() string {
@@ -65,12 +69,13 @@ func (q *Queue) Apply(ctx context.Context, action Action, id ID) error {
 	if err != nil {
 		return err
 	}
-	refusals, repeated, err := q.control(ctx, action, action.States(), []*Job{before})
-	if err != nil || refusals[0] == nil {
+	refusals, unanswered, err := q.act(ctx, action, action.States(), []rules.Target{action.target(before)})
+	if err != nil {
 		return err
 	}
-	if err = refusals[0]; errors.Is(err, ErrWrongState) {
-		err = q.explainRefusal(ctx, action, before, repeated)
+	err = refusals[0]
+	if errors.Is(err, ErrWrongState) {
+		err = q.explainRefusal(ctx, action, before, unanswered, err)
 	}
 	if err == nil || action == Delete && errors.Is(err, ErrNotFound) {
 		return nil
@@ -78,38 +83,40 @@ func (q *Queue) Apply(ctx context.Context, action Action, id ID) error {
 	return fmt.Errorf("queue: %v job %v: %w", action, id, err)
 }
 
+// target names a job as it was read. A repeat of Retry or RunNow must not hit it after it has run again.
+func (a Action) target(job *driver.Job) rules.Target {
+	if a == Retry || a == RunNow {
+		return rules.Target{ID: job.ID, At: job.At}
+	}
+	return rules.Target{ID: job.ID}
+}
+
 // explainRefusal returns nil if the job already is what the action would make it.
-func (q *Queue) explainRefusal(ctx context.Context, action Action, before *Job, repeated bool) error {
-	job, err := q.Job(ctx, before.ID)
-	switch {
-	case err != nil:
+func (q *Queue) explainRefusal(ctx context.Context, action Action, before *driver.Job, unanswered bool, refusal error) error {
+	job, err := q.brief(ctx, before.ID)
+	if err != nil {
 		return err
+	}
+	moved := job.State != before.State || job.At != before.At
+	applied := slices.Contains(action.States(), before.State)
+	switch {
 	case action == Cancel && job.State == Cancelled,
 		action == RunNow && (job.State == Ready || job.State == Running),
-		repeated && action != Cancel && slices.Contains(action.States(), before.State) && (job.State != before.State || !job.At.Equal(before.At)):
+		action != Cancel && unanswered && applied && moved:
 		return nil
-	case action == Retry && job.State == Cancelled && job.At.Equal(before.At):
-		return fmt.Errorf("%w: %s; retry that first", ErrWrongState, job.Reason)
+	case applied && !moved: // The rules have said what else stands in the way.
+		return refusal
 	}
 	return fmt.Errorf("%w: it is %v, and must be one of %v", ErrWrongState, job.State, action.States())
 }
 
-// control also reports whether a try went unanswered, and so may be what a refusal is due to.
-func (q *Queue) control(ctx context.Context, action Action, states []State, jobs []*Job) (refusals []error, repeated bool, err error) {
+func (q *Queue) act(ctx context.Context, action Action, states []State, targets []rules.Target) (refusals []error, unanswered bool, err error) {
 	if action.States() == nil {
 		return nil, false, fmt.Errorf("queue: %v is not an action", action)
 	}
-	command := Command{Action: action, States: states, Targets: make([]Target, len(jobs))}
-	for i, job := range jobs {
-		command.Targets[i].ID = job.ID
-		if action == Retry || action == RunNow { // A repeat must not hit the job after it has run again.
-			command.Targets[i].At = job.At
-		}
+	err = mayWrite(ctx)
+	if err == nil {
+		refusals, unanswered, err = q.engine.Act(ctx, rules.Action(action), states, targets)
 	}
-	refusals, err = change(ctx, q, action.String(), func(ctx context.Context, prefix string) ([]error, error) {
-		refusals, err := q.store.Control(ctx, prefix, command)
-		repeated = repeated || errors.Is(err, ErrNoReply)
-		return refusals, err
-	})
-	return refusals, repeated, err
+	return refusals, unanswered, failed(action.String(), err)
 }

@@ -8,12 +8,15 @@ import (
 	"fmt"
 
 	"github.com/jobmill/jobmill/modules/queue/combine"
+	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
+	"github.com/jobmill/jobmill/modules/queue/internal/worker"
 )
 
 // Spec is a job that is not stored yet; [Kind.Job] makes one. Its id is fixed, so enqueuing
 // the same Spec again, say after an [*OutcomeUnknownError], makes no second job.
 type Spec struct {
-	job NewJob
+	job rules.NewJob
 	err error
 }
 
@@ -35,11 +38,11 @@ func (q *Queue) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
 	if err != nil || len(jobs) == 0 {
 		return nil, err
 	}
-	if insideComplete(ctx) {
+	if worker.InsideComplete(ctx) {
 		return nil, errors.New("queue: Enqueue inside Complete would wait for Complete's own transaction; use EnqueueTx")
 	}
 	ordered, restore := parentsFirst(jobs)
-	receipts, err := q.commit(ctx, ordered)
+	receipts, err := q.engine.Enqueue(ctx, ordered)
 	switch {
 	case errors.Is(err, combine.ErrLeftLate), errors.Is(err, ErrNoReply):
 		unknown := &OutcomeUnknownError{Err: err}
@@ -54,24 +57,27 @@ func (q *Queue) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
 }
 
 // EnqueueTx stores jobs inside tx, which must be on the queue's database. They exist if and when
-// tx commits, and workers find them at their next poll. The call is never retried.
+// tx commits, and workers find them at their next poll.
 func (q *Queue) EnqueueTx(ctx context.Context, tx *sql.Tx, specs ...Spec) ([]Receipt, error) {
 	if tx == nil {
 		return nil, errors.New("queue: EnqueueTx needs a transaction; without one, use Enqueue")
 	}
+	return q.EnqueueIn(ctx, q.engine.Store.In(tx), specs...)
+}
+
+// EnqueueIn is [Queue.EnqueueTx] for a transaction that is no *sql.Tx. The store turns that into
+// its tables, as pgstore's Tx does for a pgx.Tx.
+func (q *Queue) EnqueueIn(ctx context.Context, tx driver.Tables, specs ...Spec) ([]Receipt, error) {
 	jobs, err := q.admit(ctx, specs)
 	if err != nil || len(jobs) == 0 {
 		return nil, err
 	}
 	ordered, restore := parentsFirst(jobs)
-	results, err := q.store.Insert(ctx, q.cfg.Prefix, tx, [][]NewJob{ordered})
-	if err == nil {
-		err = results[0].Err
-	}
+	receipts, err := q.engine.EnqueueIn(ctx, tx, ordered)
 	if err != nil {
 		return nil, fmt.Errorf("queue: enqueue in a transaction: %w", err)
 	}
-	return restore(results[0].Receipts), nil
+	return restore(receipts), nil
 }
 
 func checkEnqueueSize(jobs, bytes int) error {
@@ -85,7 +91,7 @@ func checkEnqueueSize(jobs, bytes int) error {
 }
 
 // admit checks the specs and applies the queue's defaults.
-func (q *Queue) admit(ctx context.Context, specs []Spec) ([]NewJob, error) {
+func (q *Queue) admit(ctx context.Context, specs []Spec) ([]rules.NewJob, error) {
 	bytes := 0
 	for i := range specs {
 		bytes += len(specs[i].job.Payload)
@@ -93,8 +99,8 @@ func (q *Queue) admit(ctx context.Context, specs []Spec) ([]NewJob, error) {
 	if err := checkEnqueueSize(len(specs), bytes); err != nil {
 		return nil, err
 	}
-	jobs := make([]NewJob, len(specs))
-	traced := metaOf(ctx).encode()
+	jobs := make([]rules.NewJob, len(specs))
+	traced := worker.MetaOf(ctx)
 	for i := range specs {
 		job := &jobs[i]
 		*job = specs[i].job
@@ -102,7 +108,8 @@ func (q *Queue) admit(ctx context.Context, specs []Spec) ([]NewJob, error) {
 		if job.Meta == nil {
 			job.Meta = traced
 		}
-		err := cmp.Or(specs[i].err, checkKindName(job.Kind), checkQueueName(job.Queue), q.checkSize("payload", job.Payload), job.checkLinks())
+		err := cmp.Or(specs[i].err, checkKindName(job.Kind), checkQueueName(job.Queue),
+			checkSize("payload", job.Payload, q.cfg.MaxPayload), checkLinks(job))
 		if err != nil && len(specs) > 1 {
 			return nil, fmt.Errorf("queue: nothing was enqueued: job %d of %d: %w", i+1, len(specs), err)
 		} else if err != nil {
@@ -112,10 +119,10 @@ func (q *Queue) admit(ctx context.Context, specs []Spec) ([]NewJob, error) {
 	return jobs, nil
 }
 
-func (q *Queue) checkSize(what string, data []byte) error {
-	if len(data) > q.cfg.MaxPayload {
-		return fmt.Errorf("the %s is %w: %d bytes, and the limit is %d; store the data elsewhere and pass a reference, or raise Config.MaxPayload",
-			what, ErrTooLarge, len(data), q.cfg.MaxPayload)
+func checkSize(what string, data []byte, limit int) error {
+	if len(data) > limit {
+		return fmt.Errorf("the %s is %w: %d bytes, and the limit is %d; "+
+			"store the data elsewhere and pass a reference, or raise Config.MaxPayload", what, ErrTooLarge, len(data), limit)
 	}
 	return nil
 }

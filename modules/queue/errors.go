@@ -3,42 +3,47 @@ package queue
 import (
 	"errors"
 	"fmt"
+
+	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 var (
 	// ErrNotFound means that there is no such job or recurring job.
-	ErrNotFound = errors.New("not found")
-	// ErrUnknownName means that nothing in the database has a queue's or kind's name, which may thus be mistyped.
-	ErrUnknownName = errors.New("unknown name")
+	ErrNotFound = rules.ErrNotFound
 	// ErrInvalidName means that a kind, queue or other name is empty, too long or has a forbidden character.
 	ErrInvalidName = errors.New("invalid name")
 	// ErrTooLarge means that a payload or a call is over its limit.
 	ErrTooLarge = errors.New("too large")
 	// ErrLeaseLost means that a worker no longer holds a job. It is the cause of that handler's context.
-	ErrLeaseLost = errors.New("the job's lease is lost")
+	ErrLeaseLost = rules.ErrLeaseLost
 	// ErrCancelled is the cause of the context of a handler whose job was cancelled or deleted.
-	ErrCancelled = errors.New("the job was cancelled")
+	ErrCancelled = rules.ErrCancelled
 	// ErrWrongState means that an action does not apply to a job as it stands.
-	ErrWrongState = errors.New("the job's state does not allow it")
+	ErrWrongState = rules.ErrWrongState
 	// ErrBatchClosed means that a batch cannot grow, because all its jobs have finished.
-	ErrBatchClosed = errors.New("the batch has finished; add jobs from one of its own handlers, or in the call that creates it")
+	ErrBatchClosed = rules.ErrBatchClosed
 	// ErrCycle means that a job would wait, through its batch, for itself.
-	ErrCycle = errors.New("a job in a batch cannot wait for that batch's follow-up")
+	ErrCycle = rules.ErrCycle
 	// ErrEffectEndedTx means that the function given to [Complete] committed or rolled back its transaction.
-	ErrEffectEndedTx = errors.New("the function given to Complete ended its transaction; return nil to commit, or an error to roll back")
+	ErrEffectEndedTx = driver.ErrEffectEndedTx
 
 	// ErrNoSchema means that a store was told not to migrate, and its database lacks the queue's current tables.
-	ErrNoSchema = errors.New("there is no queue of a usable format there")
+	ErrNoSchema = driver.ErrNoSchema
 	// ErrFormatTooOld is the kind of [ErrNoSchema] in which the tables are there, from an earlier release.
-	ErrFormatTooOld = fmt.Errorf("%w, only an older one", ErrNoSchema)
+	ErrFormatTooOld = driver.ErrFormatTooOld
 	// ErrFormatTooNew means that a later release has changed the queue's tables in a way that this one cannot follow.
-	ErrFormatTooNew = errors.New("the queue's format is too new")
+	ErrFormatTooNew = driver.ErrFormatTooNew
+	// ErrOlderWorkers means that a migration was refused, because workers of an older release are running.
+	ErrOlderWorkers = driver.ErrOlderWorkers
+	// ErrUnusable means that this process can no longer use the database, as when its file has been
+	// replaced or its format raised. Workers stop with it, and only a restart helps.
+	ErrUnusable = driver.ErrUnusable
 
-	// ErrBusy marks a store error that wrote nothing and may pass. The queue tries such a call again.
-	ErrBusy = errors.New("the database is busy or out of reach")
-	// ErrNoReply marks a store error after which the write may or may not have happened.
-	// The queue tries such a call again, which every [Store] method allows.
-	ErrNoReply = errors.New("the database did not confirm the write")
+	// ErrBusy means that the database stayed busy or out of reach, and that nothing was written.
+	ErrBusy = driver.ErrBusy
+	// ErrNoReply means that a write may or may not have happened.
+	ErrNoReply = driver.ErrNoReply
 )
 
 // OutcomeUnknownError means that jobs may or may not be stored: the caller's context ended, or the
@@ -54,21 +59,9 @@ func (e *OutcomeUnknownError) Error() string {
 
 func (e *OutcomeUnknownError) Unwrap() error { return e.Err }
 
-// DuplicateError means that another job holds the unique key.
-type DuplicateError struct {
-	Holder ID
-	State  State // The holder's.
-}
+// DuplicateError means that another job holds the unique key. Its fields Holder and State are that job's id and state.
+type DuplicateError = rules.DuplicateError
 
-func (e *DuplicateError) Error() string {
-	return fmt.Sprintf("the unique key is held by job %v, which is %v; delete that job to free the key", e.Holder, e.State)
-}
-
-// MissingError means that a job names a parent or batch that does not exist. It wraps [ErrNotFound].
-type MissingError struct{ ID ID }
-
-func (e *MissingError) Error() string {
-	return fmt.Sprintf("the parent or batch %v was not found; enqueue it earlier or in the same call, and make a batch with Kind.Batch", e.ID)
-}
-
-func (e *MissingError) Unwrap() error { return ErrNotFound }
+// MissingError means that a job names a parent or batch that does not exist. Its field ID is that name.
+// It wraps [ErrNotFound].
+type MissingError = rules.MissingError

@@ -1,11 +1,13 @@
 package queue
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/jobmill/jobmill/modules/queue/driver"
 )
 
 // Stream is the jobs of one kind on one queue.
@@ -17,9 +19,18 @@ type Stream struct {
 }
 
 // Streams returns the counts of each queue and kind that has had a job, sorted by both.
-// Like [Queue.Counts] and [Queue.Queues], it reads kept totals and scans no jobs.
+// Like [Queue.Counts] and [Queue.Queues], it reads kept totals, and no jobs but the running ones.
 func (q *Queue) Streams(ctx context.Context) ([]Stream, error) {
-	return read(ctx, q, "count jobs", q.cfg.Reader.Streams)
+	found, err := q.engine.Streams(ctx, q.cfg.Reader)
+	var streams []Stream
+	for _, stream := range found {
+		counts := make(Counts, len(stream.Counts))
+		for state := Waiting; state <= Expired; state++ {
+			counts[state] = stream.Counts[state]
+		}
+		streams = append(streams, Stream{Queue: stream.Queue, Kind: stream.Kind, Counts: counts, OldestAge: stream.OldestAge})
+	}
+	return streams, failed("count jobs", err)
 }
 
 // Counts returns the number of jobs in every state.
@@ -61,22 +72,15 @@ type Status struct {
 	Unserved  []string      `json:"unserved,omitempty"` // Kinds with Ready jobs that none of those handles.
 }
 
-// survey reads all that names a queue or a kind.
-func (q *Queue) survey(ctx context.Context) (streams []Stream, settings *Settings, nodes []Node, err error) {
-	if streams, err = q.Streams(ctx); err != nil {
-		return nil, nil, nil, err
-	}
-	if settings, err = q.Settings(ctx); err != nil {
-		return nil, nil, nil, err
-	}
-	nodes, err = q.Nodes(ctx)
-	return streams, settings, nodes, err
-}
-
 // Queues returns each queue that has had a job, has a setting or is served, sorted by name.
 func (q *Queue) Queues(ctx context.Context) ([]Status, error) {
-	streams, settings, nodes, err := q.survey(ctx)
+	streams, err := q.Streams(ctx)
 	if err != nil {
+		return nil, err
+	}
+	settings, settingsErr := q.Settings(ctx)
+	nodes, nodesErr := q.Nodes(ctx)
+	if err := cmp.Or(settingsErr, nodesErr); err != nil {
 		return nil, err
 	}
 
@@ -98,7 +102,8 @@ func (q *Queue) Queues(ctx context.Context) ([]Status, error) {
 		status := named(stream.Queue)
 		status.Counts.Add(stream.Counts)
 		status.OldestAge = max(status.OldestAge, stream.OldestAge)
-		if stream.Counts[Ready] > 0 && !slices.ContainsFunc(servers[stream.Queue], func(n Node) bool { return slices.Contains(n.Kinds, stream.Kind) }) {
+		handles := func(n Node) bool { return slices.Contains(n.Kinds, stream.Kind) }
+		if stream.Counts[Ready] > 0 && !slices.ContainsFunc(servers[stream.Queue], handles) {
 			status.Unserved = append(status.Unserved, stream.Kind)
 		}
 	}
@@ -115,15 +120,6 @@ func (q *Queue) Queues(ctx context.Context) ([]Status, error) {
 		statuses = append(statuses, *byName[name])
 	}
 	return statuses, nil
-}
-
-// TotalCounts adds up the counts of queues, for a caller of [Queue.Queues] that would also need [Queue.Counts].
-func TotalCounts(queues []Status) Counts {
-	counts := noCounts()
-	for _, status := range queues {
-		counts.Add(status.Counts)
-	}
-	return counts
 }
 
 // Profile is what a worker says about itself.
@@ -146,44 +142,23 @@ type Node struct {
 
 // Nodes returns the workers of every process, the oldest first.
 func (q *Queue) Nodes(ctx context.Context) ([]Node, error) {
-	return read(ctx, q, "list nodes", q.cfg.Reader.Nodes)
-}
-
-// Minute is what workers did in one minute.
-type Minute struct {
-	At        time.Time     `json:"at"`
-	Started   int           `json:"started"`   // Attempts that began,
-	Waited    time.Duration `json:"waited_ns"` // and the sum of the times for which their jobs had been ready.
-	Succeeded int           `json:"succeeded"`
-	Retried   int           `json:"retried"` // Attempts that failed and will be followed by another.
-	Failed    int           `json:"failed"`
-}
-
-// HistoryKept is how far back [Queue.History] reaches.
-const HistoryKept = 7 * 24 * time.Hour
-
-// History returns each minute of the given span up to now, oldest first. The last is not over yet.
-func (q *Queue) History(ctx context.Context, span time.Duration) ([]Minute, error) {
-	if err := checkRange("the span", span, time.Minute, HistoryKept); err != nil {
-		return nil, fmt.Errorf("queue: read the history: %w", err)
+	found, err := q.engine.Nodes(ctx, q.cfg.Reader)
+	var nodes []Node
+	for _, node := range found {
+		nodes = append(nodes, Node{
+			ID: node.ID, Profile: Profile(node.Profile), Running: node.Running,
+			StartedAt: node.StartedAt.UTC(), SeenAt: node.SeenAt.UTC(), Live: node.Live,
+		})
 	}
-	return read(ctx, q, "read the history", func(ctx context.Context, prefix string) ([]Minute, error) {
-		busy, now, err := q.cfg.Reader.History(ctx, prefix, span)
-		minutes := make([]Minute, span/time.Minute)
-		first := now.Truncate(time.Minute).Add(-time.Duration(len(minutes)-1) * time.Minute)
-		for i := range minutes {
-			minutes[i].At = first.Add(time.Duration(i) * time.Minute)
-		}
-		for _, minute := range busy {
-			if i := int(minute.At.Sub(first) / time.Minute); i >= 0 && i < len(minutes) {
-				minutes[i] = minute
-			}
-		}
-		return minutes, err
-	})
+	return nodes, failed("list nodes", err)
 }
 
 // Prefixes returns every [Config.Prefix] under which the database has had a job, sorted.
 func (q *Queue) Prefixes(ctx context.Context) ([]string, error) {
-	return read(ctx, q, "list prefixes", func(ctx context.Context, _ string) ([]string, error) { return q.cfg.Reader.Prefixes(ctx) })
+	rows, err := q.engine.Read(ctx, q.cfg.Reader, &driver.Query{Prefixes: true})
+	if err != nil {
+		return nil, failed("list prefixes", err)
+	}
+	slices.Sort(rows.Prefixes)
+	return rows.Prefixes, nil
 }

@@ -3,8 +3,9 @@ package queue
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"time"
+
+	"github.com/jobmill/jobmill/modules/queue/driver"
 )
 
 // Job is a stored job at the moment it was read. Its times are the database's.
@@ -26,7 +27,8 @@ type Job struct {
 	At          time.Time       `json:"at"`                       // Its place in lists: when a Scheduled job is due, a Ready one joined the line, or any other entered its state.
 	EnteredAt   time.Time       `json:"entered_at"`               // When it entered its state, or was replaced.
 	Deadline    time.Time       `json:"deadline,omitzero"`        // Until the job has started or ended.
-	Errors      []AttemptError  `json:"errors,omitempty"`         // One for each failed attempt, oldest first.
+	Errors      []AttemptError  `json:"errors,omitempty"`         // Its first 5 and latest 15 errors, oldest first.
+	ErrorCount  int             `json:"error_count,omitempty"`    // How many it has had in all.
 	Failure     FailureID       `json:"failure,string,omitempty"` // The group of a Failed job.
 	Progress    *Progress       `json:"progress,omitempty"`
 
@@ -44,6 +46,7 @@ type Job struct {
 // AttemptError is why an attempt failed. Its text is valid UTF-8 with secrets masked,
 // cut to [work.MaxErrorText] bytes.
 type AttemptError struct {
+	Number  int       `json:"number"` // It counts the job's errors from 1, across retries.
 	Attempt int       `json:"attempt"`
 	At      time.Time `json:"at"`
 	Text    string    `json:"text"`
@@ -59,47 +62,13 @@ func (j *Job) LastError() string {
 }
 
 // Job returns one job in full, or an error that wraps [ErrNotFound].
-func (q *Queue) Job(ctx context.Context, id ID) (*Job, error) {
-	job, err := read(ctx, q, "job "+id.String(), func(ctx context.Context, prefix string) (*Job, error) { return q.store.Job(ctx, prefix, id) })
-	if err != nil {
-		return nil, err
-	}
-	job.Reason = job.reason()
-	return job, nil
-}
+func (q *Queue) Job(ctx context.Context, id ID) (*Job, error) { return readJob(ctx, q.engine, id) }
 
-func (j *Job) reason() string {
-	if j.State == Expired {
-		return "it did not start by its deadline"
+// brief reads a job's row from the store, as users see it.
+func (q *Queue) brief(ctx context.Context, id ID) (*driver.Job, error) {
+	jobs, _, err := q.engine.Present(ctx, q.engine.Store, []ID{id}, false)
+	if err == nil && jobs[id] == nil {
+		err = ErrNotFound
 	}
-	if j.State != Cancelled {
-		return ""
-	}
-	if j.StartedAt.IsZero() {
-		for _, parent := range j.Parents {
-			if parent.State.Finished() && !parent.When.MetBy(parent.State) {
-				return fmt.Sprintf("it waited for the %v of job %v, which ended as %v", parent.When, parent.ID, parent.State)
-			}
-		}
-		if b := j.Batch; b != nil && b.Unfinished() == 0 && !b.Met() {
-			return fmt.Sprintf("it waited for the %v of its batch, in which %d of %d jobs succeeded", b.When, b.Succeeded, b.Total)
-		}
-	}
-	return "it was cancelled on request"
-}
-
-// brief reads a job from the store without its payload and details.
-func (q *Queue) brief(ctx context.Context, id ID) (*Job, error) {
-	return read(ctx, q, "job "+id.String(), func(ctx context.Context, prefix string) (*Job, error) {
-		if id.IsZero() {
-			return nil, ErrNotFound
-		}
-		listing, err := q.store.List(ctx, prefix, Query{Filter: Filter{ID: id}, Limit: 1})
-		if err != nil {
-			return nil, err
-		} else if len(listing.Jobs) == 0 {
-			return nil, ErrNotFound
-		}
-		return listing.Jobs[0], nil
-	})
+	return jobs[id], failed("job "+id.String(), err)
 }

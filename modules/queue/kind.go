@@ -1,13 +1,10 @@
 package queue
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"unicode/utf8"
+
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 // Kind names a type of job whose payload is a T, stored as JSON:
@@ -48,26 +45,12 @@ func (k Kind[T]) EnqueueTx(ctx context.Context, q *Queue, tx *sql.Tx, payload T,
 // Job describes a job without storing it. Pass it to [Queue.Enqueue], alone or with jobs of
 // other kinds and options. That call reports a payload that does not encode.
 func (k Kind[T]) Job(payload T, options ...Option) Spec {
-	spec := Spec{job: NewJob{ID: NewID(), Kind: string(k), Queue: DefaultQueue}}
+	spec := Spec{job: rules.NewJob{ID: NewID(), Kind: string(k), Queue: DefaultQueue}}
 	spec.job.Payload, spec.err = encode(payload)
 	for _, option := range options {
 		option(&spec)
 	}
 	return spec
-}
-
-// encode writes JSON without HTML escapes, so that stored text can be searched as it was written.
-func encode(value any) ([]byte, error) {
-	var buffer bytes.Buffer
-	encoder := json.NewEncoder(&buffer)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return nil, fmt.Errorf("the value does not encode as JSON: %w", err)
-	}
-	if !utf8.Valid(buffer.Bytes()) { // Only a json.RawMessage or a MarshalJSON method can do this.
-		return nil, errors.New("the value's JSON is not valid UTF-8; put raw bytes in a []byte field")
-	}
-	return buffer.Bytes()[:buffer.Len()-len("\n")], nil
 }
 
 func only(receipts []Receipt, err error) (Receipt, error) {

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/internal/engine"
 )
 
 // Filter picks jobs. A job must match every field that is set.
@@ -43,7 +46,7 @@ type Page struct {
 type JobPage struct {
 	Jobs []*Job  `json:"jobs"`
 	Next *Cursor `json:"next,omitempty"` // Nil on the last page.
-	// CutShort means that a search for text ran out of time before it had filled the page; Next goes on.
+	// CutShort means that the list ran out of time before it had filled the page; Next goes on.
 	CutShort bool      `json:"cut_short,omitempty"`
 	Now      time.Time `json:"now"` // The database's time.
 }
@@ -63,13 +66,32 @@ func (c Cursor) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 func (c *Cursor) UnmarshalText(text []byte) error {
 	at, id, _ := bytes.Cut(text, []byte("_"))
 	micros, err := strconv.ParseInt(string(at), 10, 64)
-	if c.At = time.UnixMicro(micros).UTC(); err != nil || c.ID.UnmarshalText(id) != nil {
+	c.At = time.UnixMicro(micros).UTC()
+	if err != nil || c.ID.UnmarshalText(id) != nil {
 		return fmt.Errorf("%.80q is not a cursor; pass the one that came with the previous page", text)
 	}
 	return nil
 }
 
-func (j *Job) cursor() *Cursor { return &Cursor{At: j.At, ID: j.ID} }
+func cursorAt(position *driver.Position) *Cursor {
+	if position == nil {
+		return nil
+	}
+	return &Cursor{At: position.At.UTC(), ID: position.Job}
+}
+
+// bound converts a time that a list compares with. No job has a time before 1970, or after the year 9999.
+func bound(t time.Time) driver.Time {
+	switch {
+	case t.IsZero():
+		return 0
+	case t.Year() < 1970:
+		return 1
+	case t.Year() > 10_000:
+		return driver.Never - 1
+	}
+	return max(driver.TimeOf(t), 1)
+}
 
 // searchTime is how long one call reads jobs in search of text, or counts them.
 const searchTime = time.Second
@@ -80,18 +102,29 @@ func (q *Queue) List(ctx context.Context, filter Filter, page Page) (*JobPage, e
 	if err := checkRange("the page's size", page.Size, 1, MaxPage); err != nil {
 		return nil, fmt.Errorf("queue: list jobs: %w", err)
 	}
-	result, began := &JobPage{Jobs: []*Job{}}, time.Now()
-	err := q.scan(ctx, q.cfg.Reader, filter, page, func(jobs []*Job, now time.Time, next *Cursor) (bool, error) {
-		result.Jobs, result.Next, result.Now = append(result.Jobs, jobs...), next, now
-		if len(result.Jobs) > page.Size {
-			result.Jobs, result.Next = result.Jobs[:page.Size], result.Jobs[page.Size-1].cursor()
+	result, began := &JobPage{}, time.Now()
+	var rows []*driver.Job
+	err := q.scan(ctx, filter, page, func(found *engine.Listing) (bool, error) {
+		rows = append(rows, found.Jobs...)
+		result.Next, result.Now = cursorAt(found.Next), found.Now.UTC()
+		if len(rows) > page.Size {
+			rows = rows[:page.Size]
+			result.Next = &Cursor{At: rows[page.Size-1].At.UTC(), ID: rows[page.Size-1].ID}
 		}
-		full := len(result.Jobs) == page.Size
-		result.CutShort = !full && next != nil && time.Since(began) >= searchTime
+		full := len(rows) == page.Size
+		result.CutShort = !full && found.Next != nil && time.Since(began) >= searchTime
 		return !full && !result.CutShort, nil
 	})
 	if err != nil {
 		return nil, err
+	}
+	parts := withProgress
+	if page.Details || filter.needsSieve() {
+		parts |= withAllErrors
+	}
+	result.Jobs, err = describeJobs(ctx, q.engine, q.cfg.Reader, rows, parts)
+	if err != nil {
+		return nil, failed("list jobs", err)
 	}
 	return result, nil
 }
@@ -99,12 +132,8 @@ func (q *Queue) List(ctx context.Context, filter Filter, page Page) (*JobPage, e
 // Count returns the number of jobs that match filter. States, queues, kinds and groups of failures are counted
 // from kept totals. Other filters read jobs for up to a second; if that was not enough, exact is false.
 func (q *Queue) Count(ctx context.Context, filter Filter) (count int, exact bool, err error) {
-	return q.count(ctx, q.cfg.Reader, filter)
-}
-
-func (q *Queue) count(ctx context.Context, reader Reader, filter Filter) (count int, exact bool, err error) {
 	if filter.ByStream() {
-		streams, err := read(ctx, q, "count jobs", reader.Streams)
+		streams, err := q.Streams(ctx)
 		for _, stream := range streams {
 			for state, jobs := range stream.Counts {
 				if filter.Admits(stream.Queue, stream.Kind, state) {
@@ -115,16 +144,19 @@ func (q *Queue) count(ctx context.Context, reader Reader, filter Filter) (count 
 		return count, true, err
 	}
 	if filter.isWholeGroup() {
-		groups, err := q.failures(ctx, reader, countedGroups)
-		if at := slices.IndexFunc(groups, func(g FailureGroup) bool { return g.ID == filter.Failure }); at >= 0 {
-			return groups[at].Count, true, nil
-		} else if err != nil {
-			return 0, false, err
+		groups, err := q.engine.Failures(ctx, q.cfg.Reader, countedGroups)
+		if err != nil {
+			return 0, false, failed("count jobs", err)
+		}
+		for _, group := range groups {
+			if FailureID(group.Latest.Failure) == filter.Failure {
+				return group.Count, true, nil
+			}
 		}
 	}
 	began := time.Now()
-	err = q.scan(ctx, reader, filter, Page{}, func(jobs []*Job, _ time.Time, next *Cursor) (bool, error) {
-		count, exact = count+len(jobs), next == nil
+	err = q.scan(ctx, filter, Page{}, func(found *engine.Listing) (bool, error) {
+		count, exact = count+len(found.Jobs), found.Next == nil
 		return time.Since(began) < searchTime, nil
 	})
 	return count, exact, err
@@ -141,44 +173,60 @@ func (f *Filter) isWholeGroup() bool {
 
 // ByStream reports whether the filter names nothing but states, a queue and a kind, so that [Queue.Streams] can count its jobs.
 func (f *Filter) ByStream() bool {
-	return f.Since.IsZero() && f.Until.IsZero() && f.Batch.IsZero() && f.Node == 0 && f.Failure == 0 && f.ID.IsZero() && f.UniqueKey == "" && f.Text == ""
+	return f.Since.IsZero() && f.Until.IsZero() && f.Batch.IsZero() && f.Node == 0 && f.Failure == 0 &&
+		f.ID.IsZero() && f.UniqueKey == "" && f.Text == ""
 }
 
 // Admits reports whether the filter's States, Queue and Kind allow the given ones.
 func (f *Filter) Admits(queue, kind string, state State) bool {
-	return (f.Queue == "" || f.Queue == queue) && (f.Kind == "" || f.Kind == kind) && (len(f.States) == 0 || slices.Contains(f.States, state))
+	return (f.Queue == "" || f.Queue == queue) && (f.Kind == "" || f.Kind == kind) &&
+		(len(f.States) == 0 || slices.Contains(f.States, state))
 }
 
-// scan reads the list from the page's start on, and hands the matches of each read to visit, with the
-// position that it has reached (nil at the end), for as long as visit returns true.
-func (q *Queue) scan(ctx context.Context, reader Reader, filter Filter, page Page, visit func(jobs []*Job, now time.Time, next *Cursor) (bool, error)) error {
+// scan reads the list from the page's start on, and hands each part to visit, for as long as that returns true.
+func (q *Queue) scan(ctx context.Context, filter Filter, page Page, visit func(*engine.Listing) (bool, error)) error {
 	if filter.UniqueKey != "" {
 		if err := checkKey("a unique key", filter.UniqueKey); err != nil {
-			return fmt.Errorf("queue: list jobs: %w", err)
+			return failed("list jobs", err)
 		}
 	}
-	query := Query{Filter: filter, After: page.After, Limit: cmp.Or(page.Size, MaxPage-1) + 1, Ascending: page.OldestFirst, Details: page.Details}
-	query.Text, query.Redact = "", nil
-	sieve := newSieve(filter)
-	if sieve != nil {
-		query.Details, query.Limit = true, 16
+	query := engine.Filter{
+		States: filter.States, Queue: filter.Queue, Kind: filter.Kind, Since: bound(filter.Since), Until: bound(filter.Until),
+		Batch: filter.Batch, Node: filter.Node, Failure: int64(filter.Failure), ID: filter.ID, UniqueKey: filter.UniqueKey,
 	}
-	for more := true; more; {
-		listing, err := read(ctx, q, "list jobs", func(ctx context.Context, prefix string) (*Listing, error) { return reader.List(ctx, prefix, query) })
+	part := engine.Page{Limit: cmp.Or(page.Size, MaxPage-1) + 1, Ascending: page.OldestFirst, Payloads: page.Details}
+	if page.After != nil {
+		part.After = &driver.Position{At: bound(page.After.At), Job: page.After.ID}
+	}
+	if filter.needsSieve() {
+		part.Payloads, part.Limit = true, firstSearchLimit
+	}
+	for {
+		found, err := q.engine.List(ctx, q.cfg.Reader, query, part)
 		if err != nil {
-			return err
+			return failed("list jobs", err)
 		}
-		jobs := listing.Jobs
-		if query.After = nil; len(jobs) == query.Limit {
-			query.After = jobs[len(jobs)-1].cursor()
+		part.After, part.Limit = found.Next, nextLimit(part.Limit, found.Jobs)
+		if filter.needsSieve() {
+			if found.Jobs, err = q.sift(ctx, filter, found.Jobs); err != nil {
+				return failed("list jobs", err)
+			}
 		}
-		if sieve != nil {
-			query.Limit = nextSearchLimit(jobs)
-			jobs = slices.DeleteFunc(jobs, sieve.rejects)
-		}
-		if more, err = visit(jobs, listing.Now, query.After); err != nil || query.After == nil {
+		more, err := visit(found)
+		if err != nil || !more || found.Next == nil {
 			return err
 		}
 	}
-	return nil
+}
+
+// firstSearchLimit is how many jobs a search reads before it knows how large they are.
+const firstSearchLimit = 16
+
+// nextLimit lets the reads of a long scan grow, up to about 8 MB of payloads by the last one.
+func nextLimit(limit int, jobs []*driver.Job) int {
+	largest := 1
+	for _, job := range jobs {
+		largest = max(largest, len(job.Payload))
+	}
+	return min(max(8<<20/largest, 2), 4*limit, MaxPage)
 }

@@ -2,7 +2,10 @@ package queue
 
 import (
 	"errors"
+	"fmt"
 	"time"
+
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 // DefaultQueue is the queue of jobs and workers that name none.
@@ -31,7 +34,7 @@ func MaxAttempts(n int) Option {
 }
 
 // After delays the job by d, measured on the database's clock.
-func After(d time.Duration) Option { return func(s *Spec) { s.job.Due = Moment{In: max(d, 0)} } }
+func After(d time.Duration) Option { return func(s *Spec) { s.job.Due = rules.Moment{In: max(d, 0)} } }
 
 // At delays the job until the database's clock shows t. A time in the past means now.
 func At(t time.Time) Option { return func(s *Spec) { s.job.Due = s.moment("At", t) } }
@@ -39,7 +42,7 @@ func At(t time.Time) Option { return func(s *Spec) { s.job.Due = s.moment("At", 
 // StartWithin ends the job as Expired unless its first attempt starts within d of its enqueue.
 func StartWithin(d time.Duration) Option {
 	return func(s *Spec) {
-		s.job.Deadline = Moment{In: d}
+		s.job.Deadline = rules.Moment{In: d}
 		s.fail(checkRange("StartWithin", d, time.Microsecond, Forever))
 	}
 }
@@ -52,9 +55,18 @@ func StartBy(t time.Time) Option {
 	}
 }
 
-func (s *Spec) moment(option string, t time.Time) Moment {
+func (s *Spec) moment(option string, t time.Time) rules.Moment {
 	s.fail(checkRange("the year of "+option, t.UTC().Year(), 1, 9999))
-	return Moment{At: t}
+	return rules.Moment{At: t}
+}
+
+// setOnce refuses a second value of an option, which would silently drop the first.
+func setOnce[T comparable](s *Spec, option string, field *T, value T) {
+	var none T
+	if *field != none && *field != value {
+		s.fail(fmt.Errorf("%s was given twice, and a job can have only one; remove the other", option))
+	}
+	*field = value
 }
 
 func (s *Spec) fail(err error) {

@@ -2,13 +2,13 @@ package queue
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"math"
 	"strings"
 	"time"
 
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
+	"github.com/jobmill/jobmill/modules/queue/internal/worker"
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
@@ -21,21 +21,20 @@ type Progress struct {
 // SetProgress reports how far the running job is, from 0 to 1. It does not block, so call it freely:
 // the latest report is stored within a quarter of a second. Outside a handler it does nothing.
 func SetProgress(ctx context.Context, fraction float64, message string) {
-	e, err := running(ctx, "SetProgress")
+	e, err := worker.Running(ctx, "SetProgress")
 	if err != nil {
 		return
 	}
 	if math.IsNaN(fraction) {
 		fraction = 0
 	}
-	progress := &Progress{Fraction: min(max(fraction, 0), 1), Message: e.clean(message)}
-	e.shift.note(e, func(n *Note) { n.Progress = progress }, nil)
+	e.SetProgress(rules.Progress{Fraction: min(max(fraction, 0), 1), Message: clean(e, message)})
 }
 
 // The bounds of a job's log.
 const (
-	MaxLogLines    = 500  // A job keeps its latest lines.
-	MaxLogLineSize = 2048 // A longer line, or progress message, is cut.
+	MaxLogLines    = rules.MaxLogLines // A job keeps its latest lines.
+	MaxLogLineSize = 2048              // A longer line, or progress message, is cut.
 )
 
 // LogLine is a line of a job's log. Its time is the worker's.
@@ -49,16 +48,16 @@ type LogLine struct {
 // Log returns a logger whose lines, from Info up, are kept with the running job, with secrets masked.
 // They also go to the queue's own logger. Outside a handler it returns slog.Default().
 func Log(ctx context.Context) *slog.Logger {
-	e := current(ctx)
+	e := worker.Current(ctx)
 	if e == nil {
 		return slog.Default()
 	}
-	return slog.New(slog.NewMultiHandler(e.log().Handler(), jobLog{e: e, extend: func(h slog.Handler) slog.Handler { return h }}))
+	return slog.New(slog.NewMultiHandler(e.Log().Handler(), jobLog{e: e, extend: func(h slog.Handler) slog.Handler { return h }}))
 }
 
 // jobLog turns records into a job's log lines.
 type jobLog struct {
-	e      *execution
+	e      *worker.Execution
 	extend func(slog.Handler) slog.Handler // Adds the logger's attributes and groups.
 }
 
@@ -73,69 +72,43 @@ func (l jobLog) WithGroup(name string) slog.Handler {
 }
 
 func (l jobLog) Handle(ctx context.Context, record slog.Record) error {
-	line := LogLine{Attempt: l.e.claim.Attempt, At: record.Time.UTC(), Level: record.Level}
+	line := rules.LogLine{Attempt: l.e.Claim().Attempt(), At: record.Time.UTC(), Level: record.Level}
 	message := record.Message
 	record.Time, record.Level, record.Message = time.Time{}, slog.LevelInfo, ""
 	var rendered strings.Builder
 	if err := l.extend(slog.NewTextHandler(&rendered, nil)).Handle(ctx, record); err != nil {
 		return err
 	}
-	line.Text = l.e.clean(message + strings.TrimSuffix(strings.TrimPrefix(rendered.String(), `level=INFO msg=""`), "\n"))
-	l.e.shift.note(l.e, func(n *Note) { n.Logs = append(n.Logs[max(len(n.Logs)+1-MaxLogLines, 0):], line) }, nil)
+	line.Text = clean(l.e, message+strings.TrimSuffix(strings.TrimPrefix(rendered.String(), `level=INFO msg=""`), "\n"))
+	l.e.AddLine(line)
 	return nil
 }
 
-func (e *execution) clean(text string) string {
-	return redact.Cut(e.shift.q.cfg.Telemetry.Secrets.Mask(text[:min(len(text), 16*MaxLogLineSize)]), MaxLogLineSize)
+func clean(e *worker.Execution, text string) string {
+	return redact.Cut(e.Config().Telemetry.Secrets.Mask(text[:min(len(text), 16*MaxLogLineSize)]), MaxLogLineSize)
 }
 
 // SaveCheckpoint stores state, as JSON, for [LoadCheckpoint] in a later attempt, and returns once it is
 // on disk. It has the same limit as a payload, and is dropped when the job succeeds.
-// It also works once ctx has ended, so that a handler can save its place at shutdown.
+// It also works once ctx has ended, so that a handler can save its place at shutdown or when it is cancelled.
 func SaveCheckpoint[T any](ctx context.Context, state T) error {
-	e, err := running(ctx, "SaveCheckpoint")
+	e, err := worker.Running(ctx, "SaveCheckpoint")
 	if err != nil {
 		return err
 	}
-	if insideComplete(ctx) || e.completed.Load() {
-		return errors.New("queue: SaveCheckpoint has no use inside or after Complete, which ends the job")
-	}
-	data, err := e.shift.q.encodeBounded("checkpoint", state)
+	data, err := encodeBounded(e, "checkpoint", state)
 	if err != nil {
 		return err
 	}
-	stored := make(chan bool, 1)
-	e.shift.note(e, func(n *Note) { n.Checkpoint = data }, stored)
-	select {
-	case ok := <-stored:
-		if cause := e.revoked.Load(); cause != nil {
-			err = *cause
-		} else if !ok || e.settled.Load() {
-			err = ErrLeaseLost
-		}
-	case <-time.After(callTimeout):
-		err = ErrNoReply
-	}
-	if err != nil {
-		return fmt.Errorf("queue: save the checkpoint: %w", err)
-	}
-	return nil
+	return failed("save the checkpoint", e.SaveCheckpoint(data))
 }
 
 // LoadCheckpoint returns what the running job last saved, in this attempt or an earlier one,
 // or the zero T if it has saved nothing.
 func LoadCheckpoint[T any](ctx context.Context) (state T, _ error) {
-	job, err := ownJob(ctx, "LoadCheckpoint")
+	e, err := worker.Running(ctx, "LoadCheckpoint")
 	if err != nil {
 		return state, err
 	}
-	return decodeStored[T]("checkpoint", job.Checkpoint)
-}
-
-func ownJob(ctx context.Context, caller string) (*Job, error) {
-	e, err := running(ctx, caller)
-	if err != nil {
-		return nil, err
-	}
-	return e.shift.q.Job(ctx, e.claim.Job)
+	return readStored[T](ctx, e.Engine(), "checkpoint", rules.CheckpointKey(e.Claim().Job))
 }

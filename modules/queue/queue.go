@@ -7,15 +7,23 @@ package queue
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 
-	"github.com/jobmill/jobmill/modules/queue/combine"
+	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/internal/engine"
+	"github.com/jobmill/jobmill/modules/queue/internal/worker"
 	"github.com/jobmill/jobmill/modules/work"
 )
+
+// Store keeps a queue's jobs. The modules sqlitestore, pgstore and sqlserverstore each have one,
+// and package driver says what a store implements.
+type Store = driver.Store
+
+// Reader is the part of a [Store] that a replica can serve.
+type Reader = driver.Reader
 
 // Config tunes a [Queue]. The zero value is ready to use.
 type Config struct {
@@ -40,17 +48,10 @@ type Config struct {
 // Queue enqueues and inspects the jobs of one store. It is safe for concurrent use.
 // Share one per process: concurrent enqueues then share commits and wake its workers at once.
 type Queue struct {
-	store   Store
+	engine  *engine.Engine
 	cfg     Config
 	log     *slog.Logger
 	metrics metrics
-	// A job with a key or a link may have to wait for a row, so plain jobs commit apart from those.
-	plainInserts, otherInserts combine.Group[*insertion]
-
-	mu     sync.Mutex
-	shifts []*shift // The running workers.
-
-	suspectRunning atomic.Bool // A process runs one twice-crashed job at a time.
 }
 
 // New checks cfg and returns a Queue on store. The caller still owns store, and closes it last.
@@ -74,36 +75,31 @@ func New(store Store, cfg Config) (*Queue, error) {
 	if err != nil {
 		return nil, fmt.Errorf("queue: create its metrics: %w", err)
 	}
-	q := &Queue{store: store, cfg: cfg, log: cfg.Telemetry.Log(), metrics: metrics}
-	q.plainInserts.Flush, q.otherInserts.Flush = q.flushInserts, q.flushInserts
-	return q, nil
+	return &Queue{engine: engine.New(store, cfg.Prefix), cfg: cfg, log: cfg.Telemetry.Log(), metrics: metrics}, nil
 }
 
 // Prefix returns [Config.Prefix].
 func (q *Queue) Prefix() string { return q.cfg.Prefix }
 
-// wakeChores makes this process's workers see a changed schedule or setting now.
-func (q *Queue) wakeChores() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, s := range q.shifts {
-		signal(s.choresWoken)
-	}
+// Primary returns a Queue like q whose lists and counts come from the store, and never from [Config.Reader].
+func (q *Queue) Primary() *Queue {
+	primary := *q
+	primary.cfg.Reader = q.engine.Store
+	return &primary
 }
 
-// wakeWorkers makes this process's workers look for jobs now, ahead of their next poll.
-func (q *Queue) wakeWorkers() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, s := range q.shifts {
-		signal(s.woken)
+// failed says what a call was doing when it met an error. It returns nil for nil.
+func failed(what string, err error) error {
+	if err == nil {
+		return nil
 	}
+	return fmt.Errorf("queue: %s: %w", what, err)
 }
 
-// signal leaves a token in a channel of capacity 1, unless one is there already.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+// mayWrite refuses a write from inside Complete, which would wait for itself.
+func mayWrite(ctx context.Context) error {
+	if worker.InsideComplete(ctx) {
+		return errors.New("inside Complete this would wait for Complete's own transaction; do it before or after")
 	}
+	return nil
 }

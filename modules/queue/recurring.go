@@ -6,11 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
-	"github.com/jobmill/jobmill/modules/cron"
+	"github.com/jobmill/jobmill/modules/queue/internal/engine"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 // Recurrence says when a recurring job runs.
@@ -27,22 +27,6 @@ type Recurrence struct {
 
 // NoCatchUp is the [Recurrence.CatchUp] that drops every missed tick.
 const NoCatchUp = -1
-
-const maxCatchUp = 1000
-
-func (r Recurrence) schedule() (*cron.Schedule, error) {
-	if r.TimeZone == "Local" {
-		return nil, errors.New(`the time zone "Local" differs between nodes; name one, such as Europe/Oslo`)
-	}
-	location, err := cron.LoadLocation(cmp.Or(r.TimeZone, "UTC"))
-	if err != nil {
-		return nil, err
-	}
-	if r.Seconds {
-		return cron.Parse(r.Cron, location, cron.WithSeconds())
-	}
-	return cron.Parse(r.Cron, location)
-}
 
 // Recurring is a stored recurring job.
 type Recurring struct {
@@ -62,24 +46,6 @@ type Recurring struct {
 	Missed        int `json:"missed"`           // Ticks that passed while no worker ran, and were not made up for.
 }
 
-// schedule is the data of a [ScheduleRow]. Its JSON is a stored format.
-type schedule struct {
-	Recurring
-	Priority    int           `json:"priority,omitempty"`
-	MaxAttempts int           `json:"max_attempts"`
-	LimitKey    string        `json:"limit_key,omitempty"`
-	StartWithin time.Duration `json:"start_within_ns,omitempty"`
-	Open        []ID          `json:"open,omitempty"` // Runs that may be unfinished.
-}
-
-func decodeSchedule(row ScheduleRow) (*schedule, error) {
-	s := &schedule{}
-	if err := json.Unmarshal(row.Data, s); err != nil {
-		return nil, fmt.Errorf("its stored form is unreadable; delete it and register it again: %w", err)
-	}
-	return s, nil
-}
-
 // Recur stores a recurring job under a name, which has the form of a kind's. At each tick exactly one of
 // the running workers enqueues a job with the payload and options; of those, [On], [Priority],
 // [MaxAttempts], [LimitKey] and [StartWithin] apply.
@@ -91,54 +57,68 @@ func (k Kind[T]) Recur(ctx context.Context, q *Queue, name string, recurrence Re
 		return err
 	}
 	job := jobs[0]
-	times, err := recurrence.schedule()
-	if !job.Due.IsZero() || !job.Deadline.At.IsZero() || job.UniqueKey != "" || job.linked() {
+	_, err = rules.Recurrence(recurrence).Times()
+	if !job.Due.IsZero() || !job.Deadline.At.IsZero() || job.UniqueKey != "" || job.Linked() {
 		err = errors.New("its runs cannot have a delay, a fixed deadline, a unique key, parents or a batch; remove that option")
 	}
-	if err = cmp.Or(err, checkRange("CatchUp", recurrence.CatchUp, NoCatchUp, maxCatchUp)); err != nil {
+	err = cmp.Or(err, checkRange("CatchUp", recurrence.CatchUp, NoCatchUp, rules.MaxCatchUp))
+	if err != nil {
 		return fmt.Errorf("queue: recurring job %.120q: %w", name, err)
 	}
-	return q.editSchedule(ctx, name, true, func(s *schedule, now time.Time) ([]NewJob, error) {
-		if !s.Paused && (s.Cron != recurrence.Cron || s.Seconds != recurrence.Seconds || s.TimeZone != recurrence.TimeZone) {
-			s.NextAt = times.Next(now).UTC()
+	return q.changeSchedule(ctx, name, func(u *rules.Unit) error {
+		s, err := u.Schedule(name)
+		if errors.Is(err, ErrNotFound) {
+			s, err = &rules.Schedule{Name: name}, nil
 		}
-		s.Recurrence, s.Kind, s.Queue, s.Payload = recurrence, job.Kind, job.Queue, job.Payload
+		if err != nil {
+			return err
+		}
+		sameTimes := s.Cron == recurrence.Cron && s.Seconds == recurrence.Seconds && s.TimeZone == recurrence.TimeZone
+		s.Recurrence, s.Kind, s.Queue, s.Payload = rules.Recurrence(recurrence), job.Kind, job.Queue, job.Payload
 		s.Priority, s.MaxAttempts, s.LimitKey, s.StartWithin = job.Priority, job.MaxAttempts, job.LimitKey, job.Deadline.In
-		return nil, nil
+		if !s.Paused && !sameTimes {
+			err = s.Restart(u.Now())
+		}
+		u.PutSchedule(s)
+		return err
 	})
 }
 
 // Recurring returns the recurring jobs, sorted by name.
 func (q *Queue) Recurring(ctx context.Context) ([]Recurring, error) {
-	return read(ctx, q, "list recurring jobs", func(ctx context.Context, prefix string) ([]Recurring, error) {
-		rows, _, err := q.store.Schedules(ctx, prefix, "")
-		list := make([]Recurring, len(rows))
-		for i, row := range rows {
-			list[i].Name = row.Name // An unreadable one is still listed, so that it can be deleted.
-			if s, err := decodeSchedule(row); err == nil {
-				list[i] = s.Recurring
-			}
+	records, _, err := q.engine.Schedules(ctx)
+	list := make([]Recurring, len(records))
+	for i := range records {
+		s, err := rules.DecodeSchedule(&records[i])
+		if err != nil {
+			list[i].Name = records[i].Name // An unreadable one is still listed, so that it can be deleted.
+			continue
 		}
-		return list, err
-	})
+		list[i] = Recurring{
+			Name: s.Name, Recurrence: Recurrence(s.Recurrence), Kind: s.Kind, Queue: s.Queue, Payload: s.Payload,
+			Paused: s.Paused, NextAt: s.NextAt, LastAt: s.LastAt, LastJob: s.LastJob,
+			Skipped: s.Skipped, SkippedInARow: s.SkippedInARow, Missed: s.Missed,
+		}
+	}
+	return list, failed("list recurring jobs", err)
 }
 
 // PauseRecurring stops a recurring job's ticks, also across restarts.
 func (q *Queue) PauseRecurring(ctx context.Context, name string) error {
-	return q.editSchedule(ctx, name, false, func(s *schedule, _ time.Time) ([]NewJob, error) {
+	return q.editSchedule(ctx, name, func(_ *rules.Unit, s *rules.Schedule) error {
 		s.Paused, s.NextAt = true, time.Time{}
-		return nil, nil
+		return nil
 	})
 }
 
 // ResumeRecurring starts them again with the next tick from now; those in between are not made up for.
 func (q *Queue) ResumeRecurring(ctx context.Context, name string) error {
-	return q.editSchedule(ctx, name, false, func(s *schedule, now time.Time) ([]NewJob, error) {
-		times, err := s.schedule()
-		if err == nil && s.Paused {
-			s.Paused, s.NextAt = false, times.Next(now).UTC()
+	return q.editSchedule(ctx, name, func(u *rules.Unit, s *rules.Schedule) error {
+		if !s.Paused {
+			return nil
 		}
-		return nil, err
+		s.Paused = false
+		return s.Restart(u.Now())
 	})
 }
 
@@ -146,12 +126,7 @@ func (q *Queue) ResumeRecurring(ctx context.Context, name string) error {
 // Unless overlap is allowed, the run waits for any that are unfinished.
 func (q *Queue) RunRecurring(ctx context.Context, name string) (Receipt, error) {
 	id := NewID()
-	err := q.editSchedule(ctx, name, false, func(s *schedule, now time.Time) ([]NewJob, error) {
-		if err := q.forgetFinishedRuns(ctx, s); err != nil {
-			return nil, err
-		}
-		return []NewJob{s.run(id, now, now)}, nil
-	})
+	err := q.editSchedule(ctx, name, func(u *rules.Unit, s *rules.Schedule) error { return u.RunSchedule(s, id) })
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -160,7 +135,15 @@ func (q *Queue) RunRecurring(ctx context.Context, name string) (Receipt, error) 
 
 // DeleteRecurring removes a recurring job, but not the jobs that it has made.
 func (q *Queue) DeleteRecurring(ctx context.Context, name string) error {
-	return q.editSchedule(ctx, name, false, nil)
+	existed := false // It is also gone after a first try whose reply was lost.
+	return q.changeSchedule(ctx, name, func(u *rules.Unit) error {
+		existed = u.Record(rules.ScheduleKey(name)) != nil || existed
+		if !existed {
+			return ErrNotFound
+		}
+		u.Drop(rules.ScheduleKey(name))
+		return nil
+	})
 }
 
 // PruneRecurring deletes every recurring job but the named ones, and returns the names that it deleted.
@@ -180,60 +163,27 @@ func (q *Queue) PruneRecurring(ctx context.Context, keep ...string) (deleted []s
 	return deleted, err
 }
 
-// editSchedule reads a schedule, edits and saves it, and starts again if another node saved it meanwhile.
-// A nil edit deletes it.
-func (q *Queue) editSchedule(ctx context.Context, name string, create bool, edit func(*schedule, time.Time) ([]NewJob, error)) error {
-	if err := checkName("recurring job", name, kindPunctuation); err != nil {
-		return fmt.Errorf("queue: %w", err)
-	}
-	defer q.wakeChores()
-	for saved := false; !saved; {
-		var err error
-		saved, err = change(ctx, q, "recurring job "+name, func(ctx context.Context, prefix string) (bool, error) {
-			rows, now, err := q.store.Schedules(ctx, prefix, name)
-			switch {
-			case err != nil:
-				return false, err
-			case len(rows) == 0 && !create:
-				return false, ErrNotFound
-			case len(rows) == 0:
-				rows = []ScheduleRow{{Name: name, Data: []byte("{}")}}
-			}
-			if edit == nil {
-				return q.saveSchedule(ctx, rows[0], nil, nil)
-			}
-			s, err := decodeSchedule(rows[0])
-			if err != nil {
-				return false, err
-			}
-			s.Name = name
-			jobs, err := edit(s, now)
-			if err != nil {
-				return false, err
-			}
-			return q.saveSchedule(ctx, rows[0], s, jobs)
-		})
+// editSchedule edits a recurring job that exists.
+func (q *Queue) editSchedule(ctx context.Context, name string, edit func(*rules.Unit, *rules.Schedule) error) error {
+	return q.changeSchedule(ctx, name, func(u *rules.Unit) error {
+		s, err := u.Schedule(name)
 		if err != nil {
 			return err
 		}
-	}
-	return nil
+		err = edit(u, s)
+		u.PutSchedule(s)
+		return err
+	})
 }
 
-// saveSchedule reports false if the row has changed since it was read. A nil s deletes it.
-func (q *Queue) saveSchedule(ctx context.Context, previous ScheduleRow, s *schedule, jobs []NewJob) (saved bool, err error) {
-	row := ScheduleRow{Name: previous.Name, Version: rand.Int64() | 1}
-	if s != nil {
-		row.NextAt = s.NextAt
-		if row.Data, err = encode(s); err != nil {
-			return false, err
-		}
+func (q *Queue) changeSchedule(ctx context.Context, name string, rule engine.Rule) error {
+	if err := checkName("recurring job", name, kindPunctuation); err != nil {
+		return fmt.Errorf("queue: %w", err)
 	}
-	saved, err = persist(ctx, func(ctx context.Context) (bool, error) {
-		return q.store.SaveSchedule(ctx, q.cfg.Prefix, row, previous.Version, jobs)
-	})
-	if _, purged := errors.AsType[*MissingError](err); purged {
-		return false, nil // A run that the new one waits for has just been deleted.
+	err := mayWrite(ctx)
+	if err == nil {
+		err = q.engine.Update(ctx, rule)
+		q.engine.Reconfigured()
 	}
-	return saved, err
+	return failed("recurring job "+name, err)
 }

@@ -4,59 +4,48 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"time"
 
+	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/internal/engine"
+	"github.com/jobmill/jobmill/modules/queue/internal/worker"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
 // SetResult sets what the running job stores, as JSON, if this attempt succeeds.
 // With [Complete], call it before or inside. A result has the same limit as a payload.
 func SetResult[R any](ctx context.Context, result R) error {
-	e, err := running(ctx, "SetResult")
+	e, err := worker.Running(ctx, "SetResult")
 	if err != nil {
 		return err
 	}
-	if e.completed.Load() {
-		return errors.New("queue: SetResult came after Complete had stored the job; call it before or inside Complete")
+	data, err := encodeBounded(e, "result", result)
+	if err != nil {
+		return err
 	}
-	data, err := e.shift.q.encodeBounded("result", result)
-	if err == nil {
-		e.result.Store(&data)
-	}
-	return err
+	return e.SetResult(data)
 }
 
 // encodeBounded marks its errors permanent, since another attempt would make the same value.
-func (q *Queue) encodeBounded(what string, value any) ([]byte, error) {
+func encodeBounded(e *worker.Execution, what string, value any) ([]byte, error) {
 	data, err := encode(value)
-	if err = cmp.Or(err, q.checkSize(what, data)); err != nil {
+	err = cmp.Or(err, checkSize(what, data, e.Config().MaxPayload))
+	if err != nil {
 		return nil, work.Permanent(fmt.Errorf("queue: %w", err))
 	}
 	return data, nil
 }
 
-func (e *execution) storedResult() []byte {
-	if result := e.result.Load(); result != nil {
-		return *result
-	}
-	return nil
-}
-
 // Wait blocks until the job has finished, in any process and in any way, and returns it.
+// Any number of callers can wait at little cost, since they share one check of the database.
 func (q *Queue) Wait(ctx context.Context, id ID) (*Job, error) {
-	pause := work.Backoff{Initial: time.Millisecond, Factor: 1.5, Max: 4 * q.store.PollInterval(), NoJitter: true}
-	for looks := 1; ; looks++ {
-		job, err := q.brief(ctx, id)
-		if err == nil && job.State.Finished() {
-			job, err = q.Job(ctx, id)
+	for {
+		if err := q.engine.Wait(ctx, id); err != nil {
+			return nil, fmt.Errorf("queue: job %v has not finished: %w", id, err)
 		}
-		if err != nil || job.State.Finished() {
+		job, err := q.Job(ctx, id)
+		if err != nil || job.State.Finished() { // Otherwise someone has just retried it.
 			return job, err
-		}
-		if err := work.Sleep(ctx, pause.Delay(looks)); err != nil {
-			return nil, fmt.Errorf("queue: job %v is still %v: %w", id, job.State, err)
 		}
 	}
 }
@@ -80,14 +69,13 @@ func Await[R any](ctx context.Context, q *Queue, id ID) (result R, _ error) {
 	return decodeStored[R]("result", job.Result)
 }
 
-func readResult[R any](ctx context.Context, q *Queue, id ID) (result R, _ error) {
-	data, err := read(ctx, q, "the result of job "+id.String(), func(ctx context.Context, prefix string) ([]byte, error) {
-		return q.store.Result(ctx, prefix, id)
-	})
-	if err != nil {
-		return result, err
+// readStored decodes a result or a checkpoint. It gives the zero T if there is none.
+func readStored[T any](ctx context.Context, e *engine.Engine, what string, key driver.RecordKey) (value T, _ error) {
+	rows, err := e.Read(ctx, e.Store, &driver.Query{Records: []driver.RecordKey{key}})
+	if err != nil || len(rows.Records) == 0 {
+		return value, failed("read the "+what, err)
 	}
-	return decodeStored[R]("result", data)
+	return decodeStored[T](what, rows.Records[0].Data)
 }
 
 func decodeStored[T any](what string, data []byte) (value T, _ error) {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
+
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 // RetryGroup is the jobs that failed alike at their last attempt, and wait for the next.
@@ -32,7 +34,7 @@ func (q *Queue) Retrying(ctx context.Context) ([]RetryGroup, error) {
 		if len(job.Errors) == 0 || job.Errors[len(job.Errors)-1].At.Before(job.EnteredAt) {
 			continue
 		}
-		failure := failureOf(job.Kind, job.LastError())
+		failure := FailureID(rules.FailureOf(job.Kind, job.LastError()))
 		if _, known := places[failure]; !known {
 			places[failure], groups = len(groups), append(groups, RetryGroup{Latest: job})
 		}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/jobmill/jobmill/modules/queue/driver"
 )
 
 // Search returns filter narrowed by what someone typed into a search box: by ID or by UniqueKey if
@@ -46,23 +48,27 @@ type sieve struct {
 	redact        func(*Job)
 }
 
-// newSieve returns nil if the store's own answer is enough.
-func newSieve(filter Filter) *sieve {
-	if filter.Text == "" && filter.UniqueKey == "" {
-		return nil
-	}
+// needsSieve reports whether the filter has to read each job's text.
+func (f *Filter) needsSieve() bool { return f.Text != "" || f.UniqueKey != "" }
+
+// sift returns the rows whose jobs match the filter's text and unique key.
+func (q *Queue) sift(ctx context.Context, filter Filter, rows []*driver.Job) (kept []*driver.Job, _ error) {
 	text := strings.ToLower(filter.Text)
-	return &sieve{key: filter.UniqueKey, text: text, compact: spaceAfterName().ReplaceAllString(text, `":`), redact: filter.Redact}
+	s := &sieve{key: filter.UniqueKey, text: text, compact: spaceAfterName().ReplaceAllString(text, `":`), redact: filter.Redact}
+	jobs, err := describeJobs(ctx, q.engine, q.cfg.Reader, rows, withAllErrors)
+	for i, job := range jobs {
+		if !s.rejects(job) {
+			kept = append(kept, rows[i])
+		}
+	}
+	return kept, err
 }
 
-func (s *sieve) rejects(stored *Job) bool {
-	job := *stored
+// rejects may edit the job, but not the payload that it shares with its row.
+func (s *sieve) rejects(job *Job) bool {
 	if s.redact != nil {
-		job.Errors, job.Payload = slices.Clone(job.Errors), slices.Clone(job.Payload)
-		if job.Progress != nil {
-			job.Progress = new(*job.Progress)
-		}
-		s.redact(&job)
+		job.Payload = slices.Clone(job.Payload)
+		s.redact(job)
 	}
 	if s.key != "" && job.UniqueKey != s.key {
 		return true
@@ -91,13 +97,4 @@ func (s *sieve) isInJSON(document []byte) bool {
 			return err == nil
 		}
 	}
-}
-
-// nextSearchLimit sizes a search's next read to about 8 MB, going by the last one.
-func nextSearchLimit(jobs []*Job) int {
-	largest := 1
-	for _, job := range jobs {
-		largest = max(largest, len(job.Payload))
-	}
-	return min(max(8<<20/largest, 2), 4*len(jobs)+2, MaxPage)
 }

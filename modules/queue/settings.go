@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"strings"
 	"time"
+
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 // Limit bounds the jobs of one [Scope] across all nodes. A zero field sets no bound.
@@ -43,7 +46,7 @@ type Scope struct {
 	Queue string `json:"queue,omitempty"`
 	Kind  string `json:"kind,omitempty"`
 	Group string `json:"group,omitempty"` // Each key of this [LimitKey] group, by itself.
-	Key   string `json:"key,omitempty"`   // With Group: this key alone, in place of the group's limit.
+	Key   string `json:"key,omitempty"`   // With Group: this key alone. Its limit overrides the bounds that it sets.
 }
 
 func (s Scope) String() string {
@@ -58,28 +61,28 @@ func (s Scope) String() string {
 	return "each " + s.Group
 }
 
-func (s Scope) setting() (Setting, error) {
+func (s Scope) validate() error {
 	switch s {
 	case Scope{}:
 	case Scope{Queue: s.Queue}:
-		return Setting{Type: SettingQueueLimit, Name: s.Queue}, checkQueueName(s.Queue)
+		return checkQueueName(s.Queue)
 	case Scope{Kind: s.Kind}:
-		return Setting{Type: SettingKindLimit, Name: s.Kind}, checkKindName(s.Kind)
+		return checkKindName(s.Kind)
 	case Scope{Group: s.Group}:
-		return Setting{Type: SettingGroupLimit, Name: s.Group}, checkGroupName(s.Group)
+		return checkGroupName(s.Group)
 	case Scope{Group: s.Group, Key: s.Key}:
-		return Setting{Type: SettingKeyLimit, Name: s.Group + ":" + s.Key}, cmp.Or(checkGroupName(s.Group), checkKey("a limit key", s.Key))
+		return cmp.Or(checkGroupName(s.Group), checkKey("a limit key", s.Key))
 	}
-	return Setting{}, errors.New("a Scope needs exactly one of Queue, Kind and Group")
+	return errors.New("a Scope needs exactly one of Queue, Kind and Group")
 }
 
 func checkGroupName(name string) error { return checkName("limit group", name, "_-.") }
 
 // LimitKey counts the job against the limit of one key in a group, such as ("tenant", "acme"),
-// whatever its kind and queue. A key has up to 400 bytes. See [Queue.SetLimit].
+// whatever its kind and queue. A key has up to 400 bytes, and a job has one key at most. See [Queue.SetLimit].
 func LimitKey(group, key string) Option {
 	return func(s *Spec) {
-		s.job.LimitKey = group + ":" + key
+		setOnce(s, "LimitKey", &s.job.LimitKey, group+":"+key)
 		s.fail(cmp.Or(checkGroupName(group), checkKey("a limit key", key)))
 	}
 }
@@ -87,38 +90,24 @@ func LimitKey(group, key string) Option {
 // SetLimit stores a limit, or removes it if limit is zero. It holds for every claim from now on.
 // A job that waits on a limit holds no slot, loses no attempt and blocks no other scope.
 func (q *Queue) SetLimit(ctx context.Context, scope Scope, limit Limit) error {
-	setting, err := scope.setting()
-	setting.Limit = limit
-	return q.configure(ctx, "set a limit", setting, cmp.Or(err, limit.validate()))
+	return q.configure(ctx, "set a limit", scope, limit.validate(), func(s *rules.Setting) { s.Limit = rules.Limit(limit) })
 }
 
 // Pause stops every node from starting the jobs of a queue. Running jobs go on, and so does Enqueue.
 func (q *Queue) Pause(ctx context.Context, queue string) error {
-	return q.configure(ctx, "pause", Setting{Type: SettingPause, Name: queue, Limit: Limit{Concurrency: 1}}, checkQueueName(queue))
+	return q.configure(ctx, "pause", Scope{Queue: queue}, checkQueueName(queue), func(s *rules.Setting) { s.Paused = true })
 }
 
 // Resume undoes [Queue.Pause].
 func (q *Queue) Resume(ctx context.Context, queue string) error {
-	return q.configure(ctx, "resume", Setting{Type: SettingPause, Name: queue}, checkQueueName(queue))
+	return q.configure(ctx, "resume", Scope{Queue: queue}, checkQueueName(queue), func(s *rules.Setting) { s.Paused = false })
 }
 
 // Forever is the retention of jobs that are never purged.
-const Forever = 100 * 365 * 24 * time.Hour
+const Forever = rules.Forever
 
-// Retention is how long the jobs in each finished state are kept.
+// Retention is how long the jobs in each finished state are kept: by default 7 days, and [Forever] for Failed.
 type Retention map[State]time.Duration
-
-// RetentionOf returns the retention that a store's settings give: by default 7 days, and [Forever] for Failed.
-func RetentionOf(settings []Setting) Retention {
-	const week = 7 * 24 * time.Hour
-	retention := Retention{Succeeded: week, Failed: Forever, Cancelled: week, Expired: week}
-	for _, setting := range settings {
-		if state, err := ParseState(setting.Name); setting.Type == SettingRetention && err == nil {
-			retention[state] = setting.Per
-		}
-	}
-	return retention
-}
 
 // SetRetention sets how long jobs are kept after they end in the given state: from 1 s to [Forever].
 // Zero restores the default. Workers do the purging.
@@ -127,18 +116,20 @@ func (q *Queue) SetRetention(ctx context.Context, state State, keep time.Duratio
 	if !state.Finished() || state > Expired {
 		err = fmt.Errorf("%v jobs are never purged; name a finished state", state)
 	}
-	return q.configure(ctx, "set a retention", Setting{Type: SettingRetention, Name: state.String(), Limit: Limit{Per: keep}}, err)
+	err = cmp.Or(err, mayWrite(ctx))
+	if err == nil {
+		err = q.engine.Configure(ctx, rules.Setting{State: state}, func(s *rules.Setting) { s.Keep = keep })
+	}
+	return failed("set a retention", err)
 }
 
-func (q *Queue) configure(ctx context.Context, what string, setting Setting, invalid error) error {
-	if invalid != nil {
-		return fmt.Errorf("queue: %s: %w", what, invalid)
+// configure edits the setting of a scope, unless its new value is invalid.
+func (q *Queue) configure(ctx context.Context, what string, scope Scope, invalid error, edit func(*rules.Setting)) error {
+	err := cmp.Or(invalid, scope.validate(), mayWrite(ctx))
+	if err == nil {
+		err = q.engine.Configure(ctx, rules.Setting{Scope: rules.Scope(scope)}, edit)
 	}
-	defer q.wakeChores()
-	_, err := change(ctx, q, what, func(ctx context.Context, prefix string) (struct{}, error) {
-		return struct{}{}, q.store.Configure(ctx, prefix, setting)
-	})
-	return err
+	return failed(what, err)
 }
 
 // Settings are the runtime settings in force.
@@ -156,26 +147,32 @@ type ScopedLimit struct {
 
 // Settings returns the paused queues, the limits and the retention.
 func (q *Queue) Settings(ctx context.Context) (*Settings, error) {
-	rows, err := read(ctx, q, "read the settings", q.store.Settings)
+	stored, err := q.engine.Settings(ctx)
 	if err != nil {
-		return nil, err
+		return nil, failed("read the settings", err)
 	}
-	settings := &Settings{Paused: []string{}, Limits: []ScopedLimit{}, Retention: RetentionOf(rows)}
-	for _, row := range rows {
-		var scope Scope
-		switch row.Type {
-		case SettingPause:
-			settings.Paused = append(settings.Paused, row.Name)
-		case SettingQueueLimit:
-			scope.Queue = row.Name
-		case SettingKindLimit:
-			scope.Kind = row.Name
-		case SettingGroupLimit, SettingKeyLimit:
-			scope.Group, scope.Key, _ = strings.Cut(row.Name, ":")
+	settings := &Settings{Paused: []string{}, Limits: []ScopedLimit{}, Retention: maps.Clone(stored.Retention)}
+	for _, setting := range stored.List {
+		if setting.Paused {
+			settings.Paused = append(settings.Paused, setting.Scope.Queue)
 		}
-		if scope != (Scope{}) {
-			settings.Limits = append(settings.Limits, ScopedLimit{scope, row.Limit})
+		if setting.Limit != (rules.Limit{}) {
+			settings.Limits = append(settings.Limits, ScopedLimit{Scope(setting.Scope), Limit(setting.Limit)})
 		}
 	}
 	return settings, nil
+}
+
+// LimitOf returns the limit that applies to a scope. A key takes from its group each bound that it does not set.
+func (s *Settings) LimitOf(scope Scope) Limit {
+	var own, group rules.Limit
+	for _, limit := range s.Limits {
+		switch limit.Scope {
+		case scope:
+			own = rules.Limit(limit.Limit)
+		case Scope{Group: scope.Group}:
+			group = rules.Limit(limit.Limit)
+		}
+	}
+	return Limit(own.With(group))
 }

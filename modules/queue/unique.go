@@ -1,27 +1,31 @@
 package queue
 
-import "time"
+import (
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
+)
 
 // Unique gives the job a key, of up to 400 bytes, that only one unfinished job of its kind can hold.
 // While the holder is unfinished, Enqueue adds nothing and returns the holder's receipt, marked as
 // a duplicate. Once it has finished, [OnDuplicate] decides.
 func Unique(key string) Option {
 	return func(s *Spec) {
-		s.job.UniqueKey = key
+		setOnce(s, "a unique key", &s.job.UniqueKey, key)
 		s.fail(checkKey("a unique key", key))
 	}
 }
 
 // DuplicatePolicy says what Enqueue does when the holder of a unique key has finished.
-// A finished job holds its key until it is purged or deleted. The numbers are stored.
-type DuplicatePolicy uint8
+// A finished job holds its key until it is purged or deleted.
+type DuplicatePolicy = rules.DuplicatePolicy
 
 // The policies. A rejection is a [*DuplicateError], and fails the whole call.
 const (
-	AllowDuplicate  DuplicatePolicy = 0 // Add the job, which takes the key. This is the default.
-	RejectIfFailed  DuplicatePolicy = 1 // Reject it if the holder is Failed; otherwise add it.
-	RejectDuplicate DuplicatePolicy = 2 // Reject it.
-	IgnoreDuplicate DuplicatePolicy = 3 // Add nothing, and return the holder's receipt as a duplicate.
+	AllowDuplicate  = rules.AllowDuplicate  // Add the job, which takes the key. This is the default.
+	RejectIfFailed  = rules.RejectIfFailed  // Reject it if the holder is Failed; otherwise add it.
+	RejectDuplicate = rules.RejectDuplicate // Reject it.
+	IgnoreDuplicate = rules.IgnoreDuplicate // Add nothing, and return the holder's receipt as a duplicate.
 )
 
 // OnDuplicate sets the policy of a job that has a unique key.

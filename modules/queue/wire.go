@@ -44,14 +44,14 @@ func Provide(c *dig.Container) error {
 			return New(in.Store, in.Config)
 		}),
 		c.Provide(func(in workerDependencies) (*Worker, error) {
-			worker, err := NewWorker(in.Queue, *cmp.Or(in.Pointer, &in.Config))
+			w, err := NewWorker(in.Queue, *cmp.Or(in.Pointer, &in.Config))
 			if err != nil {
 				return nil, err
 			}
 			for _, register := range in.Handlers {
-				register(worker)
+				register(w)
 			}
-			return worker, nil
+			return w, nil
 		}),
 		c.Provide(func(worker *Worker) func(context.Context) error {
 			return func(ctx context.Context) error {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jobmill/jobmill/modules/queue/internal/worker"
 	"github.com/jobmill/jobmill/modules/work"
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
@@ -66,9 +67,10 @@ func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
 	cfg.Slots = cmp.Or(cfg.Slots, 10)
 	cfg.Lease = cmp.Or(cfg.Lease, 15*time.Second)
 	cfg.Grace = cmp.Or(cfg.Grace, 20*time.Second)
-	cfg.PollInterval = cmp.Or(cfg.PollInterval, q.store.PollInterval())
+	cfg.PollInterval = cmp.Or(cfg.PollInterval, q.engine.Store.PollInterval())
 	cfg.Backoff = cmp.Or(cfg.Backoff, work.Backoff{Initial: time.Second, Factor: 3, Max: 2 * time.Hour})
-	if cfg.Queues = slices.Clone(cfg.Queues); len(cfg.Queues) == 0 {
+	cfg.Queues = slices.Clone(cfg.Queues)
+	if len(cfg.Queues) == 0 {
 		cfg.Queues = []string{DefaultQueue}
 	}
 	mistakes := []error{
@@ -121,7 +123,7 @@ func (k Kind[T]) Handle(w *Worker, handler work.Handler[T], options ...HandleOpt
 			if err := json.Unmarshal(data, &payload); err != nil {
 				return work.Permanent(fmt.Errorf("the payload does not decode into %T: %w", payload, err))
 			}
-			return current(ctx).reconcile(work.Recover(func() error { return handler(ctx, payload) }))
+			return worker.Current(ctx).Reconcile(work.Recover(func() error { return handler(ctx, payload) }))
 		}
 	}
 	w.register(string(k), decoding, options)
@@ -137,7 +139,8 @@ func (w *Worker) register(kind string, handler work.Handler[[]byte], options []H
 	})
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch err = cmp.Or(checkKindName(kind), err); {
+	err = cmp.Or(checkKindName(kind), err)
+	switch {
 	case err != nil:
 		w.mistakes = append(w.mistakes, fmt.Errorf("handler for %.120q: %w", kind, err))
 	case w.runners[kind] != nil:
@@ -154,34 +157,24 @@ func (w *Worker) register(kind string, handler work.Handler[[]byte], options []H
 // running jobs their grace; any still running are cancelled and released at no attempt's cost.
 //
 // Run returns nil once it has drained, within about 3 s after the grace. It returns an error if
-// a handler was registered wrongly, or if the last outcomes could not be stored, in which case
-// those jobs run again. A handler that ignores its context may outlive Run.
+// a handler was registered wrongly, if the database can no longer be used, or if the last outcomes could
+// not be stored, in which case those jobs run again. A handler that ignores its context may outlive Run.
 func (w *Worker) Run(ctx context.Context) error {
-	return w.onShift(func(s *shift) error { return s.run(ctx) })
+	return w.onShift(func(cfg worker.Config) error { return worker.Run(ctx, w.q.engine, cfg) })
 }
 
 // RunUntilIdle is like Run, but also returns once no job is running and none can start now.
 // It first fires recurring jobs that are due, and applies deadlines and retention.
 // It returns how long until time alone may bring more work, or zero if nothing is coming.
 func (w *Worker) RunUntilIdle(ctx context.Context) (next time.Duration, err error) {
-	err = w.onShift(func(s *shift) error {
-		if _, err := s.finishChores(ctx); err != nil {
-			return err
-		}
-		ctx, stop := context.WithCancel(ctx)
-		defer stop()
-		s.onIdle = stop
-		if err := s.run(ctx); err != nil {
-			return err
-		}
-		nextChore, err := s.finishChores(context.WithoutCancel(ctx))
-		next = Sooner(s.lastNextDue, nextChore)
+	err = w.onShift(func(cfg worker.Config) (err error) {
+		next, err = worker.RunUntilIdle(ctx, w.q.engine, cfg)
 		return err
 	})
 	return next, err
 }
 
-func (w *Worker) onShift(work func(*shift) error) error {
+func (w *Worker) onShift(run func(worker.Config) error) error {
 	runners, err := w.begin()
 	if err != nil {
 		return fmt.Errorf("queue: worker: %w", err)
@@ -191,7 +184,16 @@ func (w *Worker) onShift(work func(*shift) error) error {
 		defer w.mu.Unlock()
 		w.running = false
 	}()
-	return work(newShift(w, runners))
+	defer w.q.observeDepth()()
+	cfg := worker.Config{
+		Name: w.cfg.Name, Slots: w.cfg.Slots, Queues: w.cfg.Queues, Weights: w.cfg.Weights,
+		Lease: w.cfg.Lease, Grace: w.cfg.Grace, PollInterval: w.cfg.PollInterval,
+		Runners: runners, MaxPayload: w.q.cfg.MaxPayload, Telemetry: w.q.cfg.Telemetry, Metrics: w.q.metrics.worker,
+	}
+	if w.q.cfg.OnFailed != nil {
+		cfg.HookAttempts = w.q.cfg.MaxAttempts
+	}
+	return run(cfg)
 }
 
 func (w *Worker) begin() (map[string]*work.Runner[[]byte], error) {

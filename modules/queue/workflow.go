@@ -5,50 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
+	"github.com/jobmill/jobmill/modules/queue/internal/worker"
 )
 
-// Condition is how a parent or a batch must end for a job to run. The numbers are stored.
-type Condition uint8
+// Condition is how a parent or a batch must end for a job to run. Its MetBy method tells whether a state meets it.
+type Condition = rules.Condition
 
 // The conditions.
 const (
-	OnSuccess Condition = 1 // It Succeeded; for a batch, all its jobs did.
-	OnFailure Condition = 2 // It Failed or Expired; for a batch, at least one of its jobs did.
-	OnEnd     Condition = 3 // It finished in any way.
+	OnSuccess = rules.OnSuccess // It Succeeded; for a batch, all its jobs did.
+	OnFailure = rules.OnFailure // It Failed or Expired; for a batch, at least one of its jobs did.
+	OnEnd     = rules.OnEnd     // It finished in any way.
 	// AsMember marks the [Link] from a job to its batch.
-	AsMember Condition = 4
+	AsMember = rules.AsMember
 )
-
-func (c Condition) String() string {
-	if c < OnSuccess || c > AsMember {
-		return fmt.Sprintf("condition(%d)", uint8(c))
-	}
-	return [...]string{"success", "failure", "end", "member"}[c-1]
-}
-
-// MarshalText implements [encoding.TextMarshaler].
-func (c Condition) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (c *Condition) UnmarshalText(text []byte) error {
-	for *c = OnSuccess; *c <= AsMember; *c++ {
-		if c.String() == string(text) {
-			return nil
-		}
-	}
-	return fmt.Errorf("%.40q is not a condition", text)
-}
-
-// MetBy reports whether a parent that ended in the given state lets its child run.
-func (c Condition) MetBy(state State) bool {
-	switch c {
-	case OnSuccess:
-		return state == Succeeded
-	case OnFailure:
-		return state == Failed || state == Expired
-	}
-	return state.Finished()
-}
 
 // WaitFor makes the job wait until each parent has ended as the condition says. It can be given
 // several times, for up to 1,000 parents, which may have finished already or be in the same call.
@@ -62,7 +34,7 @@ func WaitFor(when Condition, parents ...ID) Option {
 			return
 		}
 		for _, id := range parents {
-			s.job.Parents = append(s.job.Parents, Parent{ID: id, When: when})
+			s.job.Parents = append(s.job.Parents, rules.Wait{ID: id, When: when})
 		}
 	}
 }
@@ -82,7 +54,8 @@ func (k Kind[T]) Batch(when Condition, payload T, options ...Option) Spec {
 // so its own handlers can always add more; after that Enqueue returns [ErrBatchClosed].
 func InBatch(batch ID) Option {
 	return func(s *Spec) {
-		if s.job.Batch = batch; batch.IsZero() {
+		setOnce(s, "InBatch", &s.job.Batch, batch)
+		if batch.IsZero() {
 			s.fail(errors.New("InBatch was given the zero id; pass the ID of a Spec from Kind.Batch"))
 		}
 	}
@@ -97,13 +70,15 @@ type Batch struct {
 	Cancelled int       `json:"cancelled"`
 }
 
+func (b Batch) rule() rules.Batch {
+	return rules.Batch{When: b.When, Total: b.Total, Succeeded: b.Succeeded, Failed: b.Failed, Cancelled: b.Cancelled}
+}
+
 // Unfinished returns the number of the batch's jobs that have yet to end.
-func (b Batch) Unfinished() int { return b.Total - b.Succeeded - b.Failed - b.Cancelled }
+func (b Batch) Unfinished() int { return b.rule().Unfinished() }
 
 // Met reports whether the batch has finished in the way that its follow-up waits for.
-func (b Batch) Met() bool {
-	return b.Unfinished() == 0 && (b.When == OnEnd || b.When == OnSuccess && b.Succeeded == b.Total || b.When == OnFailure && b.Failed > 0)
-}
+func (b Batch) Met() bool { return b.rule().Met() }
 
 // MaxChildLinks is the most children that [Job.Children] lists.
 const MaxChildLinks = 100
@@ -119,7 +94,11 @@ type Link struct {
 // Parents returns the jobs that the running job waited for, in the order of their ids.
 // [ParentResult] reads their results.
 func Parents(ctx context.Context) ([]Link, error) {
-	job, err := ownJob(ctx, "Parents")
+	e, err := worker.Running(ctx, "Parents")
+	if err != nil {
+		return nil, err
+	}
+	job, err := readJob(ctx, e.Engine(), e.Claim().Job)
 	if err != nil {
 		return nil, err
 	}
@@ -129,16 +108,14 @@ func Parents(ctx context.Context) ([]Link, error) {
 // ParentResult decodes the result of a job that the running job waited for, even if that job has
 // been purged since. It gives the zero R if the job stored no result.
 func ParentResult[R any](ctx context.Context, parent ID) (result R, _ error) {
-	e, err := running(ctx, "ParentResult")
+	e, err := worker.Running(ctx, "ParentResult")
 	if err != nil {
 		return result, err
 	}
-	return readResult[R](ctx, e.shift.q, parent)
+	return readStored[R](ctx, e.Engine(), "result", rules.ResultKey(parent))
 }
 
-func (n *NewJob) linked() bool { return len(n.Parents) > 0 || !n.Batch.IsZero() }
-
-func (n *NewJob) checkLinks() error {
+func checkLinks(n *rules.NewJob) error {
 	switch {
 	case n.Follows != 0 && n.UniqueKey != "":
 		return errors.New("a batch cannot have a unique key; give the key to a job that enqueues the batch")
@@ -152,27 +129,26 @@ func (n *NewJob) checkLinks() error {
 
 // parentsFirst orders a graph by id, which puts each job after those that it names.
 // The returned function puts receipts back in the caller's order.
-func parentsFirst(jobs []NewJob) (ordered []NewJob, restore func([]Receipt) []Receipt) {
-	linked, sorted := false, true
-	for i := range jobs {
-		linked = linked || jobs[i].linked()
-		sorted = sorted && (i == 0 || jobs[i-1].ID.Compare(jobs[i].ID) <= 0)
-	}
-	if !linked || sorted {
-		return jobs, func(receipts []Receipt) []Receipt { return receipts }
-	}
+func parentsFirst(jobs []rules.NewJob) (ordered []rules.NewJob, restore func([]rules.Receipt) []Receipt) {
 	order := make([]int, len(jobs))
-	for i := range order {
+	linked := false
+	for i := range jobs {
 		order[i] = i
+		linked = linked || jobs[i].Linked()
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return jobs[a].ID.Compare(jobs[b].ID) })
-	for _, i := range order {
-		ordered = append(ordered, jobs[i])
+	byID := func(a, b int) int { return jobs[a].ID.Compare(jobs[b].ID) }
+	ordered = jobs
+	if linked && !slices.IsSortedFunc(order, byID) {
+		slices.SortStableFunc(order, byID)
+		ordered = make([]rules.NewJob, len(jobs))
+		for at, i := range order {
+			ordered[at] = jobs[i]
+		}
 	}
-	return ordered, func(receipts []Receipt) []Receipt {
+	return ordered, func(receipts []rules.Receipt) []Receipt {
 		restored := make([]Receipt, len(receipts))
 		for at, i := range order {
-			restored[i] = receipts[at]
+			restored[i] = Receipt(receipts[at])
 		}
 		return restored
 	}

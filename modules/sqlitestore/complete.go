@@ -6,25 +6,22 @@ import (
 	"errors"
 	"time"
 
-	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/sqlitestore/internal/sqlite"
 )
 
 // completion is one handler's share of a transaction.
 type completion struct {
-	ctx    context.Context
-	worker queue.WorkerID
-	prefix string
-	lease  queue.Lease
-	effect func(*sql.Tx) ([]byte, error)
-	err    error
+	ctx  context.Context
+	body func(*sql.Tx, driver.Tables) error
+	err  error
 }
 
-// Complete implements [queue.Store]. Concurrent calls are savepoints in one transaction, and such
+// Transact implements [driver.Store]. Concurrent calls are savepoints in one transaction, and such
 // transactions take turns with exchanges, so a renewal waits for one of them at most.
-func (s *Store) Complete(ctx context.Context, prefix string, worker queue.WorkerID, lease queue.Lease, effect func(*sql.Tx) ([]byte, error)) error {
-	c := &completion{ctx: ctx, worker: worker, prefix: prefix, lease: lease, effect: effect}
-	// The caller must not return while its effect may still run.
+func (s *Store) Transact(ctx context.Context, body func(*sql.Tx, driver.Tables) error) error {
+	c := &completion{ctx: ctx, body: body}
+	// The caller must not return while its body may still run.
 	if err := s.completions.Do(context.WithoutCancel(ctx), c); err != nil {
 		return err
 	}
@@ -41,14 +38,17 @@ const (
 func (s *Store) flushCompletions(ctx context.Context, calls []*completion) (handled int) {
 	lockWait, cancel := context.WithTimeout(ctx, completionLockWait)
 	defer cancel()
-	err := s.write(lockWait, calls[0].prefix, func(t *txn) {
+	err := s.write(lockWait, func(t *txn) {
+		shared := &sharedTables{txn: t, writer: s.writer, sums: map[prefixedTally]int64{}}
 		began := time.Now()
 		for _, c := range calls {
-			if c.prefix != t.prefix || t.err != nil || handled > 0 && time.Since(began) >= completionBudget {
+			if t.err != nil || handled > 0 && time.Since(began) >= completionBudget {
 				break
 			}
-			c.err, handled = s.complete(t, c), handled+1
+			c.err = shared.run(c)
+			handled++
 		}
+		shared.flushTallies()
 	})
 	switch {
 	case err == nil:
@@ -62,7 +62,7 @@ func (s *Store) flushCompletions(ctx context.Context, calls []*completion) (hand
 			calls[0].err = err
 		}
 	default:
-		// One effect has brought the whole transaction down. Alone, it harms only its own job.
+		// One body has brought the whole transaction down. Alone, it harms only its own job.
 		for i := range handled {
 			s.flushCompletions(ctx, calls[i:i+1])
 		}
@@ -70,51 +70,98 @@ func (s *Store) flushCompletions(ctx context.Context, calls []*completion) (hand
 	return handled
 }
 
-func (s *Store) complete(t *txn, c *completion) error {
-	j := t.job(c.lease.Job)
-	switch {
-	case t.err != nil:
-		return nil // The transaction reports it.
-	case j.leasedTo(c.worker, c.lease) && j.state == queue.Succeeded:
-		return nil
-	case !j.leasedTo(c.worker, c.lease) || j.state != queue.Running:
-		return queue.ErrLeaseLost
-	case c.ctx.Err() != nil:
+// sharedTables is the tables inside a transaction that several completions share. It writes their tallies once.
+type sharedTables struct {
+	*txn
+	writer  *writer
+	pending []prefixedTally // Those of the completion that is running.
+	sums    map[prefixedTally]int64
+}
+
+type prefixedTally struct {
+	prefix string
+	driver.Tally
+}
+
+func (s *sharedTables) run(c *completion) error {
+	if c.ctx.Err() != nil {
 		return context.Cause(c.ctx)
 	}
-	t.exec("SAVEPOINT jobmill_effect")
-	success := queue.Outcome{Lease: c.lease, State: queue.Succeeded, Memo: j}
-	err := s.writer.runEffect(func(tx *sql.Tx) (err error) {
-		success.Result, err = c.effect(tx)
-		return err
-	})
+	s.pending = s.pending[:0]
+	s.exec("SAVEPOINT jobmill_effect")
+	err := s.writer.lend(func(tx *sql.Tx) error { return c.body(tx, s) })
 	if s.writer.conn.GetAutocommit() {
-		t.fail(sqlite.ErrRolledBack)
+		s.fail(sqlite.ErrRolledBack)
 	}
 	if err != nil {
-		t.exec("ROLLBACK TO jobmill_effect")
+		s.exec("ROLLBACK TO jobmill_effect")
+		s.pending = nil
 	}
-	t.exec("RELEASE jobmill_effect")
-	if err == nil {
-		t.settle(c.worker, &success)
-		t.settleGates() // The next effect may enqueue into the same batch.
+	s.exec("RELEASE jobmill_effect")
+	for _, tally := range s.pending {
+		amount := tally.Amount
+		tally.Amount = 0
+		s.sums[tally] += amount
 	}
 	return err
 }
 
-func (w *writer) runEffect(effect func(*sql.Tx) error) error {
-	w.inEffect = true
-	defer func() { w.inEffect = false }()
+func (s *sharedTables) flushTallies() {
+	for tally, amount := range s.sums {
+		tally.Amount = amount
+		s.addTallies(tally.prefix, []driver.Tally{tally.Tally})
+	}
+}
+
+func (s *sharedTables) Read(_ context.Context, prefix string, query *driver.Query) (*driver.Rows, error) {
+	rows := s.read(prefix, query)
+	return rows, s.err
+}
+
+func (s *sharedTables) Write(_ context.Context, prefix string, change *driver.Change) (written *driver.Written, _ error) {
+	if s.writer.conn.GetAutocommit() { // Each statement would be committed by itself.
+		s.fail(sqlite.ErrRolledBack)
+	}
+	write := func() { written = s.write(prefix, change) }
+	intact := s.err == nil
+	if conflictsOnlyAtFirst(change) {
+		write()
+	} else {
+		intact = s.inSavepoint(write)
+	}
+	err := s.err
+	if intact && errors.Is(err, driver.ErrConflict) {
+		s.err = nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, tally := range change.Tallies {
+		s.pending = append(s.pending, prefixedTally{prefix, tally})
+	}
+	return written, nil
+}
+
+// conflictsOnlyAtFirst reports whether a change's only guard is its first statement, so that it needs no savepoint.
+func conflictsOnlyAtFirst(change *driver.Change) bool {
+	others := len(change.Pins) + len(change.Deletes) + len(change.Inserts) + len(change.Records) + len(change.Leaving)
+	return len(change.Updates) == 1 && others == 0 && change.Worker == nil
+}
+
+// lend runs body with a *sql.Tx that stands for the writer's open transaction, and cannot commit it.
+func (w *writer) lend(body func(*sql.Tx) error) error {
+	w.lending = true
+	defer func() { w.lending = false }()
 	tx, err := w.lent.Begin()
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback()
-	if err := effect(tx); err != nil {
+	if err := body(tx); err != nil {
 		return err
 	}
 	if err := tx.Commit(); !errors.Is(err, sql.ErrTxDone) {
 		return err
 	}
-	return queue.ErrEffectEndedTx
+	return driver.ErrEffectEndedTx
 }

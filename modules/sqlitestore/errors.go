@@ -7,7 +7,7 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
-	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 )
 
 // classify marks the errors that the queue may try again.
@@ -17,11 +17,11 @@ func classify(ctx context.Context, err error) error {
 		return nil
 	case errors.Is(err, sqlite3.IOERR_FSYNC):
 		// The commit is in the log, where recovery after a crash may find it.
-		return fmt.Errorf("%w: %w", queue.ErrNoReply, err)
+		return fmt.Errorf("%w: %w", driver.ErrNoReply, err)
 	case errors.Is(err, sqlite3.BUSY), errors.Is(err, sqlite3.PROTOCOL):
-		return fmt.Errorf("%w: another connection holds the write lock; look for a long transaction: %w", queue.ErrBusy, err)
+		return fmt.Errorf("%w: another connection holds the write lock; look for a long transaction: %w", driver.ErrBusy, err)
 	case errors.Is(err, sqlite3.INTERRUPT) && ctx.Err() != nil:
-		return fmt.Errorf("%w: %w", queue.ErrBusy, ctx.Err())
+		return fmt.Errorf("%w: %w", driver.ErrBusy, ctx.Err())
 	}
 	return advise(err)
 }

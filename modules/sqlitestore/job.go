@@ -2,207 +2,170 @@ package sqlitestore
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"fmt"
 
-	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/sqlitestore/internal/sqlite"
 )
-
-// job is a row of jobmill_job.
-type job struct {
-	seq int64
-	id  queue.ID
-	lane
-	state                         queue.State
-	revivable                     bool // With Cancelled: for a parent's sake.
-	at                            int64
-	attempt, maxAttempts, crashes int
-	worker                        queue.WorkerID
-	started, created, deadline    int64
-	moved                         int64 // As it was read.
-	flags                         int
-	uniqueKey                     string
-	meta, payload                 []byte // Only from selectJobWithPayload.
-}
-
-// The flags spare a plain job every look into the other tables.
-const (
-	hasChildren = 1 << iota
-	hasGate
-	hasDetails // In the tables of payloads, details, errors or logs.
-)
-
-// revivableState is how a revivable job's state is stored.
-const revivableState = 9
-
-func stateOf(stored int) queue.State {
-	if stored == revivableState {
-		return queue.Cancelled
-	}
-	return queue.State(stored)
-}
 
 // A job's row number is the time in its id followed by a slot, so rows append in time order and
 // a lookup by id is one seek. Ids of the same instant take the next free slot.
 const slots = 256
 
-func firstSeq(id queue.ID) int64 {
+func firstSeq(id driver.ID) int64 {
 	high := binary.BigEndian.Uint64(id[:8]) // 48 bits of milliseconds, 4 of version, 12 of fraction.
 	return int64((high>>16<<12 | high&0xfff) % (1 << 55) * slots)
 }
 
-func preferredSeq(id queue.ID) int64 { return firstSeq(id) + int64(id[15]) }
+func preferredSeq(id driver.ID) int64 { return firstSeq(id) + int64(id[15]) }
 
-// neverLeased fills worker and started, and takes as many bytes in a row as their real values do.
-const neverLeased = -1 << 62
+// neverStarted fills worker and started_at, and takes as many bytes in a row as their real values do.
+const neverStarted = -1 << 62
+
+// maxInline is the longest payload or record that stays in its own row.
+const maxInline = 400
 
 const (
-	jobColumns = `seq, id, stream, limit_key, priority, suspect, state, at, attempt, max_attempts, crashes,
-		worker, started, created, deadline, flags, unique_key, moved`
-	selectJob            = `SELECT ` + jobColumns + ` FROM jobmill_job `
-	selectJobWithPayload = `SELECT ` + jobColumns + `, meta, coalesce(payload, (SELECT payload FROM jobmill_payload WHERE job = seq)) FROM jobmill_job `
-	whereID              = `WHERE seq BETWEEN ?1 AND ?1 + 255 AND id = ?2`
-	// inState starts a condition on the index of jobs by state, which lacks ready jobs without a limit key.
-	inState = `INDEXED BY jobmill_job_state WHERE (state <> 3 OR limit_key <> '') AND `
+	jobColumns = `version, state, at, entered_at, ticket, attempt, worker, started_at, crashes, errors, deadline, failure, flags, links,
+		queue, kind, priority, max_attempts, created_at, unique_key, limit_key`
+	payloadColumns = `meta, coalesce(payload, (SELECT data FROM jobmill_overflow o WHERE o.id = overflow))`
+	whereJob       = ` WHERE seq BETWEEN ?1 AND ?1 + 255 AND id = ?2 AND prefix = ?3`
 )
 
-func (t *txn) scanJob(row sqlite.Row) *job {
-	state := row.ColumnInt(6)
-	j := &job{
-		seq: row.ColumnInt64(0), id: idOf(row, 1),
-		lane: lane{t.stream(row.ColumnInt64(2)), row.ColumnText(3), row.ColumnInt(4), row.ColumnInt(5) != 0},
-
-		state: stateOf(state), revivable: state == revivableState, at: row.ColumnInt64(7),
-		attempt: row.ColumnInt(8), maxAttempts: row.ColumnInt(9), crashes: row.ColumnInt(10),
-		worker: queue.WorkerID(row.ColumnInt64(11)), started: row.ColumnInt64(12), created: row.ColumnInt64(13),
-		deadline: row.ColumnInt64(14), flags: row.ColumnInt(15), uniqueKey: row.ColumnText(16), moved: row.ColumnInt64(17),
+// readJob returns nil if the prefix has no such job.
+func (t *txn) readJob(id driver.ID, payload bool) (job *driver.Job) {
+	query := `SELECT ` + jobColumns + ` FROM jobmill_job` + whereJob
+	if payload {
+		query = `SELECT ` + jobColumns + `, ` + payloadColumns + ` FROM jobmill_job` + whereJob
 	}
-	if row.ColumnCount() > 18 {
-		j.meta, j.payload = blobOf(row, 18), blobOf(row, 19)
-	}
-	return j
-}
-
-func idOf(row sqlite.Row, column int) (id queue.ID) {
-	copy(id[:], row.ColumnRawBlob(column))
-	return id
-}
-
-func blobOf(row sqlite.Row, column int) []byte { return bytes.Clone(row.ColumnRawBlob(column)) }
-
-// jobs runs a query that starts with selectJob or selectJobWithPayload.
-// Write a limit as "LIMIT +?": SQLite plans a bare parameter there again for each value.
-func (t *txn) jobs(query string, args ...any) (jobs []*job) {
-	for row := range t.rows(query, args...) {
-		jobs = append(jobs, t.scanJob(row))
-	}
-	return jobs
-}
-
-// firstJob returns nil if the query finds none.
-func (t *txn) firstJob(query string, args ...any) *job {
-	for row := range t.rows(query, args...) {
-		return t.scanJob(row)
+	for row := range t.rows(query, firstSeq(id), id[:], t.prefix) {
+		return t.scanJob(id, row, payload)
 	}
 	return nil
 }
 
-func (t *txn) jobAt(seq int64) *job { return t.firstJob(selectJob+`WHERE seq = ?`, seq) }
-
-// job returns nil unless the transaction's prefix has such a job.
-func (t *txn) job(id queue.ID) *job { return t.own(t.firstJob(selectJob+whereID, firstSeq(id), id[:])) }
-
-func (t *txn) own(j *job) *job {
-	if j == nil || j.stream.prefix != t.prefix {
-		return nil
+func (t *txn) scanJob(id driver.ID, row sqlite.Row, payload bool) *driver.Job {
+	c := columns{row: row}
+	job := &driver.Job{
+		ID: id, Version: driver.Version(c.int64()), State: driver.State(c.int()), At: c.time(), EnteredAt: c.time(),
+		Ticket: driver.Version(c.int64()), Attempt: c.int(), Worker: driver.WorkerID(max(c.int64(), 0)), StartedAt: max(c.time(), 0),
+		Crashes: c.int(), Errors: c.int(), Deadline: c.time(), Failure: c.int64(), Flags: c.int(), Links: c.bytes(),
+		Queue: c.name(&t.lastQueue), Kind: c.name(&t.lastKind), Priority: c.int(), MaxAttempts: c.int(), CreatedAt: c.time(),
+		UniqueKey: c.text(), LimitKey: c.text(),
 	}
-	return j
+	if payload {
+		job.Meta, job.Payload = c.bytes(), c.bytes()
+	}
+	return job
 }
 
-// move puts j in a state and saves its other changed fields.
-func (t *txn) move(j *job, state queue.State, at int64) {
-	const update = `UPDATE jobmill_job SET state = ?2, at = ?3, suspect = ?4, attempt = ?5, crashes = ?6, worker = ?7, started = ?8, flags = ?9`
-	stored := int(state)
-	if j.revivable = j.revivable && state == queue.Cancelled; j.revivable {
-		stored = revivableState
-	}
-	args := []any{j.seq, stored, at, j.isSuspect(), j.attempt, j.crashes, int64(j.worker), j.started, j.flags}
-	if at == t.now {
-		t.exec(update+` WHERE seq = ?1`, args...)
-	} else {
-		t.exec(update+`, moved = ?10 WHERE seq = ?1`, append(args, t.now)...)
-	}
-	t.account(j, state, at)
+// columns reads a row from left to right.
+type columns struct {
+	row  sqlite.Row
+	next int
 }
 
-// entered returns when j, as it was read, entered its state or was replaced.
-func (j *job) entered() int64 {
-	if j.state == queue.Scheduled { // Its time is when it is due.
-		return max(j.created, j.moved)
-	}
-	return max(j.created, j.moved, j.at)
+func (c *columns) advance() int {
+	c.next++
+	return c.next - 1
 }
 
-func (j *job) isSuspect() bool { return j.crashes >= queue.SuspectCrashes }
+func (c *columns) int64() int64      { return c.row.ColumnInt64(c.advance()) }
+func (c *columns) int() int          { return int(c.int64()) }
+func (c *columns) time() driver.Time { return driver.Time(c.int64()) }
+func (c *columns) raw() []byte       { return c.row.ColumnRawBlob(c.advance()) }
+func (c *columns) text() string      { return string(c.raw()) }
 
-// account follows up a change of j's row. Every change of state passes through here.
-func (t *txn) account(j *job, state queue.State, at int64) {
-	t.leave(j)
-	previous := j.state
-	j.state, j.at, j.suspect = state, at, j.isSuspect()
-	t.enter(j)
-	if j.deadline != 0 {
-		t.adjustDeadline(j)
+// bytes returns nil for NULL.
+func (c *columns) bytes() []byte {
+	if raw := c.raw(); len(raw) > 0 {
+		return bytes.Clone(raw)
 	}
-	if j.flags&hasChildren != 0 && previous != state && (previous.Finished() || state.Finished()) {
-		t.relistIn(j, t.tellChildren(j, previous))
-	} else {
-		t.relist(j)
-	}
+	return nil
 }
 
-// adjustDeadline drops the deadline of a job that has started or ended, but keeps it aside for a revival.
-func (t *txn) adjustDeadline(j *job) {
-	deadline := max(j.deadline, -j.deadline)
-	if j.revivable {
-		deadline = -deadline
-	} else if j.state >= queue.Running {
-		deadline = 0
-	}
-	if deadline != j.deadline {
-		j.deadline = deadline
-		t.exec(`UPDATE jobmill_job SET deadline = ? WHERE seq = ?`, deadline, j.seq)
-	}
+func (c *columns) id() (id driver.ID) {
+	copy(id[:], c.raw())
+	return id
 }
 
-func (t *txn) flag(j *job, flag int) {
-	if j.flags&flag == 0 {
-		j.flags |= flag
-		t.exec(`UPDATE jobmill_job SET flags = ? WHERE seq = ?`, j.flags, j.seq)
+// name is text for a column that mostly repeats the previous row's, whose string it then shares.
+func (c *columns) name(previous *string) string {
+	if raw := c.raw(); string(raw) != *previous {
+		*previous = string(raw)
 	}
+	return *previous
 }
 
-// stateAt returns the state and time of a job that may run from due on.
-func (t *txn) stateAt(due int64) (queue.State, int64) {
-	if due > t.now {
-		return queue.Scheduled, due
+func (t *txn) pinJob(pin driver.JobVersion) {
+	t.guard(t.exists(`SELECT 1 FROM jobmill_job`+whereJob+` AND version = ?4`, firstSeq(pin.ID), pin.ID[:], t.prefix, int64(pin.Version)))
+}
+
+func (t *txn) deleteJob(job driver.JobVersion) {
+	t.guard(t.exec(`DELETE FROM jobmill_job`+whereJob+` AND version = ?4`, firstSeq(job.ID), job.ID[:], t.prefix, int64(job.Version)) > 0)
+}
+
+func (t *txn) updateJob(job *driver.Job, version driver.Version) {
+	update := func(seq int64) bool {
+		return t.exec(`UPDATE jobmill_job SET version = ?, state = ?, at = ?, entered_at = ?, ticket = ?, attempt = ?, worker = ?,
+			started_at = ?, crashes = ?, errors = ?, deadline = ?, failure = ?, flags = ?, links = ? WHERE seq = ? AND id = ? AND version = ?`,
+			int64(version), int(job.State), t.resolve(job.At), t.resolve(job.EnteredAt), int64(job.Ticket), job.Attempt,
+			cmp.Or(int64(job.Worker), neverStarted), cmp.Or(int64(job.StartedAt), neverStarted), job.Crashes, job.Errors,
+			t.resolve(job.Deadline), job.Failure, job.Flags, sqlite.JSON(job.Links), seq, job.ID[:], int64(job.Version)) > 0
 	}
-	return queue.Ready, t.now
+	if update(preferredSeq(job.ID)) {
+		return
+	}
+	seq, found := t.number(`SELECT seq FROM jobmill_job`+whereJob, firstSeq(job.ID), job.ID[:], t.prefix)
+	t.guard(found && update(seq))
 }
 
-func (t *txn) release(j *job, due int64) {
-	state, at := t.stateAt(due)
-	t.move(j, state, at)
-}
-
-func (j *job) claim() queue.Claim {
-	return queue.Claim{
-		Lease: queue.Lease{Job: j.id, Token: j.started}, Kind: j.stream.kind, Queue: j.stream.queue, Payload: j.payload, Meta: j.meta,
-		Attempt: j.attempt, MaxAttempts: j.maxAttempts, Crashes: j.crashes,
+func (t *txn) insertJob(job *driver.Job, version driver.Version) {
+	payload, overflow := t.storeText(job.Payload)
+	seq := preferredSeq(job.ID)
+	for tried := 1; !t.insertJobAt(seq, job, version, payload, overflow); tried++ {
+		t.guard(!t.exists(`SELECT 1 FROM jobmill_job WHERE seq BETWEEN ?1 AND ?1 + 255 AND id = ?2`, firstSeq(job.ID), job.ID[:]))
+		if tried == slots {
+			t.fail(fmt.Errorf("more than %d job ids hold the instant of %v; make ids with queue.NewID", slots, job.ID))
+		}
+		if t.err != nil {
+			return
+		}
+		seq = firstSeq(job.ID) + (seq+1)%slots
 	}
 }
 
-// leasedTo reports whether the lease is the job's latest, whatever has become of the job since.
-func (j *job) leasedTo(worker queue.WorkerID, lease queue.Lease) bool {
-	return j != nil && j.worker == worker && j.started == lease.Token
+// insertJobAt reports false if the row number is taken.
+func (t *txn) insertJobAt(seq int64, job *driver.Job, version driver.Version, payload, overflow any) bool {
+	const insert = `INSERT OR IGNORE INTO jobmill_job
+		(seq, id, version, state, at, entered_at, ticket, prefix, queue, kind, priority, max_attempts, created_at, overflow, payload`
+	const values = `) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?`
+	args := append(t.args[:0], seq, job.ID[:], int64(version), int(job.State), t.resolve(job.At), t.resolve(job.EnteredAt), int64(job.Ticket),
+		t.prefix, job.Queue, job.Kind, job.Priority, job.MaxAttempts, t.resolve(job.CreatedAt), overflow, payload)
+	t.args = args
+	if isPlain(job) {
+		return t.exec(insert+values+`)`, args...) > 0
+	}
+	t.args = append(args, job.Attempt, cmp.Or(int64(job.Worker), neverStarted), cmp.Or(int64(job.StartedAt), neverStarted),
+		job.Crashes, job.Errors, t.resolve(job.Deadline), job.Failure, job.Flags, sqlite.JSON(job.Links),
+		job.UniqueKey, job.LimitKey, sqlite.JSON(job.Meta))
+	return t.exec(insert+`, attempt, worker, started_at, crashes, errors, deadline, failure, flags, links, unique_key, limit_key, meta`+
+		values+`, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, t.args...) > 0
+}
+
+// isPlain reports whether a new job leaves every column that has a default at that.
+func isPlain(job *driver.Job) bool {
+	return job.Attempt == 0 && job.Worker == 0 && job.StartedAt == 0 && job.Crashes == 0 && job.Errors == 0 && job.Deadline == 0 &&
+		job.Failure == 0 && job.Flags == 0 && job.Links == nil && job.UniqueKey == "" && job.LimitKey == "" && job.Meta == nil
+}
+
+// storeText returns the values of the two columns that hold a text: the text itself, or the row to which it has gone.
+func (t *txn) storeText(text []byte) (inline, overflow any) {
+	if len(text) <= maxInline {
+		return sqlite.JSON(text), nil
+	}
+	row, _ := t.number(`INSERT INTO jobmill_overflow (data) VALUES (?) RETURNING id`, sqlite.JSON(text))
+	return nil, row
 }

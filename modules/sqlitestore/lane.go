@@ -1,89 +1,140 @@
 package sqlitestore
 
 import (
-	"cmp"
+	"encoding/json"
 	"slices"
+	"strings"
 
-	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/sqlitestore/internal/sqlite"
 )
 
-// lane is a run of ready jobs that are alike to a claim.
-type lane struct {
-	stream   *stream
-	key      string // The limit key, or empty.
-	priority int
-	suspect  bool
-}
+// placesAtOnce is how many places one statement inserts, which saves most of the cost of each.
+const placesAtOnce = 20
 
-const (
-	whereLane = `stream = ?1 AND limit_key = ?2 AND priority = ?3 AND suspect = ?4`
-	inLane    = `INDEXED BY jobmill_job_ready WHERE state = 3 AND ` + whereLane
-)
+const insertPlace = `INSERT INTO jobmill_place (lane, at, job) VALUES (?, ?, ?)`
 
-// args returns the arguments of whereLane, followed by more.
-func (l lane) args(more ...any) []any {
-	return append([]any{l.stream.id, l.key, l.priority, l.suspect}, more...)
-}
+var insertPlaces = insertPlace + strings.Repeat(`, (?, ?, ?)`, placesAtOnce-1)
 
-type laneChange struct {
-	shrunk bool
-	head   int64 // The oldest time among the jobs added.
-}
-
-func (t *txn) flushLanes() {
-	for l, change := range t.lanes {
-		head, filled := change.head, true
-		if change.shrunk {
-			head, filled = t.number(`SELECT at FROM jobmill_job `+inLane+` ORDER BY at LIMIT 1`, l.args()...)
+func (t *txn) addPlaces(places []driver.Place) {
+	for len(places) > 0 {
+		query, count := insertPlace, 1
+		if len(places) >= placesAtOnce {
+			query, count = insertPlaces, placesAtOnce
 		}
-		if !filled {
-			t.exec(`DELETE FROM jobmill_lane WHERE `+whereLane, l.args()...)
-			continue
+		t.args = t.args[:0]
+		for i := range count {
+			t.args = append(t.args, places[i].Lane[:], t.resolve(places[i].At), places[i].Job[:])
 		}
-		t.exec(`INSERT INTO jobmill_lane (stream, limit_key, priority, suspect, queue, kind, head) VALUES (?, ?, ?, ?, ?, ?, ?)
-			ON CONFLICT DO UPDATE SET head = excluded.head WHERE excluded.head < head OR ? AND excluded.head > head`,
-			l.args(l.stream.storedQueue(), l.stream.kind, head, change.shrunk)...)
+		t.exec(query, t.args...)
+		places = places[count:]
 	}
-	clear(t.lanes)
 }
 
-type openLane struct {
-	lane
-	head int64
-	last bool // Its kind has further lanes, which were not read.
+func (t *txn) removePlace(place *driver.Place) {
+	t.guard(t.exec(`DELETE FROM jobmill_place WHERE lane = ? AND at = ? AND job = ?`, place.Lane[:], int64(place.At), place.Job[:]) > 0)
 }
 
-// openLanes returns enough of a queue's lanes to fill the slots, in claim order. It reads them kind
-// by kind, and seeks past a kind as soon as that proves unwanted or has given enough.
-func (t *txn) openLanes(queueName string, kinds []string, slots int, suspects bool) (lanes []openLane) {
-	for from, more := "", slots > 0; more; {
-		more = false
-		kind, taken := "", 0
-		for row := range t.rows(`SELECT kind, stream, limit_key, priority, suspect, head FROM jobmill_lane INDEXED BY jobmill_lane_open
-			WHERE parked = 0 AND queue = ? AND kind >= ? ORDER BY kind, priority DESC, head`, queue.StoredQueue(t.prefix, queueName), from) {
-			if string(row.ColumnRawBlob(0)) != kind {
-				kind, taken = row.ColumnText(0), 0
+const wherePlaces = ` FROM jobmill_place WHERE lane = ? AND (at, job) > (?, ?) AND (at, job) < (?, ?)`
+
+func placeArgs(q *driver.PlaceQuery) []any {
+	return []any{q.Lane[:], int64(q.After.At), q.After.Job[:], int64(q.Before.At), q.Before.Job[:], q.Limit}
+}
+
+func (t *txn) readPlaces(q *driver.PlaceQuery) []driver.Position {
+	if q.Descending {
+		return t.positions(`SELECT at, job`+wherePlaces+` ORDER BY at DESC, job DESC LIMIT +?`, placeArgs(q)...)
+	}
+	return t.positions(`SELECT at, job`+wherePlaces+` ORDER BY at, job LIMIT +?`, placeArgs(q)...)
+}
+
+func (t *txn) countPlaces(q *driver.PlaceQuery) int {
+	count, _ := t.number(`SELECT count(*) FROM (SELECT 1`+wherePlaces+` LIMIT +?)`, placeArgs(q)...)
+	return int(count)
+}
+
+func (t *txn) positions(query string, args ...any) (positions []driver.Position) {
+	for row := range t.rows(query, args...) {
+		c := columns{row: row}
+		positions = append(positions, driver.Position{At: c.time(), Job: c.id()})
+	}
+	return positions
+}
+
+// changeLane takes a lane's first jobs, and writes its row.
+func (t *txn) changeLane(index int, lane *driver.LaneChange, written *driver.Written) {
+	onlyGrows := lane.Take == 0 && lane.Added > 0 && lane.Wake == driver.Open && lane.From.At == driver.Never
+	if onlyGrows && t.exec(`UPDATE jobmill_lane SET jobs = jobs + ? WHERE id = ? AND wake = 0 AND head_at <= ?`, lane.Added, lane.ID[:], int64(t.now)) > 0 {
+		return // Its head stays as it is.
+	}
+	first := t.positions(`SELECT at, job FROM jobmill_place WHERE lane = ? ORDER BY at, job LIMIT +?`, lane.ID[:], lane.Take+1)
+	taken, rest := first[:min(len(first), lane.Take)], first[min(len(first), lane.Take):]
+	if len(taken) > 0 {
+		last := taken[len(taken)-1]
+		t.exec(`DELETE FROM jobmill_place WHERE lane = ? AND (at, job) <= (?, ?)`, lane.ID[:], int64(last.At), last.Job[:])
+	}
+	for _, position := range taken {
+		if job := t.readJob(position.Job, true); job != nil {
+			written.Taken = append(written.Taken, driver.Taken{Lane: index, Job: job})
+		}
+	}
+	if len(rest) == 0 {
+		t.exec(`DELETE FROM jobmill_lane WHERE id = ?`, lane.ID[:])
+		return
+	}
+	head, wake := rest[0], lane.Wake
+	if wake == driver.AtHead {
+		wake = head.At
+	}
+	t.exec(`INSERT INTO jobmill_lane (id, prefix, class, queue, kind, key, rank, jobs, head_at, head_job, wake)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?8, ?9, ?10, ?11) ON CONFLICT DO UPDATE SET jobs = jobs + ?8, head_at = ?9, head_job = ?10, wake = ?11`,
+		lane.ID[:], t.prefix, int(lane.Class), lane.Queue, lane.Kind, lane.Key, lane.Rank,
+		lane.Added-len(taken), int64(head.At), head.Job[:], int64(wake))
+}
+
+const selectLane = `SELECT id, class, queue, kind, key, rank, jobs, head_at, head_job, wake FROM jobmill_lane `
+
+func (t *txn) scanLane(row sqlite.Row) driver.LaneRow {
+	c := columns{row: row}
+	return driver.LaneRow{
+		ID: driver.LaneID(c.id()),
+		Lane: driver.Lane{
+			Class: driver.Class(c.int()), Queue: c.name(&t.lastQueue), Kind: c.name(&t.lastKind), Key: c.text(), Rank: c.int(),
+		},
+		Jobs: c.int(), Head: driver.Position{At: c.time(), Job: c.id()}, Wake: c.time(),
+	}
+}
+
+func (t *txn) readLanes(query string, args ...any) (lanes []driver.LaneRow) {
+	for row := range t.rows(query, args...) {
+		lanes = append(lanes, t.scanLane(row))
+	}
+	return lanes
+}
+
+func (t *txn) readOpenLanes(q *driver.OpenQuery) (lanes []driver.LaneRow) {
+	const open = selectLane + `INDEXED BY jobmill_lane_by_head WHERE wake = 0 AND prefix = ?1 AND queue = ?2 AND class <> ?3`
+	const inOrder = ` ORDER BY rank DESC, head_at, head_job`
+	query, args := open+inOrder, []any{t.prefix, "", int(q.ExceptClass)}
+	if len(q.ExceptKeys) > 0 {
+		keys, err := json.Marshal(q.ExceptKeys)
+		t.fail(err)
+		query, args = open+` AND key NOT IN (SELECT value FROM json_each(?4))`+inOrder, append(args, string(keys))
+	}
+	for _, queue := range q.Queues {
+		most := min(len(lanes)+q.PerQueue, q.Limit)
+		if len(lanes) == most {
+			break
+		}
+		args[1] = queue
+		for row := range t.rows(query, args...) {
+			if lane := t.scanLane(row); slices.Contains(q.Kinds, lane.Kind) {
+				lanes = append(lanes, lane)
 			}
-			next, wanted := slices.BinarySearch(kinds, kind)
-			if !wanted || taken == slots {
-				if wanted {
-					next, lanes[len(lanes)-1].last = next+1, true
-				}
-				if more = next < len(kinds); more {
-					from = kinds[next]
-				}
+			if len(lanes) == most {
 				break
 			}
-			suspect := row.ColumnInt(4) != 0
-			if !suspect {
-				taken++
-			} else if !suspects {
-				continue
-			}
-			s := t.remember(&stream{id: row.ColumnInt64(1), prefix: t.prefix, queue: queueName, kind: kind})
-			lanes = append(lanes, openLane{lane: lane{s, row.ColumnText(2), row.ColumnInt(3), suspect}, head: row.ColumnInt64(5)})
 		}
 	}
-	slices.SortStableFunc(lanes, func(a, b openLane) int { return cmp.Or(b.priority-a.priority, cmp.Compare(a.head, b.head)) })
 	return lanes
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 )
 
 // WorkerFileInfix joins the database's path and a worker's id in the name of that worker's lock file.
@@ -25,23 +25,23 @@ const WorkerFileInfix = "-worker-"
 type liveness struct {
 	path string
 	mu   sync.Mutex
-	held map[queue.WorkerID]*flock.Flock
+	held map[driver.WorkerID]*flock.Flock
 }
 
-// livenessPath follows links as SQLite does, so that all processes look in one place.
-func livenessPath(path string) string {
+// resolveLinks follows links as SQLite does, so that all processes look in one place.
+func resolveLinks(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
 	}
 	return path
 }
 
-func (l *liveness) file(worker queue.WorkerID) string {
+func (l *liveness) file(worker driver.WorkerID) string {
 	return fmt.Sprintf("%s%s%x", l.path, WorkerFileInfix, int64(worker))
 }
 
 // hold must come before the worker's row exists.
-func (l *liveness) hold(worker queue.WorkerID) {
+func (l *liveness) hold(worker driver.WorkerID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.held[worker] != nil {
@@ -49,14 +49,14 @@ func (l *liveness) hold(worker queue.WorkerID) {
 	}
 	lock := flock.New(l.file(worker), flock.SetPermissions(0o644))
 	if locked, _ := lock.TryLock(); locked {
-		set(&l.held, worker, lock)
+		l.held[worker] = lock
 	} else {
 		_ = os.Remove(lock.Path()) // Left unlocked, it would say that the worker is dead.
 	}
 }
 
 // forget removes the file of a worker that no longer has a row.
-func (l *liveness) forget(worker queue.WorkerID) {
+func (l *liveness) forget(worker driver.WorkerID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if lock := l.held[worker]; lock != nil {
@@ -66,7 +66,16 @@ func (l *liveness) forget(worker queue.WorkerID) {
 	_ = os.Remove(l.file(worker)) // An empty file does no harm.
 }
 
-func (l *liveness) dead(worker queue.WorkerID) bool {
+// Dead implements [driver.Coroner].
+func (s *Store) Dead(worker driver.WorkerID) bool { return s.liveness.dead(worker) }
+
+// locked reports whether some process is known to hold a worker's file.
+func (l *liveness) locked(worker driver.WorkerID) bool {
+	_, err := os.Stat(l.file(worker))
+	return err == nil && !l.dead(worker)
+}
+
+func (l *liveness) dead(worker driver.WorkerID) bool {
 	l.mu.Lock()
 	ours := l.held[worker] != nil
 	l.mu.Unlock()
@@ -80,7 +89,7 @@ func (l *liveness) dead(worker queue.WorkerID) bool {
 }
 
 // abandoned returns the dead workers whose files are too old to be about to be locked.
-func (l *liveness) abandoned() (workers []queue.WorkerID) {
+func (l *liveness) abandoned() (workers []driver.WorkerID) {
 	entries, _ := os.ReadDir(filepath.Dir(l.path))
 	for _, entry := range entries {
 		hex, ours := strings.CutPrefix(entry.Name(), filepath.Base(l.path)+WorkerFileInfix)
@@ -88,8 +97,8 @@ func (l *liveness) abandoned() (workers []queue.WorkerID) {
 		if !ours || err != nil {
 			continue
 		}
-		if info, err := entry.Info(); err == nil && info.Size() == 0 && time.Since(info.ModTime()) > time.Minute && l.dead(queue.WorkerID(id)) {
-			workers = append(workers, queue.WorkerID(id))
+		if info, err := entry.Info(); err == nil && info.Size() == 0 && time.Since(info.ModTime()) > time.Minute && l.dead(driver.WorkerID(id)) {
+			workers = append(workers, driver.WorkerID(id))
 		}
 	}
 	return workers
@@ -98,9 +107,16 @@ func (l *liveness) abandoned() (workers []queue.WorkerID) {
 // sweepWorkerFiles removes the files of workers that were killed while they had no row, which no rescue would find.
 func (s *Store) sweepWorkerFiles(ctx context.Context) {
 	for _, worker := range s.liveness.abandoned() {
-		if known, err := view(ctx, s, "", func(t *txn) bool { return t.hasWorker(worker) }); err == nil && !known {
-			s.liveness.forget(worker)
-		}
+		s.forgetIfGone(ctx, worker)
+	}
+}
+
+// forgetIfGone removes a worker's file if the worker has no row.
+func (s *Store) forgetIfGone(ctx context.Context, worker driver.WorkerID) {
+	known := true
+	err := s.read(ctx, func(t *txn) { known = t.exists(`SELECT 1 FROM jobmill_worker WHERE id = ?`, int64(worker)) })
+	if err == nil && !known {
+		s.liveness.forget(worker)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/sqlitestore"
 )
 
@@ -17,7 +18,7 @@ func TestANewWorkerSweepsAbandonedLockFiles(t *testing.T) {
 	path := newPath(t)
 	file := func(suffix string) string { return path + sqlitestore.WorkerFileInfix + suffix }
 	register := func(store *sqlitestore.Store, worker queue.WorkerID) {
-		_, err := store.Exchange(t.Context(), "", &queue.Exchange{Worker: worker, Number: 1, Lease: time.Minute})
+		_, err := store.Write(t.Context(), "", &driver.Change{Version: 1, Worker: &driver.WorkerWrite{ID: worker, Data: []byte("{}")}})
 		require.NoError(t, err)
 	}
 	const alive, killed, newcomer = 1, 2, 3

@@ -9,9 +9,10 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/ncruces/go-sqlite3"
 
-	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/sqlitestore/internal/sqlite"
 	"github.com/jobmill/jobmill/modules/work"
 )
@@ -20,56 +21,59 @@ import (
 var migrations embed.FS
 
 // FormatVersion is the version of the tables that this package writes.
-const FormatVersion = 2
+const FormatVersion = 3
 
 // MigrationSQL returns a script that creates the tables as [Open] does, in a file that has none.
 // Stop at its first error, as "sqlite3 -bail" does.
 func MigrationSQL() (string, error) {
-	script := "PRAGMA journal_mode = WAL;\nBEGIN IMMEDIATE;\n\n"
-	for version := 1; version <= FormatVersion; version++ {
-		step, err := migrationTo(version)
-		if err != nil {
-			return "", err
-		}
-		script += step
-	}
-	return script + "COMMIT;", nil
+	tables, err := migration(FormatVersion)
+	return "PRAGMA journal_mode = WAL;\nBEGIN IMMEDIATE;\n\n" + tables + "\nCOMMIT;", err
 }
 
-func migrationTo(version int) (string, error) {
+func migration(version int) (string, error) {
 	script, err := migrations.ReadFile(fmt.Sprintf("migrations/%03d.sql", version))
-	return fmt.Sprintf("%s\nUPDATE jobmill_schema SET version = %d;\n", script, version), err
+	return string(script), err
 }
 
 type format struct {
-	queue.Format
+	driver.Format
 	databaseID int64
 }
 
-func openAndMigrate(ctx context.Context, path string, access access) (_ *sqlite.Conn, databaseID int64, err error) {
-	if _, err := os.Stat(path); err != nil && access != createAndMigrate {
-		return nil, 0, fmt.Errorf("%w: check the path: %w", queue.ErrNoSchema, err)
+// openAndMigrate returns the store's first connection.
+func (s *Store) openAndMigrate(ctx context.Context) (*sqlite.Conn, error) {
+	if err := checkPath(s.path, s.access); err != nil {
+		return nil, err
 	}
-	if _, err := os.Stat(filepath.Dir(path)); err != nil {
-		return nil, 0, fmt.Errorf("its directory must exist: %w", err)
-	}
-	// SQLite takes a file of one byte for an empty database, and would overwrite it.
-	if info, err := os.Stat(path); err == nil && (info.Size() == 1 || !info.Mode().IsRegular()) {
-		return nil, 0, sqlite3.NOTADB
-	}
-	conn, err := sqlite.Open(ctx, path, access.flags(), "")
+	conn, err := sqlite.Open(ctx, s.path, s.access.flags(), "")
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
+	s.liveness = liveness{path: resolveLinks(s.path), held: map[driver.WorkerID]*flock.Flock{}}
 	restore := conn.Watch(ctx)
-	found, err := migrate(ctx, conn, access)
+	found, err := s.migrate(ctx, conn)
 	restore()
 	if err != nil {
 		// Closing would otherwise fold another program's log into a file that we refuse.
-		_, keepErr := conn.Config(sqlite3.DBCONFIG_NO_CKPT_ON_CLOSE, hasLog(path))
-		return nil, 0, errors.Join(err, ctx.Err(), keepErr, conn.Close())
+		_, keepErr := conn.Config(sqlite3.DBCONFIG_NO_CKPT_ON_CLOSE, hasLog(s.path))
+		return nil, errors.Join(err, ctx.Err(), keepErr, conn.Close())
 	}
-	return conn, found.databaseID, nil
+	s.databaseID = found.databaseID
+	return conn, nil
+}
+
+func checkPath(path string, access access) error {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil && access != createAndMigrate:
+		return fmt.Errorf("%w: check the path: %w", driver.ErrNoSchema, err)
+	case err == nil && (info.Size() == 1 || !info.Mode().IsRegular()):
+		return sqlite3.NOTADB // SQLite takes a file of one byte for an empty database, and would overwrite it.
+	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return fmt.Errorf("its directory must exist: %w", err)
+	}
+	return refuseLoneMount(path)
 }
 
 func (a access) flags() sqlite3.OpenFlag {
@@ -77,31 +81,52 @@ func (a access) flags() sqlite3.OpenFlag {
 }
 
 func hasLog(path string) bool {
-	info, err := os.Stat(path + "-wal")
+	info, err := os.Stat(path + logSuffix)
 	return err == nil && info.Size() > 0
 }
 
 // migrate takes the write lock only if there is something to change.
-func migrate(ctx context.Context, conn *sqlite.Conn, access access) (format, error) {
-	s := &session{runner: conn}
-	found := s.readFormat()
-	if access != createAndMigrate {
-		s.fail(found.Check(FormatVersion))
+func (s *Store) migrate(ctx context.Context, conn *sqlite.Conn) (format, error) {
+	t := s.newTxn(conn)
+	found := t.readFormat()
+	if s.access != createAndMigrate {
+		t.fail(found.Check(FormatVersion))
 	}
-	if s.err != nil || access == readOnly {
-		return found, s.err
+	if t.err != nil || s.access == readOnly {
+		return found, t.err
 	}
 	if err := errors.Join(useWAL(ctx, conn), conn.Exec(durable)); err != nil || found.Version >= FormatVersion {
-		return found, err
+		t.readFormat() // A read opens the log.
+		return found, errors.Join(err, t.err)
 	}
-	s.exec("BEGIN IMMEDIATE")
-	for version := s.readFormat().Version + 1; version <= FormatVersion && s.err == nil; version++ {
-		script, err := migrationTo(version)
-		s.fail(errors.Join(err, conn.Exec(script)))
+	run := func(version int) {
+		script, err := migration(version)
+		t.fail(err)
+		if t.err == nil {
+			t.fail(conn.Exec(script))
+		}
 	}
-	found = s.readFormat()
-	s.exec("COMMIT")
-	return found, s.err
+	t.exec("BEGIN IMMEDIATE")
+	switch t.readFormat().Version { // Another process may have migrated it meanwhile.
+	case 0:
+		run(3)
+	case 1:
+		run(2)
+		fallthrough
+	case 2:
+		t.upgradeFromFormat2(&s.liveness, func() { run(3) })
+	}
+	found = t.readFormat()
+	t.exec("COMMIT")
+	return found, t.err
+}
+
+// checkFormat fails the transaction if a newer release has migrated the file since it was opened.
+func (t *txn) checkFormat() {
+	for row := range t.rows(`SELECT version, usable_from FROM jobmill_schema WHERE usable_from > ?`, FormatVersion) {
+		raised := driver.Format{Version: row.ColumnInt(0), UsableFrom: row.ColumnInt(1)}
+		t.fail(fmt.Errorf("%w: %w", driver.ErrUnusable, raised.Check(FormatVersion)))
+	}
 }
 
 func (s *session) readFormat() (found format) {
@@ -109,9 +134,9 @@ func (s *session) readFormat() (found format) {
 		return found
 	}
 	for row := range s.rows(`SELECT version, usable_from, database_id FROM jobmill_schema`) {
-		found = format{queue.Format{Version: row.ColumnInt(0), UsableFrom: row.ColumnInt(1)}, row.ColumnInt64(2)}
+		found = format{driver.Format{Version: row.ColumnInt(0), UsableFrom: row.ColumnInt(1)}, row.ColumnInt64(2)}
 	}
-	if err := found.Check(FormatVersion); errors.Is(err, queue.ErrFormatTooNew) {
+	if err := found.Check(FormatVersion); errors.Is(err, driver.ErrFormatTooNew) {
 		s.fail(err)
 	}
 	return found

@@ -8,12 +8,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"database/sql"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -23,11 +22,11 @@ type awayStore struct {
 	until time.Time
 }
 
-func (s *awayStore) Insert(ctx context.Context, prefix string, tx *sql.Tx, groups [][]queue.NewJob) ([]queue.InsertResult, error) {
-	if time.Now().Before(s.until) {
+func (s *awayStore) Write(ctx context.Context, prefix string, change *driver.Change) (*driver.Written, error) {
+	if len(change.Inserts) > 0 && time.Now().Before(s.until) {
 		return nil, queue.ErrBusy
 	}
-	return s.Store.Insert(ctx, prefix, tx, groups)
+	return s.Store.Write(ctx, prefix, change)
 }
 
 func TestOnFailedOutlastsALongOutage(t *testing.T) {

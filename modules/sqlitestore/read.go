@@ -2,89 +2,105 @@ package sqlitestore
 
 import (
 	"context"
-	"log/slog"
+	"slices"
 
-	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 )
 
-// Job implements [queue.Reader].
-func (s *Store) Job(ctx context.Context, prefix string, id queue.ID) (*queue.Job, error) {
-	return view(ctx, s, prefix, func(t *txn) *queue.Job {
-		j := t.own(t.firstJob(selectJobWithPayload+whereID, firstSeq(id), id[:]))
-		if j == nil {
-			t.fail(queue.ErrNotFound)
-			return nil
-		}
-		job := t.public(j, true)
-		if j.flags&hasDetails != 0 {
-			for row := range t.rows(`SELECT checkpoint, result FROM jobmill_detail WHERE job = ?`, j.seq) {
-				job.Checkpoint, job.Result = blobOf(row, 0), blobOf(row, 1)
-			}
-			for row := range t.rows(`SELECT attempt, at, level, text FROM jobmill_log WHERE job = ? ORDER BY id`, j.seq) {
-				job.Logs = append(job.Logs, queue.LogLine{
-					Attempt: row.ColumnInt(0), At: timeOf(row.ColumnInt64(1)), Level: slog.Level(row.ColumnInt(2)), Text: row.ColumnText(3),
-				})
-			}
-		}
-		if j.flags&hasGate != 0 {
-			job.Parents = t.links(`SELECT parent_id, stream, iif(ended, ended, state), condition FROM jobmill_edge
-				LEFT JOIN jobmill_job ON seq = parent AND ended = 0 WHERE child = ? AND condition < 4 ORDER BY parent`, j.seq)
-			if batch := t.readGate(j.seq).batch; batch.When != 0 {
-				job.Batch = &batch
-			}
-		}
-		if j.flags&hasChildren != 0 {
-			job.Children = t.links(`SELECT id, stream, state, condition FROM jobmill_edge JOIN jobmill_job ON seq = child
-				WHERE parent = ? AND ended = 0 ORDER BY child LIMIT +?`, j.seq, queue.MaxChildLinks)
-		}
-		return job
-	})
+// Read implements [driver.Reader]. It sees one snapshot, and takes no write lock.
+func (s *Store) Read(ctx context.Context, prefix string, query *driver.Query) (rows *driver.Rows, _ error) {
+	if err := s.files.checkNowAndThen(); err != nil {
+		return nil, s.abandon(ctx, err)
+	}
+	err := s.read(ctx, func(t *txn) { rows = t.read(prefix, query) })
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
 }
 
-func (t *txn) links(query string, args ...any) (links []queue.Link) {
-	for row := range t.rows(query, args...) {
-		links = append(links, queue.Link{
-			ID: idOf(row, 0), Kind: t.stream(row.ColumnInt64(1)).kind, State: stateOf(row.ColumnInt(2)), When: queue.Condition(row.ColumnInt(3)),
+func (t *txn) read(prefix string, query *driver.Query) *driver.Rows {
+	t.prefix = prefix
+	rows := query.NewRows()
+	rows.Now = t.now
+	t.addRecords(query, rows)
+	if query.Workers {
+		rows.Workers = t.readWorkers()
+	}
+	ids := slices.Clip(query.Jobs)
+	for _, record := range rows.Records {
+		if !record.Job.IsZero() {
+			ids = append(ids, record.Job)
+		}
+	}
+	for _, id := range ids {
+		if job := t.readJob(id, query.Payloads); job != nil {
+			rows.Jobs = append(rows.Jobs, job)
+		}
+	}
+	t.addLanes(query, rows)
+	for i, q := range query.Tallies {
+		rows.Tallies[i] = t.readTallies(q)
+	}
+	if query.Prefixes {
+		for row := range t.rows(`SELECT DISTINCT prefix FROM jobmill_tally`) {
+			rows.Prefixes = append(rows.Prefixes, row.ColumnText(0))
+		}
+	}
+	return rows
+}
+
+func (t *txn) addRecords(query *driver.Query, rows *driver.Rows) {
+	for _, key := range query.Records {
+		rows.Records = t.readRecords(rows.Records, selectRecord+whereRecord, key.Type, key.Name)
+	}
+	for i, q := range query.Ranges {
+		rows.Ranges[i] = t.readRecords(nil, selectRecord+whereRange+` ORDER BY name LIMIT +?5`, q.Type, q.After, q.Before, q.Limit)
+	}
+	for i, q := range query.Due {
+		rows.Due[i] = t.readRecords(nil, selectRecord+`INDEXED BY jobmill_record_by_due
+			WHERE prefix = ?1 AND type = ?2 AND due > ?3 AND due <= ?4 AND due > 0 ORDER BY due LIMIT +?5`,
+			q.Type, t.resolve(q.After), t.resolve(q.Until), q.Limit)
+	}
+}
+
+func (t *txn) addLanes(query *driver.Query, rows *driver.Rows) {
+	for i := range query.Places {
+		rows.Places[i] = t.readPlaces(&query.Places[i])
+	}
+	for i := range query.Counts {
+		rows.Counts[i] = t.countPlaces(&query.Counts[i])
+	}
+	if query.Open != nil {
+		rows.Open = t.readOpenLanes(query.Open)
+	}
+	for i, q := range query.Waking {
+		rows.Waking[i] = t.readLanes(selectLane+`INDEXED BY jobmill_lane_by_wake
+			WHERE prefix = ? AND wake > ? AND wake <= ? AND wake > 0 ORDER BY wake LIMIT +?`,
+			t.prefix, t.resolve(q.After), min(t.resolve(q.Until), int64(driver.Never-1)), q.Limit)
+	}
+	for i, q := range query.Classes {
+		rows.Classes[i] = t.readLanes(selectLane+`INDEXED BY jobmill_lane_by_class WHERE prefix = ? AND class = ? ORDER BY jobs DESC LIMIT +?`,
+			t.prefix, int(q.Class), q.Limit)
+	}
+}
+
+func (t *txn) readWorkers() (workers []driver.Worker) {
+	for row := range t.rows(`SELECT id, version, at, data, claims FROM jobmill_worker WHERE prefix = ?`, t.prefix) {
+		c := columns{row: row}
+		workers = append(workers, driver.Worker{
+			ID: driver.WorkerID(c.int64()), Version: driver.Version(c.int64()), At: c.time(), Data: c.bytes(), Claims: driver.UnpackClaims(c.raw()),
 		})
 	}
-	return links
+	return workers
 }
 
-// public returns j as a list shows it, with all its errors or only the latest.
-func (t *txn) public(j *job, allErrors bool) *queue.Job {
-	job := &queue.Job{
-		ID: j.id, Kind: j.stream.kind, Queue: j.stream.queue, State: j.state, Priority: j.priority,
-		Attempt: j.attempt, MaxAttempts: j.maxAttempts, Crashes: j.crashes, Payload: j.payload, UniqueKey: j.uniqueKey, LimitKey: j.key,
-		CreatedAt: timeOf(j.created), StartedAt: timeOrZero(j.started), Node: max(j.worker, 0), At: timeOf(j.at), Deadline: timeOrZero(j.deadline),
-		EnteredAt: timeOf(j.entered()),
-	}
-	if j.flags&hasDetails == 0 {
-		return job
-	}
-	if j.state == queue.Failed {
-		job.Failure = queue.FailureID(t.failureOf(j))
-	}
-	errors := `SELECT attempt, at, text, stack FROM jobmill_error WHERE job = ? ORDER BY id`
-	if !allErrors {
-		errors += ` DESC LIMIT 1`
-	}
-	for row := range t.rows(errors, j.seq) {
-		job.Errors = append(job.Errors, queue.AttemptError{
-			Attempt: row.ColumnInt(0), At: timeOf(row.ColumnInt64(1)), Text: row.ColumnText(2), Stack: row.ColumnText(3),
-		})
-	}
-	for row := range t.rows(`SELECT fraction, message FROM jobmill_detail WHERE job = ? AND fraction IS NOT NULL`, j.seq) {
-		job.Progress = &queue.Progress{Fraction: row.ColumnFloat(0), Message: row.ColumnText(1)}
-	}
-	return job
-}
+const whereTallies = ` FROM jobmill_tally WHERE prefix = ? AND measure = ? AND item BETWEEN ? AND ?`
 
-// Result implements [queue.Reader].
-func (s *Store) Result(ctx context.Context, prefix string, id queue.ID) ([]byte, error) {
-	return view(ctx, s, prefix, func(t *txn) []byte {
-		for row := range t.rows(`SELECT result FROM jobmill_detail WHERE job BETWEEN ?1 AND ?1 + 255 AND id = ?2 AND prefix = ?3`, firstSeq(id), id[:], prefix) {
-			return blobOf(row, 0)
-		}
-		return nil
-	})
+func (t *txn) readTallies(q driver.TallyQuery) (tallies []driver.Tally) {
+	for row := range t.rows(`SELECT queue, kind, item, amount`+whereTallies, t.prefix, q.Measure, q.From, q.To) {
+		c := columns{row: row}
+		tallies = append(tallies, driver.Tally{Measure: q.Measure, Queue: c.name(&t.lastQueue), Kind: c.text(), Item: c.int64(), Amount: c.int64()})
+	}
+	return tallies
 }

@@ -55,14 +55,6 @@ func (s *session) number(query string, args ...any) (value int64, found bool) {
 	return 0, false
 }
 
-// numbers returns the first column of every row.
-func (s *session) numbers(query string, args ...any) (values []int64) {
-	for row := range s.rows(query, args...) {
-		values = append(values, row.ColumnInt64(0))
-	}
-	return values
-}
-
 func (s *session) exists(query string, args ...any) bool {
 	_, found := s.number(query, args...)
 	return found

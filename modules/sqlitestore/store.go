@@ -33,6 +33,7 @@ type Store struct {
 	completions combine.Group[*completion]
 	db          *sql.DB
 	liveness    liveness
+	files       files
 
 	closed    chan struct{}
 	closeOnce sync.Once
@@ -71,13 +72,15 @@ const maxReaders = 4
 
 // Open opens the queue in the file at path, creating and migrating it as needed; several processes
 // may do so at once. A file that is no SQLite database, or whose format is too new, is refused
-// untouched. The file must be on a local disk.
+// untouched. The file must be on a local disk, and in a container its whole directory must be mounted.
 func Open(ctx context.Context, path string, options ...Option) (*Store, error) {
 	if path == "" || path == ":memory:" || strings.HasPrefix(path, "file:") {
 		return nil, fmt.Errorf("sqlitestore: %q is not a file's path; a durable queue needs one, such as jobs.db", path)
 	}
-	if strings.Contains(path, ";") && strings.Contains(path, "=") { // It may hold a password, so it is not shown.
-		return nil, errors.New("sqlitestore: that looks like a connection string; give a file's path, such as jobs.db, or use sqlserverstore")
+	if strings.Contains(path, "://") || strings.Contains(path, ";") && strings.Contains(path, "=") {
+		// It may hold a password, so it is not shown.
+		return nil, errors.New("sqlitestore: that looks like a connection string; " +
+			"give a file's path, such as jobs.db, or use pgstore or sqlserverstore")
 	}
 	absolute, err := filepath.Abs(path)
 	if err != nil {
@@ -87,24 +90,26 @@ func Open(ctx context.Context, path string, options ...Option) (*Store, error) {
 	for _, option := range options {
 		option(s)
 	}
-	conn, databaseID, err := openAndMigrate(ctx, absolute, s.access)
+	conn, err := s.openAndMigrate(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("sqlitestore: open %s: %w", path, advise(err))
 	}
-	if s.databaseID = databaseID; s.access == readOnly {
+	if s.access == readOnly {
 		s.readers <- conn
-	} else if s.writer, err = newWriter(conn); err != nil {
-		return nil, errors.Join(fmt.Errorf("sqlitestore: open %s: %w", path, err), s.writer.close())
+	} else {
+		s.writer, err = newWriter(conn)
 	}
 	for len(s.readers) < maxReaders {
 		s.readers <- nil
 	}
-	s.liveness.path = livenessPath(absolute)
 	s.completions.Flush = s.flushCompletions
 	s.db = sqlite.NewDB(s.connect)
 	s.db.SetMaxOpenConns(64) // Each connection has its own page cache.
 	s.db.SetMaxIdleConns(16)
 	s.db.SetConnMaxIdleTime(time.Minute)
+	if err := errors.Join(err, s.files.remember(s.liveness.path)); err != nil {
+		return nil, errors.Join(fmt.Errorf("sqlitestore: open %s: %w", path, err), s.Close())
+	}
 	return s, nil
 }
 
@@ -135,8 +140,9 @@ func (s *Store) Close() (err error) {
 			}
 		}
 		if s.writer != nil {
-			err = errors.Join(err, s.writer.close())
+			err = errors.Join(err, s.writer.close(&s.files))
 		}
+		err = errors.Join(err, s.files.close())
 	})
 	return err
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
-	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/sqlitestore/internal/sqlite"
 )
 
@@ -18,8 +18,10 @@ type writer struct {
 	turn chan struct{} // Holds a token while the connection is in use; goroutines get it in arrival order.
 	conn *sqlite.Conn
 
-	lent     *sql.DB // Runs handlers' effects on conn.
-	inEffect bool
+	salvaged bool
+
+	lent    *sql.DB // Runs handlers' effects on conn.
+	lending bool
 
 	streakBegan, lastCommit time.Time
 	commits                 int // Since the last checkpoint.
@@ -31,7 +33,7 @@ const streak, pause = 50 * time.Millisecond, time.Millisecond
 
 func newWriter(conn *sqlite.Conn) (*writer, error) {
 	w := &writer{turn: make(chan struct{}, 1), conn: conn, lent: sqlite.Lend(conn)}
-	conn.CommitHook(func() bool { return !w.inEffect })
+	conn.CommitHook(func() bool { return !w.lending })
 	conn.WALHook(w.afterCommit)
 	return w, conn.Exec(`PRAGMA cache_size = -10000; PRAGMA temp_store = memory`)
 }
@@ -47,9 +49,15 @@ func (w *writer) afterCommit(conn *sqlite3.Conn, schema string, pages int) error
 	return nil
 }
 
-func (w *writer) close() error {
+func (w *writer) close(f *files) error {
 	w.turn <- struct{}{}
-	return errors.Join(w.lent.Close(), w.conn.Close())
+	var err error
+	if f.check() != nil {
+		w.salvage(f)
+		// The last connection to close would fold the log into the file and delete it, whoever's they are by now.
+		_, err = w.conn.Config(sqlite3.DBCONFIG_NO_CKPT_ON_CLOSE, true)
+	}
+	return errors.Join(err, w.lent.Close(), w.conn.Close())
 }
 
 func (w *writer) letOthersIn() {
@@ -64,7 +72,7 @@ func (w *writer) letOthersIn() {
 }
 
 // write runs body in a write transaction. The context bounds only the wait for the lock.
-func (s *Store) write(ctx context.Context, prefix string, body func(*txn)) error {
+func (s *Store) write(ctx context.Context, body func(*txn)) error {
 	w := s.writer
 	if w == nil {
 		return errors.New("sqlitestore: the store was opened read-only; use it only as queue.Config.Reader")
@@ -75,7 +83,11 @@ func (s *Store) write(ctx context.Context, prefix string, body func(*txn)) error
 	case <-s.closed:
 		return ErrClosed
 	case <-ctx.Done():
-		return fmt.Errorf("%w: %w", queue.ErrBusy, ctx.Err())
+		return fmt.Errorf("%w: %w", driver.ErrBusy, ctx.Err())
+	}
+	if err := s.files.check(); err != nil {
+		w.salvage(&s.files)
+		return err
 	}
 	w.letOthersIn()
 	restore := w.conn.Watch(ctx)
@@ -85,11 +97,23 @@ func (s *Store) write(ctx context.Context, prefix string, body func(*txn)) error
 		return classify(ctx, err)
 	}
 	defer func() { w.lastCommit = time.Now() }()
-	return classify(ctx, s.finish(w.conn, prefix, body))
+	return classify(ctx, s.commit(body))
+}
+
+// commit finishes the writer's transaction, and makes sure that it went to the files that the next start will open.
+func (s *Store) commit(body func(*txn)) error {
+	if err := s.finish(s.writer.conn, body); err != nil {
+		return err
+	}
+	if err := s.files.check(); err != nil {
+		s.writer.salvage(&s.files)
+		return fmt.Errorf("%w: %w", driver.ErrNoReply, err)
+	}
+	return nil
 }
 
 // read runs body on one snapshot, and takes no write lock.
-func (s *Store) read(ctx context.Context, prefix string, body func(*txn)) (err error) {
+func (s *Store) read(ctx context.Context, body func(*txn)) (err error) {
 	var conn *sqlite.Conn
 	select {
 	case conn = <-s.readers:
@@ -97,7 +121,7 @@ func (s *Store) read(ctx context.Context, prefix string, body func(*txn)) (err e
 	case <-s.closed:
 		return ErrClosed
 	case <-ctx.Done():
-		return fmt.Errorf("%w: %w", queue.ErrBusy, ctx.Err())
+		return fmt.Errorf("%w: %w", driver.ErrBusy, ctx.Err())
 	}
 	if conn == nil {
 		if conn, err = s.connect(ctx); err != nil {
@@ -107,57 +131,22 @@ func (s *Store) read(ctx context.Context, prefix string, body func(*txn)) (err e
 	if _, err := conn.Run("BEGIN", nil); err != nil {
 		return classify(ctx, err)
 	}
-	return classify(ctx, s.finish(conn, prefix, func(t *txn) {
+	return classify(ctx, s.finish(conn, func(t *txn) {
 		defer conn.Watch(ctx)()
 		body(t)
 	}))
 }
 
-// view is read for a body that returns a value.
-func view[T any](ctx context.Context, s *Store, prefix string, body func(*txn) T) (value T, _ error) {
-	if err := s.read(ctx, prefix, func(t *txn) { value = body(t) }); err != nil {
-		var none T
-		return none, err
-	}
-	return value, nil
-}
-
 // finish runs body in the transaction that conn has open, and commits unless something failed.
-func (s *Store) finish(conn *sqlite.Conn, prefix string, body func(*txn)) (err error) {
+func (s *Store) finish(conn *sqlite.Conn, body func(*txn)) (err error) {
 	defer func() {
 		if !conn.GetAutocommit() {
 			err = errors.Join(err, conn.Exec("ROLLBACK"))
 		}
 	}()
-	t := s.newTxn(conn, prefix)
+	t := s.newTxn(conn)
+	t.checkFormat()
 	body(t)
-	t.flush()
 	t.exec("COMMIT")
 	return t.err
-}
-
-// writeInside runs body, all or nothing, inside a caller's transaction.
-func (s *Store) writeInside(ctx context.Context, prefix string, tx *sql.Tx, body func(*txn)) error {
-	// Writing first takes the lock, so no read below can be outdated by another writer.
-	matched, err := callerTx{ctx, tx}.Run(`UPDATE jobmill_schema SET version = version WHERE database_id = ?`, []any{s.databaseID})
-	if err != nil {
-		return fmt.Errorf("the transaction must be open, and able to write to %s: %w", s.path, err)
-	} else if matched == 0 {
-		return fmt.Errorf("the transaction is on another database; begin it on %s", s.path)
-	}
-	// An interrupted statement would roll back the caller's whole transaction.
-	t := s.newTxn(callerTx{context.WithoutCancel(ctx), tx}, prefix)
-	t.exec("SAVEPOINT jobmill")
-	body(t)
-	t.flush()
-	if t.exec("RELEASE jobmill"); t.err != nil {
-		undo := session{runner: t.runner}
-		undo.exec("ROLLBACK TO jobmill")
-		undo.exec("RELEASE jobmill")
-		if undo.err != nil {
-			// SQLite has ended the transaction. Other drivers would go on, and commit each statement alone.
-			_ = tx.Rollback()
-		}
-	}
-	return advise(t.err)
 }

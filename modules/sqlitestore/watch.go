@@ -8,11 +8,11 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-var _ queue.Watcher = (*Store)(nil)
+var _ driver.Watcher = (*Store)(nil)
 
 const (
 	// A commit shows only once it is flushed, so polling goes on for settleTime after the last write.
@@ -23,28 +23,17 @@ const (
 	firstLook = time.Millisecond
 )
 
-// Watch implements [queue.Watcher]. On Linux it sleeps while nothing writes to the database's log.
-func (s *Store) Watch(ctx context.Context, prefix string, interval time.Duration, poll func()) {
-	log := logWatch{path: s.liveness.path + "-wal"}
+// Watch implements [driver.Watcher]. On Linux it sleeps while nothing writes to the database's log.
+func (s *Store) Watch(ctx context.Context, _ string, interval time.Duration, look func()) {
+	log := logWatch{path: s.liveness.path + logSuffix}
 	defer log.close()
 	for delay := interval; work.Sleep(ctx, delay) == nil; {
-		poll()
-		if delay = min(2*delay, interval); log.settled() && log.await(ctx, s.unchangingFor(ctx, prefix)) {
+		look()
+		delay = min(2*delay, interval)
+		if log.settled() && log.await(ctx, longestSleep) {
 			delay = min(firstLook, interval)
 		}
 	}
-}
-
-// unchangingFor returns how long Pending will give the same answer unless something is written.
-func (s *Store) unchangingFor(ctx context.Context, prefix string) time.Duration {
-	span, _ := view(ctx, s, prefix, func(t *txn) time.Duration { // An error is the next poll's to report.
-		due := t.nextDue()
-		if due <= t.now || t.exists(`SELECT 1 FROM jobmill_start WHERE expires > ?`, t.now) { // A rate may get room.
-			return 0
-		}
-		return min(t.until(due), longestSleep)
-	})
-	return span
 }
 
 // logWatch listens for writes only while it waits, so a busy database pays nothing for it.
@@ -70,9 +59,6 @@ func (l *logWatch) settled() bool {
 // await waits for a write, for no longer than limit. It reports false if it did not wait at all,
 // as when the system has no watch to spare.
 func (l *logWatch) await(ctx context.Context, limit time.Duration) (waited bool) {
-	if limit == 0 {
-		return false
-	}
 	if l.watcher == nil {
 		l.watcher, _ = fsnotify.NewWatcher()
 	}

@@ -52,30 +52,6 @@ func TestAWriteEndsTheWait(t *testing.T) {
 	}
 }
 
-func TestNoWaitOutlastsWhatTimeAloneBrings(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		store, q := openWatched(t)
-		ctx := t.Context()
-		assert.Equal(t, longestSleep, store.unchangingFor(ctx, ""))
-
-		_, err := watched.Enqueue(ctx, q, 1, queue.After(longestSleep/4))
-		require.NoError(t, err)
-		assert.Equal(t, longestSleep/4, store.unchangingFor(ctx, ""))
-		time.Sleep(longestSleep / 4)
-		assert.Zero(t, store.unchangingFor(ctx, ""))
-
-		require.NoError(t, q.SetLimit(ctx, queue.Scope{Queue: queue.DefaultQueue}, queue.Limit{Rate: 1, Per: time.Minute}))
-		worker, err := queue.NewWorker(q, queue.WorkerConfig{})
-		require.NoError(t, err)
-		watched.Handle(worker, func(context.Context, int) error { return nil })
-		_, err = worker.RunUntilIdle(ctx)
-		require.NoError(t, err)
-		assert.Zero(t, store.unchangingFor(ctx, ""), "a rate's room comes back without a write")
-		time.Sleep(time.Minute)
-		assert.Equal(t, longestSleep, store.unchangingFor(ctx, ""))
-	})
-}
-
 func TestFakeTimeKeepsToTheInterval(t *testing.T) {
 	pollsUnderFakeTime(t, 0)
 	pollsUnderFakeTime(t, queue.Forever)

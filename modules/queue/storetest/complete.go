@@ -4,9 +4,13 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"os"
+	"runtime"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/internal/engine"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -24,14 +28,17 @@ func completeCases() []testCase {
 func effectAndSuccessCommitTogetherOnce(f *fixture) {
 	f.enqueue(1)
 	p := f.newPuppet(time.Minute)
-	lease := p.take().Lease
-	complete := func(worker queue.WorkerID, lease queue.Lease, n int) error {
-		return f.store.Complete(f.ctx, "", worker, lease, func(tx *sql.Tx) ([]byte, error) { return nil, f.write(n)(tx) })
+	earlier := p.take()
+	claim := p.exchange(1, ending(earlier, queue.Ready))[0]
+	complete := func(claim *rules.Claim, n int) error {
+		_, err := engine.Complete(f.ctx, p.engine, "", f.store.Transact, func(tx *sql.Tx) (*rules.Outcome, error) {
+			return &rules.Outcome{Claim: claim, State: queue.Succeeded}, f.write(n)(tx)
+		})
+		return err
 	}
-	f.ErrorIs(complete(p.id, queue.Lease{Job: lease.Job, Token: lease.Token - 1}, 1), queue.ErrLeaseLost)
-	f.ErrorIs(complete(p.id^1, lease, 2), queue.ErrLeaseLost)
-	f.NoError(complete(p.id, lease, 3))
-	f.NoError(complete(p.id, lease, 4))
+	f.ErrorIs(complete(earlier, 1), queue.ErrLeaseLost)
+	f.NoError(complete(claim, 3))
+	f.NoError(complete(claim, 4))
 	f.Equal([]int{3}, f.written())
 	f.Equal(queue.Counts{queue.Succeeded: 1}, f.counts())
 }
@@ -69,12 +76,14 @@ func aCommittedFinishStands(f *fixture) {
 
 func aBadEffectHarmsNoOther(f *fixture) {
 	sabotage := map[int]func(*sql.Tx) error{
-		2: func(*sql.Tx) error { panic("boom") },
-		4: func(tx *sql.Tx) error { return tx.Rollback() },
-		6: func(tx *sql.Tx) error { _, err := tx.Exec("ROLLBACK"); return err },
-		8: func(tx *sql.Tx) error { _, err := tx.Exec("SELECT missing FROM nowhere"); return err },
+		2:  func(*sql.Tx) error { panic("boom") },
+		4:  func(tx *sql.Tx) error { return tx.Rollback() },
+		6:  func(tx *sql.Tx) error { _, err := tx.Exec("ROLLBACK"); return err },
+		10: func(*sql.Tx) error { runtime.Goexit(); return nil },
+		11: func(*sql.Tx) error { return (*os.PathError)(nil) },
+		8:  func(tx *sql.Tx) error { _, err := tx.Exec("SELECT missing FROM nowhere"); return err },
 	}
-	ids := f.enqueueMany(10, queue.MaxAttempts(1))
+	ids := f.enqueueMany(13, queue.MaxAttempts(1))
 	f.serve(queue.WorkerConfig{}, func(ctx context.Context, n int) error {
 		return queue.Complete(ctx, func(tx *sql.Tx) error {
 			if err := f.write(n)(tx); err != nil || sabotage[n] == nil {
@@ -83,11 +92,13 @@ func aBadEffectHarmsNoOther(f *fixture) {
 			return sabotage[n](tx)
 		})
 	})
-	f.awaitCount(queue.Failed, 4)
-	f.awaitCount(queue.Succeeded, 6)
-	f.Equal([]int{0, 1, 3, 5, 7, 9}, f.written())
+	f.awaitCount(queue.Failed, 6)
+	f.awaitCount(queue.Succeeded, 7)
+	f.Equal([]int{0, 1, 3, 5, 7, 9, 12}, f.written())
 	f.Contains(f.job(ids[2]).Errors[0].Stack, "aBadEffectHarmsNoOther")
 	f.Contains(f.job(ids[4]).Errors[0].Text, queue.ErrEffectEndedTx.Error())
+	f.Contains(f.job(ids[10]).Errors[0].Text, "runtime.Goexit")
+	f.Contains(f.job(ids[11]).Errors[0].Text, "a nil *fs.PathError")
 }
 
 func anEffectCanEnqueue(f *fixture) {

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/internal/engine"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 func controlCases() []testCase {
@@ -18,6 +21,11 @@ func controlCases() []testCase {
 		{"ABulkActionFollowsMovingJobsOnlyIfTheyStillMatch", aBulkActionFollowsMovingJobsOnlyIfTheyStillMatch},
 		{"AConfirmedActionSparesEachJobThatCameToMatch", aConfirmedActionSparesEachJobThatCameToMatch},
 		{"OnFailedHearsOfErrorsAndCrashes", onFailedHearsOfErrorsAndCrashes},
+		{"OnFailedGetsTheJobAsItFailed", onFailedGetsTheJobAsItFailed},
+		{"ARetryWaitsForTheCancelledHandler", aRetryWaitsForTheCancelledHandler},
+		{"ABulkRetryRunsParentsFirst", aBulkRetryRunsParentsFirst},
+		{"ABulkActionChangesNoMoreThanWasConfirmed", aBulkActionChangesNoMoreThanWasConfirmed},
+		{"AConfirmedCancelSparesAJobRetriedSince", aConfirmedCancelSparesAJobRetriedSince},
 		{"AJobThatMissesItsDeadlineExpires", aJobThatMissesItsDeadlineExpires},
 	}
 }
@@ -28,7 +36,9 @@ func cancelReachesAHandlerOnAnotherNode(f *fixture) {
 		started <- n
 		<-ctx.Done()
 		ends <- context.Cause(ctx)
-		ends <- queue.SaveCheckpoint(ctx, 1)
+		if err := queue.SaveCheckpoint(ctx, 7); err != nil {
+			ends <- err // The job is gone.
+		}
 		if err := queue.Complete(context.WithoutCancel(ctx), f.write(n)); !errors.Is(err, queue.ErrLeaseLost) {
 			ends <- errors.New("Complete was not refused")
 		}
@@ -38,13 +48,14 @@ func cancelReachesAHandlerOnAnotherNode(f *fixture) {
 	receive(f, started)
 	receive(f, started)
 	f.NoError(errors.Join(f.q.Cancel(f.ctx, ids[0]), f.q.Delete(f.ctx, ids[1])))
-	for range 4 {
+	for range 3 {
 		f.ErrorIs(receive(f, ends), queue.ErrCancelled)
 	}
 	f.NoError(stop())
 	f.Empty(ends)
 	f.Equal(queue.Counts{queue.Cancelled: 1}, f.counts())
 	f.Equal("it was cancelled on request", f.job(ids[0]).Reason)
+	f.Equal("7", string(f.job(ids[0]).Checkpoint), "what it saved as it was cancelled is kept")
 	f.Empty(f.written())
 	_, err := queue.Await[int](f.ctx, f.q, ids[0])
 	f.ErrorAs(err, new(*queue.UnsuccessfulError))
@@ -79,9 +90,9 @@ func lostRepliesRepeatNoAction(f *fixture) {
 	f.NoError(errors.Join(f.q.RunNow(f.ctx, id), f.q.Cancel(f.ctx, id), f.q.Retry(f.ctx, id), f.q.Cancel(f.ctx, id)))
 	f.store.loseReplies.Store(false)
 
-	retry := queue.Command{Action: queue.Retry, States: queue.Retry.States(), Targets: []queue.Target{{ID: id, At: f.job(id).At}}}
+	targets := []rules.Target{{ID: id, At: driver.TimeOf(f.job(id).At)}}
 	for _, want := range []error{nil, queue.ErrWrongState} {
-		refusals, err := f.store.Control(f.ctx, "", retry)
+		refusals, _, err := engine.New(f.store, "").Act(f.ctx, rules.Retry, queue.Retry.States(), targets)
 		f.NoError(err)
 		f.Equal([]error{want}, refusals)
 		f.pass(.1)
@@ -118,23 +129,22 @@ func bulkActionsTouchOnlyTheirMatches(f *fixture) {
 func aConfirmedActionSparesEachJobThatCameToMatch(f *fixture) {
 	running := f.enqueueMany(4)
 	p := f.newPuppet(time.Hour)
-	claims := p.fill(len(running))
+	claims := p.exchange(len(running))
 	f.enqueue(1, queue.WaitFor(queue.OnSuccess, claims[0].Job), queue.After(time.Hour))
 	f.enqueue(2, queue.WaitFor(queue.OnSuccess, claims[0].Job), queue.On("unserved"))
 	f.enqueue(3, queue.Replace("k"), queue.On("other"))
-	f.enqueue(4, queue.After(f.seconds(.5)), queue.On("unserved")) // It is due, but no claim has made it ready.
-	matching := []queue.ID{f.enqueue(5, queue.After(time.Hour)), f.enqueue(6, queue.On("unserved"))}
+	// The second is due at the count, though nothing has moved it yet.
+	matching := []queue.ID{f.enqueue(5, queue.After(time.Hour)), f.enqueue(6, queue.After(f.seconds(.5)), queue.On("unserved"))}
 	f.pass(.6)
 	asOf, err := f.q.Now(f.ctx)
 	f.NoError(err)
 
 	f.pass(.1)
 	f.enqueue(7, queue.Replace("k"), queue.On("unserved"))
-	p.demand.Queues = []string{"none"}
-	p.exchange(1, ending(claims[0], queue.Succeeded), ending(claims[1], queue.Ready),
-		queue.Outcome{Lease: claims[2].Lease, State: queue.Scheduled, Delay: time.Hour, Error: "again"},
-		queue.Outcome{Lease: claims[3].Lease, State: queue.Scheduled, Delay: time.Hour, Refund: true})
-	f.Equal(queue.Counts{queue.Succeeded: 1, queue.Ready: 5, queue.Scheduled: 4}, f.counts())
+	p.exchange(0, ending(claims[0], queue.Succeeded), ending(claims[1], queue.Ready),
+		rules.Outcome{Claim: claims[2], State: queue.Scheduled, Delay: time.Hour, Error: "again"},
+		rules.Outcome{Claim: claims[3], State: queue.Scheduled, Delay: time.Hour, Refund: true})
+	f.Equal(queue.Counts{queue.Succeeded: 1, queue.Ready: 4, queue.Scheduled: 4}, f.counts())
 
 	for _, state := range []queue.State{queue.Scheduled, queue.Ready} {
 		changed, err := f.q.ApplyAsOf(f.ctx, queue.Cancel, queue.Filter{States: []queue.State{state}}, asOf)
@@ -142,17 +152,6 @@ func aConfirmedActionSparesEachJobThatCameToMatch(f *fixture) {
 		f.Equal(1, changed, state)
 	}
 	f.expect(queue.Cancelled, matching...)
-}
-
-// interruptedStore calls between after its first Control.
-type interruptedStore struct {
-	queue.Store
-	between func()
-}
-
-func (s *interruptedStore) Control(ctx context.Context, prefix string, command queue.Command) ([]error, error) {
-	defer s.between()
-	return s.Store.Control(ctx, prefix, command)
 }
 
 func aBulkActionFollowsMovingJobsOnlyIfTheyStillMatch(f *fixture) {
@@ -169,10 +168,13 @@ func aBulkActionFollowsMovingJobsOnlyIfTheyStillMatch(f *fixture) {
 	f.NoError(err)
 	f.Zero(changed)
 
-	// The oldest job starts, and so moves to the part of the list that has been swept.
-	q, err := queue.New(&interruptedStore{f.store, sync.OnceFunc(func() { f.pass(.1); p.take() })}, queue.Config{})
-	f.NoError(err)
-	changed, err = q.ApplyAsOf(f.ctx, queue.Cancel, queue.Filter{Kind: "task"}, asOf)
+	// A job starts, and so moves to another part of the list.
+	start := sync.OnceFunc(func() {
+		f.pass(.1)
+		p.take()
+	})
+	f.store.onWrite(func(*driver.Change) { start() })
+	changed, err = f.q.ApplyAsOf(f.ctx, queue.Cancel, queue.Filter{Kind: "task"}, asOf)
 	f.NoError(err)
 	f.Equal(many, changed)
 	f.expect(queue.Cancelled, startedSince)
@@ -211,15 +213,119 @@ func onFailedHearsOfErrorsAndCrashes(f *fixture) {
 	f.Equal(queue.Counts{queue.Failed: 2, queue.Succeeded: 3}, f.counts())
 }
 
+func onFailedGetsTheJobAsItFailed(f *fixture) {
+	f.limit(queue.Scope{Kind: rules.FailureHook}, queue.Limit{Rate: 1, Per: time.Hour})
+	var heard []*queue.Job
+	n := f.newNode(queue.Config{OnFailed: func(_ context.Context, job *queue.Job) error {
+		heard = append(heard, job)
+		return nil
+	}})
+	var id queue.ID
+	for range 2 { // The hook of the first uses up the rate, so that of the second waits.
+		id = f.enqueue(1)
+		n.workOff(new(tally).failing(1))
+	}
+	failed := f.job(id)
+	f.Len(heard, 1)
+
+	f.pass(.1)
+	f.NoError(f.q.Retry(f.ctx, id))
+	n.workOff(func(ctx context.Context, _ int) error { return queue.SetResult(ctx, "mended") })
+	f.expect(queue.Succeeded, id)
+	f.limit(queue.Scope{Kind: rules.FailureHook}, queue.Limit{})
+	n.workOff(new(tally).handle)
+	f.Len(heard, 2)
+	f.Equal(failed, heard[1])
+}
+
+func aRetryWaitsForTheCancelledHandler(f *fixture) {
+	id := f.enqueue(1)
+	first, second := f.newPuppet(time.Minute), f.newPuppet(f.seconds(.5))
+	claim := first.take()
+	f.NoError(errors.Join(f.q.Cancel(f.ctx, id), f.q.Retry(f.ctx, id)))
+	f.expect(queue.Waiting, id)
+	f.Empty(second.exchange(1))
+
+	first.exchange(0, ending(claim, queue.Failed))
+	f.Equal(1, second.take().Attempt())
+	f.NoError(errors.Join(f.q.Cancel(f.ctx, id), f.q.Retry(f.ctx, id)))
+	f.serve(queue.WorkerConfig{}, new(tally).handle) // This handler never returns, and its worker is lost.
+	f.succeededCleanly(id)
+}
+
+func aBulkRetryRunsParentsFirst(f *fixture) {
+	parent := f.enqueue(1)
+	child := f.enqueue(2, queue.WaitFor(queue.OnEnd, parent))
+	batch := task.Batch(queue.OnEnd, 4)
+	f.submit(batch, task.Job(3, queue.InBatch(batch.ID())))
+	failAll := new(tally).failing(1, 2, 3, 4)
+	f.workOff(failAll)
+	f.pass(.1)
+	f.NoError(f.q.Retry(f.ctx, parent)) // It fails again, and so comes after its child in the list.
+	f.workOff(failAll)
+
+	changed, err := f.q.ApplyAll(f.ctx, queue.Retry, queue.Filter{States: []queue.State{queue.Failed}})
+	f.NoError(err)
+	f.Equal(4, changed)
+	f.expect(queue.Waiting, child, batch.ID())
+	f.workOff(new(tally).handle)
+	f.Equal(queue.Counts{queue.Succeeded: 4}, f.counts())
+}
+
+func aBulkActionChangesNoMoreThanWasConfirmed(f *fixture) {
+	const counted = 1200
+	f.enqueueMany(counted)
+	filter := queue.Filter{States: []queue.State{queue.Ready}}
+	tx, err := f.DB.BeginTx(f.ctx, nil)
+	f.NoError(err)
+	defer tx.Rollback()
+	f.pass(.1)
+	late, err := task.EnqueueTx(f.ctx, f.q, tx, -1) // It is stamped before the count, and commits after it.
+	f.NoError(err)
+	f.pass(.1)
+	confirmed := queue.Confirmed{Within: time.Nanosecond}
+	confirmed.AsOf, err = f.q.Now(f.ctx)
+	f.NoError(err)
+	confirmed.Count, _, err = f.q.CountFor(f.ctx, queue.Delete, filter)
+	f.NoError(err)
+	f.NoError(tx.Commit())
+
+	f.store.onWrite(func(*driver.Change) { f.pass(.01) })
+	var parts []int
+	for more := true; more; more = confirmed.After != nil {
+		var changed int
+		changed, confirmed.After, err = f.q.ApplyConfirmed(f.ctx, queue.Delete, filter, confirmed)
+		f.NoError(err)
+		confirmed.Count -= changed
+		parts = append(parts, changed)
+	}
+	f.Equal([]int{queue.MaxPage, counted - queue.MaxPage}, parts)
+	f.Equal([]queue.ID{late.ID}, f.pageThrough(filter, queue.Page{}))
+}
+
+func aConfirmedCancelSparesAJobRetriedSince(f *fixture) {
+	retried := f.enqueue(1)
+	f.workOff(new(tally).failing(1))
+	counted := f.enqueue(2)
+	asOf, err := f.q.Now(f.ctx)
+	f.NoError(err)
+	f.pass(.1)
+	f.NoError(f.q.Retry(f.ctx, retried))
+	_, err = f.q.ApplyAsOf(f.ctx, queue.Cancel, queue.Filter{}, asOf)
+	f.NoError(err)
+	f.expect(queue.Cancelled, counted)
+	f.expect(queue.Ready, retried)
+}
+
 func aJobThatMissesItsDeadlineExpires(f *fixture) {
 	p := f.newPuppet(time.Minute)
 	started := f.enqueue(1, queue.StartWithin(f.seconds(3)))
-	p.exchange(0, queue.Outcome{Lease: p.take().Lease, State: queue.Scheduled, Delay: f.seconds(4), Error: "once"})
+	p.exchange(0, rules.Outcome{Claim: p.take(), State: queue.Scheduled, Delay: f.seconds(4), Error: "once"})
 	late := f.enqueueMany(3, queue.StartWithin(f.seconds(1)))
 	unserved := f.enqueue(4, queue.On("unserved"), queue.StartBy(time.Now().Add(f.seconds(6))))
 	f.enqueue(5, queue.StartWithin(time.Hour))
 	f.pass(2)
-	f.Equal([]int{5}, f.payloads(p.fill(1)))
+	f.Equal([]int{5}, f.payloads(p.exchange(1)))
 	f.expect(queue.Expired, late...)
 
 	var runs tally

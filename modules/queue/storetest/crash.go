@@ -13,6 +13,7 @@ func crashCases() []testCase {
 	return []testCase{
 		{"ALoneJobLosesItsLastAttempt", aLoneJobLosesItsLastAttempt},
 		{"AKillerFailsAndItsNeighboursDoNot", aKillerFailsAndItsNeighboursDoNot},
+		{"NoJobIsBlamedForAnotherQueuesCrash", noJobIsBlamedForAnotherQueuesCrash},
 		{"AProcessRunsOneSuspectAtATime", aProcessRunsOneSuspectAtATime},
 	}
 }
@@ -51,12 +52,36 @@ func aKillerFailsAndItsNeighboursDoNot(f *fixture) {
 	f.Equal([]any{queue.Failed, 4, 4}, []any{job.State, job.Attempt, job.Crashes})
 }
 
+func noJobIsBlamedForAnotherQueuesCrash(f *fixture) {
+	innocent, killer := f.newNode(queue.Config{Prefix: "billing"}), f.newNode(queue.Config{Prefix: "shipping"})
+	id := innocent.enqueue(1, queue.MaxAttempts(1))
+	stopInnocent := innocent.serve(queue.WorkerConfig{}, new(tally).taking(time.Hour))
+	innocent.await(id, queue.Running) // So far it is alone in its process.
+
+	crashed := make(chan struct{})
+	killer.enqueue(2)
+	stopKiller := killer.serve(queue.WorkerConfig{}, func(context.Context, int) error {
+		innocent.store.cutOff.Store(true)
+		killer.store.cutOff.Store(true)
+		close(crashed)
+		return nil
+	})
+	receive(f, crashed)
+	_, _ = stopInnocent(), stopKiller() // A dead process cannot store its outcomes.
+
+	restarted := f.newNode(queue.Config{Prefix: "billing"})
+	restarted.serve(queue.WorkerConfig{}, new(tally).handle)
+	job, err := restarted.q.Wait(f.ctx, id)
+	f.NoError(err)
+	f.Equal([]any{queue.Succeeded, 1}, []any{job.State, job.Crashes})
+}
+
 func aProcessRunsOneSuspectAtATime(f *fixture) {
 	f.enqueueMany(4)
 	f.makeSuspects(4)
 	var running, overlaps atomic.Int64
 	for range 2 {
-		f.serve(queue.WorkerConfig{Lease: time.Minute}, func(ctx context.Context, _ int) error {
+		f.newNode(queue.Config{}).serve(queue.WorkerConfig{Lease: time.Minute}, func(ctx context.Context, _ int) error {
 			overlaps.Add(running.Add(1) - 1)
 			defer running.Add(-1)
 			return work.Sleep(ctx, f.seconds(.5))

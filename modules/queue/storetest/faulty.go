@@ -5,54 +5,76 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 // faultyStore puts a network's faults between a node and its store.
 type faultyStore struct {
 	queue.Store
-	cutOff      atomic.Bool // No write reaches the store.
-	loseReplies atomic.Bool // Every other write happens, but its reply is lost.
-	writes      [5]atomic.Int64
+	cutOff      atomic.Bool // No call reaches the store.
+	loseReplies atomic.Bool // Every write happens, but the reply to the first copy of each is lost.
+	// afterWrite, if it is set, is called after each write that was stored.
+	afterWrite atomic.Pointer[func(*driver.Change)]
 
-	failEveryTenthSave atomic.Bool
-	saves              atomic.Int64
+	failEveryTenthTick atomic.Bool
+
+	reads, writes, transactions, ticks atomic.Int64
+	seen                               sync.Map // The versions of the changes that have lost a reply.
 }
 
-// through makes one write; each method counts its own, so that each loses every first reply.
-func through[T any](s *faultyStore, method int, write func() (T, error)) (none T, _ error) {
+var (
+	errCutOff    = fmt.Errorf("%w: cut off", queue.ErrBusy)
+	errLostReply = fmt.Errorf("%w: the reply was lost", queue.ErrNoReply)
+)
+
+func (s *faultyStore) Read(ctx context.Context, prefix string, query *driver.Query) (*driver.Rows, error) {
 	if s.cutOff.Load() {
-		return none, fmt.Errorf("%w: cut off", queue.ErrBusy)
+		return nil, errCutOff
 	}
-	value, err := write()
-	if s.loseReplies.Load() && s.writes[method].Add(1)%2 == 1 {
-		return none, fmt.Errorf("%w: the reply was lost", queue.ErrNoReply)
+	s.reads.Add(1)
+	return s.Store.Read(ctx, prefix, query)
+}
+
+func (s *faultyStore) Write(ctx context.Context, prefix string, change *driver.Change) (*driver.Written, error) {
+	if s.cutOff.Load() {
+		return nil, errCutOff
 	}
-	return value, err
+	isTick := slices.ContainsFunc(change.Records, func(r driver.RecordWrite) bool { return r.RecordKey == rules.TickStreak })
+	if isTick && s.failEveryTenthTick.Load() && s.ticks.Add(1)%10 == 0 {
+		return nil, errors.New("the write failed")
+	}
+	s.writes.Add(1)
+	written, err := s.Store.Write(ctx, prefix, change)
+	if err != nil {
+		return nil, err
+	}
+	if after := s.afterWrite.Load(); after != nil {
+		(*after)(change)
+	}
+	if s.loseReplies.Load() {
+		if _, repeated := s.seen.LoadOrStore(change.Version, true); !repeated {
+			return nil, errLostReply
+		}
+	}
+	return written, nil
 }
 
-func (s *faultyStore) Insert(ctx context.Context, prefix string, tx *sql.Tx, groups [][]queue.NewJob) ([]queue.InsertResult, error) {
-	return through(s, 0, func() ([]queue.InsertResult, error) { return s.Store.Insert(ctx, prefix, tx, groups) })
-}
-
-func (s *faultyStore) Exchange(ctx context.Context, prefix string, exchange *queue.Exchange) (*queue.Reply, error) {
-	return through(s, 1, func() (*queue.Reply, error) { return s.Store.Exchange(ctx, prefix, exchange) })
-}
-
-func (s *faultyStore) Complete(ctx context.Context, prefix string, worker queue.WorkerID, lease queue.Lease, effect func(*sql.Tx) ([]byte, error)) error {
-	_, err := through(s, 2, func() (struct{}, error) { return struct{}{}, s.Store.Complete(ctx, prefix, worker, lease, effect) })
+func (s *faultyStore) Transact(ctx context.Context, body func(*sql.Tx, driver.Tables) error) error {
+	if s.cutOff.Load() {
+		return errCutOff
+	}
+	err := s.Store.Transact(ctx, body)
+	if err == nil && s.loseReplies.Load() && s.transactions.Add(1)%2 == 1 {
+		return errLostReply
+	}
 	return err
 }
 
-func (s *faultyStore) Control(ctx context.Context, prefix string, command queue.Command) ([]error, error) {
-	return through(s, 3, func() ([]error, error) { return s.Store.Control(ctx, prefix, command) })
-}
-
-func (s *faultyStore) SaveSchedule(ctx context.Context, prefix string, row queue.ScheduleRow, previous int64, jobs []queue.NewJob) (bool, error) {
-	if s.failEveryTenthSave.Load() && s.saves.Add(1)%10 == 0 {
-		return false, errors.New("the write failed")
-	}
-	return through(s, 4, func() (bool, error) { return s.Store.SaveSchedule(ctx, prefix, row, previous, jobs) })
-}
+// onWrite sets afterWrite.
+func (s *faultyStore) onWrite(after func(*driver.Change)) { s.afterWrite.Store(&after) }

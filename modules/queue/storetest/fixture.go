@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -297,11 +298,15 @@ func (t *tally) list() []int {
 }
 
 type lockedBuffer struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
+	mu      sync.Mutex
+	buffer  bytes.Buffer
+	discard atomic.Bool
 }
 
 func (b *lockedBuffer) Write(p []byte) (int, error) {
+	if b.discard.Load() {
+		return len(p), nil
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buffer.Write(p)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -78,7 +79,7 @@ func pagesCoverEachMatchOnceInOrder(f *fixture) {
 
 func aBatchListsAReplacedOrRunningJobAsItIsNow(f *fixture) {
 	running := f.enqueue(1, queue.Unique("running"))
-	f.Len(f.newPuppet(time.Hour).fill(1), 1)
+	f.Len(f.newPuppet(time.Hour).exchange(1), 1)
 	batch := other.Batch(queue.OnEnd, 0)
 	replaced := task.Job(2, queue.InBatch(batch.ID()), queue.Replace("replaced"))
 	f.submit(batch, replaced, task.Job(1, queue.InBatch(batch.ID()), queue.Unique("running")))
@@ -98,13 +99,12 @@ func aFailureGroupIsNarrowedByOtherFilters(f *fixture) {
 	batch := other.Batch(queue.OnEnd, 0)
 	member, loner := task.Job(1, queue.InBatch(batch.ID())), task.Job(2, queue.On("b"))
 	f.submit(batch, member, loner)
-	p := f.newPuppet(time.Hour)
-	p.demand.Queues = []string{"default", "b"}
-	for _, claim := range p.fill(2) {
-		p.exchange(0, queue.Outcome{Lease: claim.Lease, State: queue.Failed, Error: "no", Failure: 7})
+	p := f.newPuppet(time.Hour, "default", "b")
+	for _, claim := range p.exchange(2) {
+		p.exchange(0, rules.Outcome{Claim: claim, State: queue.Failed, Error: "no"})
 	}
 	list := func(filter queue.Filter) []queue.ID {
-		filter.Failure = 7
+		filter.Failure = f.job(member.ID()).Failure
 		return f.pageThrough(filter, queue.Page{Size: 1})
 	}
 	f.ElementsMatch([]queue.ID{member.ID(), loner.ID()}, list(queue.Filter{Kind: "task"}))
@@ -178,22 +178,22 @@ func retriesAreGroupedBeforeAnyJobHasFailed(f *fixture) {
 	f.enqueue(0, queue.After(time.Hour))
 	f.enqueueMany(4)
 	p := f.newPuppet(time.Hour)
-	fail := func(claim queue.Claim, text string) {
-		p.exchange(0, queue.Outcome{Lease: claim.Lease, State: queue.Scheduled, Delay: time.Hour, Error: text})
+	fail := func(claim *rules.Claim, text string) {
+		p.exchange(0, rules.Outcome{Claim: claim, State: queue.Scheduled, Delay: time.Hour, Error: text})
 	}
-	again := func(claim queue.Claim) queue.Claim {
+	again := func(claim *rules.Claim) *rules.Claim {
 		f.pass(.1)
 		f.NoError(f.q.RunNow(f.ctx, claim.Job))
 		return p.take()
 	}
-	claims := p.fill(4)
+	claims := p.exchange(4)
 	for i, text := range []string{"db 1 is down", "db 2 is down", "slow", "was slow"} {
 		fail(claims[i], text)
 	}
 	for range 2 {
 		fail(again(claims[0]), "db 3 is down")
 	}
-	p.exchange(0, queue.Outcome{Lease: again(claims[3]).Lease, State: queue.Scheduled, Delay: time.Hour, Refund: true})
+	p.exchange(0, rules.Outcome{Claim: again(claims[3]), State: queue.Scheduled, Delay: time.Hour, Refund: true})
 
 	groups, err := f.q.Retrying(f.ctx)
 	f.NoError(err)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -19,6 +20,9 @@ func limitCases() []testCase {
 		{"ConcurrencyHoldsAcrossNodes", concurrencyHoldsAcrossNodes},
 		{"ARateHoldsInEveryWindow", aRateHoldsInEveryWindow},
 		{"ACancelledHandlerCountsUntilItReturns", aCancelledHandlerCountsUntilItReturns},
+		{"AKeysLimitOverridesOnlyItsOwnBounds", aKeysLimitOverridesOnlyItsOwnBounds},
+		{"ALimitCountsTheJobsThatAlreadyRun", aLimitCountsTheJobsThatAlreadyRun},
+		{"AWorkerThatIsCutOffGivesUpItsLimitedPlaces", aWorkerThatIsCutOffGivesUpItsLimitedPlaces},
 		{"SettingsReachRunningNodes", settingsReachRunningNodes},
 		{"PrefixesShareNothing", prefixesShareNothing},
 		{"S19_ALimitedJobHoldsNoSlot", aLimitedJobHoldsNoSlot},
@@ -42,23 +46,21 @@ func eachScopeBoundsOnlyItsOwnJobs(f *fixture) {
 		f.submit(task.Job(1, queue.On("slow")), other.Job(2), task.Job(3, tenant("a")), task.Job(3, tenant("a"), queue.Priority(1)),
 			task.Job(4, tenant("a ")), task.Job(5, tenant("big")), task.Job(6, queue.LimitKey("user", "a")))
 	}
-	p := f.newPuppet(time.Minute)
-	p.demand.Queues = []string{"slow", "default"}
-	claims := p.fill(100)
+	p := f.newPuppet(time.Minute, "slow", "default")
+	claims := p.exchange(100)
 	f.ElementsMatch([]int{1, 1, 2, 3, 4, 5, 5, 5, 6, 6, 6, 6}, f.payloads(claims))
-	f.Empty(p.fill(100))
-	f.False(p.pending())
+	f.Empty(p.exchange(100))
+	f.True(p.findsNothing())
 
 	for _, claim := range claims {
-		if n := f.payloads([]queue.Claim{claim}); n[0] <= 4 {
+		if n := f.payloads([]*rules.Claim{claim}); n[0] <= 4 {
 			p.exchange(0, ending(claim, queue.Succeeded))
-			f.True(p.pending())
-			f.Equal(n, f.payloads(p.fill(100)))
+			f.Equal(n, f.payloads(p.exchange(100)))
 		}
 	}
 	f.limit(queue.Scope{Group: "tenant", Key: "big"}, queue.Limit{Concurrency: 2})
 	f.limit(queue.Scope{Group: "tenant"}, queue.Limit{})
-	f.ElementsMatch([]int{3, 3, 3, 3, 3, 3, 4, 4}, f.payloads(p.fill(100)))
+	f.ElementsMatch([]int{3, 3, 3, 3, 3, 3, 4, 4}, f.payloads(p.exchange(100)))
 }
 
 func blockedKeysBlockNoOther(f *fixture) {
@@ -70,10 +72,10 @@ func blockedKeysBlockNoOther(f *fixture) {
 	}
 	f.submit(specs...)
 	p := f.newPuppet(time.Minute)
-	f.Len(p.fill(keys), keys)
+	f.Len(p.exchange(keys), keys)
 	f.submit(other.Job(2, queue.Priority(-1)), task.Job(1, tenant("free")))
-	f.Equal([]int{1}, f.payloads(p.fill(1)))
-	f.Equal([]int{2}, f.payloads(p.fill(1)))
+	f.Equal([]int{1}, f.payloads(p.exchange(1)))
+	f.Equal([]int{2}, f.payloads(p.exchange(1)))
 }
 
 // gauge measures how many handlers run at once.
@@ -141,18 +143,63 @@ func aCancelledHandlerCountsUntilItReturns(f *fixture) {
 		p := f.newPuppet(time.Minute)
 		first := p.take()
 		f.NoError(f.q.Delete(f.ctx, ids[0]))
-		f.True(p.pending())
-		reply := p.send(p.next(10))
-		f.Equal([]queue.Lease{first.Lease}, reply.Revoked)
+		reply := p.send(10)
+		f.Equal([]queue.ID{first.Job}, reply.Revoked)
 		f.Empty(reply.Claims)
-		f.False(p.pending())
+		f.True(p.findsNothing())
 
-		reply = p.send(p.next(10, ending(first, queue.Succeeded)))
-		f.Empty(reply.Revoked)
+		reply = p.send(10, ending(first, queue.Succeeded))
+		f.Empty(p.send(0).Revoked)
 		f.Len(reply.Claims, 1)
 		p.exchange(0, ending(reply.Claims[0], queue.Succeeded))
 		f.limit(scope, queue.Limit{})
 	}
+}
+
+func aKeysLimitOverridesOnlyItsOwnBounds(f *fixture) {
+	big := queue.Scope{Group: "tenant", Key: "big"}
+	f.limit(queue.Scope{Group: "tenant"}, queue.Limit{Concurrency: 1})
+	f.limit(big, queue.Limit{Rate: 10, Per: time.Hour})
+	f.enqueueMany(10, tenant("big"))
+	f.Len(f.newPuppet(time.Minute).exchange(10), 1)
+
+	settings, err := f.q.Settings(f.ctx)
+	f.NoError(err)
+	f.Equal(queue.Limit{Concurrency: 1, Rate: 10, Per: time.Hour}, settings.LimitOf(big))
+	_, err = task.Enqueue(f.ctx, f.q, 1, tenant("a"), queue.LimitKey("user", "b"))
+	f.ErrorContains(err, "LimitKey was given twice")
+}
+
+func aLimitCountsTheJobsThatAlreadyRun(f *fixture) {
+	f.enqueueMany(5)
+	f.Len(f.newPuppet(time.Minute).exchange(2), 2)
+	f.limit(queue.Scope{Kind: "task"}, queue.Limit{Concurrency: 3})
+	f.Len(f.newPuppet(time.Minute).exchange(10), 1)
+}
+
+func aWorkerThatIsCutOffGivesUpItsLimitedPlaces(f *fixture) {
+	const limited, free = 1, 2
+	f.limit(queue.Scope{Group: "tenant"}, queue.Limit{Concurrency: 1})
+	f.enqueue(limited, tenant("a"))
+	f.enqueue(free)
+	var onCutOff [free + 1]atomic.Bool
+	cutOff := f.newNode(queue.Config{})
+	cutOff.serve(queue.WorkerConfig{Lease: f.seconds(10)}, func(ctx context.Context, n int) error {
+		onCutOff[n].Store(true)
+		defer onCutOff[n].Store(false)
+		<-ctx.Done()
+		return context.Cause(ctx)
+	})
+	f.until("both have started", func() bool { return onCutOff[limited].Load() && onCutOff[free].Load() })
+	cutOff.store.cutOff.Store(true)
+
+	overlaps := make(chan [2]bool, 2)
+	f.serve(queue.WorkerConfig{}, func(context.Context, int) error {
+		overlaps <- [2]bool{onCutOff[limited].Load(), onCutOff[free].Load()}
+		return nil
+	})
+	f.Equal([2]bool{false, true}, receive(f, overlaps), "only the handler under no limit rides out the outage")
+	cutOff.store.cutOff.Store(false)
 }
 
 func settingsReachRunningNodes(f *fixture) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 // model says what state each job must be in. It keeps no counters: it works every answer out afresh
@@ -27,16 +28,18 @@ type modelJob struct {
 	members []*modelJob
 	// A job is gated until it is first let through, and revivable while its gate has cancelled it.
 	gated, revivable bool
+	batchExcused     bool
 }
 
 type modelLink struct {
-	parent *modelJob
-	when   queue.Condition
+	parent  *modelJob
+	when    queue.Condition
+	excused bool // The parent had ended so when the child, which had run before, was retried.
 }
 
 type heldJob struct {
 	job     *modelJob
-	claim   queue.Claim
+	claim   *rules.Claim
 	puppet  *puppet
 	revoked bool
 }
@@ -44,7 +47,7 @@ type heldJob struct {
 // gate returns whether j must wait, cannot run as things stand, and can never run.
 func (j *modelJob) gate() (wait, shut, forGood bool) {
 	for _, link := range j.parents {
-		wrong := link.parent.state.Finished() && !link.when.MetBy(link.parent.state)
+		wrong := !link.excused && link.parent.state.Finished() && !link.when.MetBy(link.parent.state)
 		wait, shut, forGood = wait || !link.parent.state.Finished(), shut || wrong, forGood || wrong && link.parent.deleted
 	}
 	if j.follows == 0 {
@@ -56,6 +59,7 @@ func (j *modelJob) gate() (wait, shut, forGood bool) {
 	switch {
 	case j.batchOpen():
 		wait = true
+	case j.batchExcused:
 	case j.follows == queue.OnFailure:
 		shut = shut || !slices.ContainsFunc(j.members, met)
 	default:
@@ -73,6 +77,7 @@ func (m *model) settle() {
 	for changed := true; changed; {
 		changed = false
 		for _, j := range m.jobs {
+			j.endExcuses()
 			if j.deleted || !j.gated || j.state != queue.Waiting && !j.revivable {
 				continue
 			}
@@ -80,7 +85,7 @@ func (m *model) settle() {
 			switch wait, shut, forGood := j.gate(); {
 			case shut:
 				j.state, j.revivable = queue.Cancelled, !forGood
-			case wait:
+			case wait, m.isHeld(j):
 				j.state, j.revivable = queue.Waiting, false
 			default:
 				j.state, j.revivable, j.gated = j.firstState(), false, false
@@ -88,6 +93,18 @@ func (m *model) settle() {
 			changed = changed || j.state != before
 		}
 	}
+}
+
+// endExcuses makes a job heed those parents and members again that have been retried.
+func (j *modelJob) endExcuses() {
+	j.batchExcused = j.batchExcused && !j.batchOpen()
+	for i, link := range j.parents {
+		j.parents[i].excused = link.excused && link.parent.state.Finished()
+	}
+}
+
+func (m *model) isHeld(j *modelJob) bool {
+	return slices.ContainsFunc(m.held, func(held heldJob) bool { return held.job == j })
 }
 
 func (j *modelJob) firstState() queue.State {
@@ -130,9 +147,13 @@ func (m *model) apply(action queue.Action, j *modelJob) bool {
 		if _, shut, _ := j.gate(); j.gated && shut || holder != nil && !holder.state.Finished() {
 			return false
 		}
-		if j.state, j.revivable = queue.Ready, false; j.gated {
-			j.state = queue.Waiting
+		if !j.gated {
+			j.delayed, j.batchExcused = false, true
+			for i := range j.parents {
+				j.parents[i].excused = true
+			}
 		}
+		j.state, j.revivable, j.gated = queue.Waiting, false, true
 		if j.unique != "" {
 			m.holders[key] = j
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 func modelCases() (cases []testCase) {
@@ -27,10 +28,10 @@ type modelRun struct {
 func pick[T any](r *modelRun, choices ...T) T { return choices[r.random.IntN(len(choices))] }
 
 func runModel(f *fixture, seed uint64, steps int) {
-	r := &modelRun{fixture: f, random: rand.New(rand.NewPCG(seed, 1)), puppets: []*puppet{f.newPuppet(time.Hour), f.newPuppet(time.Hour)},
+	r := &modelRun{fixture: f, random: rand.New(rand.NewPCG(seed, 1)),
 		model: model{holders: map[[2]string]*modelJob{}, limits: map[queue.Scope]int{}, paused: map[string]bool{}}}
-	for _, p := range r.puppets {
-		p.demand.Queues = []string{"default", "second"}
+	for range 2 {
+		r.puppets = append(r.puppets, f.newPuppet(time.Hour, "default", "second"))
 	}
 	for step := range steps {
 		pick(r, r.add, r.add, r.addBatch, r.claim, r.claim, r.finish, r.finish, r.finish, r.act, r.act, r.configure)()
@@ -136,7 +137,7 @@ func (r *modelRun) add() {
 		for range r.random.IntN(3) {
 			if parent := r.recent(anyJob); parent != nil {
 				when := pick(r, queue.OnSuccess, queue.OnSuccess, queue.OnFailure, queue.OnEnd)
-				j.parents, j.gated = append(j.parents, modelLink{parent, when}), true
+				j.parents, j.gated = append(j.parents, modelLink{parent: parent, when: when}), true
 				options = append(options, queue.WaitFor(when, parent.id))
 			}
 		}
@@ -182,10 +183,7 @@ func (r *modelRun) addBatch() {
 func (r *modelRun) claim() {
 	p, slots := pick(r, r.puppets...), 1+r.random.IntN(4)
 	canStart := func(j *modelJob) bool { return j.state == queue.Ready && r.hasRoom(j) }
-	if len(r.stored(canStart)) > 0 {
-		r.True(p.pending())
-	}
-	claims := p.fill(slots)
+	claims := p.exchange(slots)
 	for _, claim := range claims {
 		j := r.stored(func(j *modelJob) bool { return j.id == claim.Job })[0]
 		r.True(canStart(j), "a claim took a job that is %v, paused or over a limit", j.state)
@@ -203,7 +201,7 @@ func (r *modelRun) finish() {
 	at := r.random.IntN(len(r.held))
 	held, state := r.held[at], pick(r, queue.Succeeded, queue.Succeeded, queue.Succeeded, queue.Failed, queue.Scheduled, queue.Ready)
 	r.held = slices.Delete(r.held, at, at+1)
-	held.puppet.exchange(0, queue.Outcome{Lease: held.claim.Lease, State: state, Delay: time.Hour, Failure: 1, Memo: held.claim.Memo})
+	held.puppet.exchange(0, rules.Outcome{Claim: held.claim, State: state, Delay: time.Hour})
 	if !held.revoked {
 		held.job.state = state
 	}

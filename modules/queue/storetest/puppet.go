@@ -1,89 +1,123 @@
 package storetest
 
 import (
-	"math/rand/v2"
 	"strconv"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/internal/engine"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
-// puppet is a worker whose exchanges a test makes by hand.
+// puppet is a worker whose exchanges a test makes by hand, on a node of its own.
 type puppet struct {
-	f      *fixture
-	id     queue.WorkerID
-	number int64
-	lease  time.Duration
-	demand queue.Demand
+	f       *fixture
+	store   *faultyStore
+	engine  *engine.Engine
+	session *engine.Session
+	lease   time.Duration
+	suspect bool // It may take a suspect.
 }
 
-// newPuppet registers a worker that wants both of the suite's kinds from the default queue.
-func (f *fixture) newPuppet(lease time.Duration) *puppet {
-	p := &puppet{f: f, id: queue.WorkerID(1<<62 | rand.Int64()), lease: lease,
-		demand: queue.Demand{Queues: []string{queue.DefaultQueue}, Kinds: []string{string(other), string(task)}, Suspect: true}}
-	p.exchange(0)
+// newPuppet registers a worker that wants both of the suite's kinds from the given queues, or else the default one.
+func (f *fixture) newPuppet(lease time.Duration, queues ...string) *puppet {
+	if len(queues) == 0 {
+		queues = []string{queue.DefaultQueue}
+	}
+	p := &puppet{f: f, store: &faultyStore{Store: f.store.Store}, lease: lease, suspect: true}
+	p.engine = engine.New(p.store, "")
+	p.session = p.engine.NewSession(rules.Profile{Name: "puppet", Queues: queues, Kinds: []string{string(other), string(task)}}, nil)
+	p.send(0)
 	return p
 }
 
-func (p *puppet) next(slots int, outcomes ...queue.Outcome) *queue.Exchange {
-	p.number++
-	return &queue.Exchange{Worker: p.id, Number: p.number, Lease: p.lease, Outcomes: outcomes, Demand: p.wanting(slots)}
+// try makes one exchange, which renews the lease.
+func (p *puppet) try(slots int, outcomes ...rules.Outcome) (*engine.Reply, error) {
+	for i := range outcomes {
+		p.session.Finish(&outcomes[i])
+	}
+	p.session.Forget() // A test must not depend on how long a look has taken.
+	return p.session.Exchange(p.f.ctx, engine.Request{Slots: slots, Suspect: p.suspect, Look: true, Renew: true, Lease: p.lease})
 }
 
-func (p *puppet) wanting(slots int) queue.Demand {
-	demand := p.demand
-	demand.Slots = slots
-	return demand
-}
-
-func (p *puppet) send(exchange *queue.Exchange) *queue.Reply {
+// send is try, followed by what a worker does in the background for its outcomes.
+func (p *puppet) send(slots int, outcomes ...rules.Outcome) *engine.Reply {
 	p.f.t.Helper()
-	reply, err := p.f.store.Exchange(p.f.ctx, "", exchange)
+	reply, err := p.try(slots, outcomes...)
 	p.f.NoError(err)
+	p.f.Empty(reply.Blocked)
+	if reply.Noted {
+		p.f.NoError(p.engine.ApplyNotes(p.f.ctx, p.session.Cause))
+	}
 	return reply
 }
 
-func (p *puppet) exchange(slots int, outcomes ...queue.Outcome) []queue.Claim {
+// exchange stores outcomes, and then takes up to the given number of jobs, in as many exchanges as that needs.
+func (p *puppet) exchange(slots int, outcomes ...rules.Outcome) (claims []*rules.Claim) {
 	p.f.t.Helper()
-	return p.send(p.next(slots, outcomes...)).Claims
+	if len(outcomes) > 0 || slots == 0 {
+		p.send(0, outcomes...)
+	}
+	suspect := p.suspect
+	defer func() { p.suspect = suspect }()
+	for more := slots > 0; more; {
+		reply := p.send(slots - len(claims))
+		claims = append(claims, reply.Claims...)
+		for _, claim := range reply.Claims {
+			p.suspect = p.suspect && !claim.Suspect()
+		}
+		promoted := false
+		if reply.Due {
+			var err error
+			promoted, err = p.engine.Promote(p.f.ctx)
+			p.f.NoError(err)
+		}
+		more = len(claims) < slots && (reply.More || promoted || p.session.Pending())
+	}
+	return claims
 }
 
 // take claims exactly one job.
-func (p *puppet) take() queue.Claim {
+func (p *puppet) take() *rules.Claim {
 	p.f.t.Helper()
 	claims := p.exchange(1)
 	p.f.Len(claims, 1)
 	return claims[0]
 }
 
-func (p *puppet) pending() bool {
+// findsNothing reports whether a poll comes back empty, and writes nothing.
+func (p *puppet) findsNothing() bool {
 	p.f.t.Helper()
-	pending, err := p.f.store.Pending(p.f.ctx, "", p.id, p.wanting(1))
+	before := p.store.writes.Load()
+	reply, err := p.session.Exchange(p.f.ctx, engine.Request{Slots: 1, Suspect: p.suspect, Look: true, Lease: p.lease})
 	p.f.NoError(err)
-	return pending
+	return len(reply.Claims) == 0 && p.store.writes.Load() == before
 }
 
-func ending(claim queue.Claim, state queue.State) queue.Outcome {
-	return queue.Outcome{Lease: claim.Lease, State: state, Memo: claim.Memo}
+func ending(claim *rules.Claim, state queue.State) rules.Outcome {
+	return rules.Outcome{Claim: claim, State: state}
 }
 
-func (f *fixture) payloads(claims []queue.Claim) []int {
+func (f *fixture) payloads(claims []*rules.Claim) []int {
 	f.t.Helper()
 	numbers := []int{}
 	for _, claim := range claims {
-		n, err := strconv.Atoi(string(claim.Payload))
+		n, err := strconv.Atoi(string(claim.Row.Payload))
 		f.NoError(err)
 		numbers = append(numbers, n)
 	}
 	return numbers
 }
 
-// fill claims up to the given number of jobs, in as many exchanges as the store asks for.
-func (p *puppet) fill(slots int) (claims []queue.Claim) {
-	p.f.t.Helper()
-	for more := true; more && len(claims) < slots; {
-		reply := p.send(p.next(slots - len(claims)))
-		claims, more = append(claims, reply.Claims...), reply.More
+// orphans returns the workers whose leases have run out.
+func (f *fixture) orphans() (expired []*rules.Worker) {
+	f.t.Helper()
+	survey, err := engine.New(f.store, "").Survey(f.ctx, 0)
+	f.NoError(err)
+	for _, worker := range survey.Workers {
+		if worker.Expires() <= survey.Now {
+			expired = append(expired, worker)
+		}
 	}
-	return claims
+	return expired
 }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -22,6 +24,7 @@ func queueCases() []testCase {
 		{"ManyNodesRunEachJobOnce", manyNodesRunEachJobOnce},
 		{"SlotsAreFilledAndNeverExceeded", slotsAreFilledAndNeverExceeded},
 		{"OwnJobsNeedNoPoll", ownJobsNeedNoPoll},
+		{"TheLongestDurationsAreHonoured", theLongestDurationsAreHonoured},
 		{"ShutdownIsBoundedWithoutADatabase", shutdownIsBoundedWithoutADatabase},
 	}
 }
@@ -88,6 +91,7 @@ func badInputIsRefusedAndFailsNoOtherCaller(f *fixture) {
 		{f.ctx, task.Job(1, queue.MaxAttempts(0)), "MaxAttempts is 0"},
 		{f.ctx, task.Job(1, queue.Priority(1001)), "Priority is 1001"},
 		{f.ctx, queue.Kind[chan int]("chan").Job(nil), "does not encode"},
+		{f.ctx, queue.Kind[struct{ to string }]("hidden").Job(struct{ to string }{"ada"}), "none of its fields is exported"},
 		{cancelled, task.Job(1), "context canceled"},
 		{f.ctx, task.Job(1), ""},
 	}
@@ -108,15 +112,18 @@ func badInputIsRefusedAndFailsNoOtherCaller(f *fixture) {
 }
 
 func aCallerWhoLeavesLateLearnsTheID(f *fixture) {
-	unblock := f.BlockWrites()
-	ctx, cancel := context.WithTimeout(f.ctx, f.seconds(2))
-	defer cancel()
+	ctx, cancel := context.WithCancel(f.ctx)
+	left := make(chan struct{})
+	f.store.onWrite(func(*driver.Change) {
+		cancel()
+		<-left
+	})
 	spec := task.Job(1)
 	_, err := f.q.Enqueue(ctx, spec)
-	unblock()
+	close(left)
 	var unknown *queue.OutcomeUnknownError
 	f.ErrorAs(err, &unknown)
-	f.ErrorIs(err, context.DeadlineExceeded)
+	f.ErrorIs(err, context.Canceled)
 	f.Equal([]queue.ID{spec.ID()}, unknown.IDs)
 
 	_, err = f.q.Enqueue(f.ctx, spec)
@@ -186,6 +193,26 @@ func ownJobsNeedNoPoll(f *fixture) {
 	f.pass(1)
 	f.enqueue(2, queue.After(f.seconds(1)))
 	f.Equal(2, receive(f, started))
+}
+
+func theLongestDurationsAreHonoured(f *fixture) {
+	const longest, slow, snoozing, failing = time.Duration(math.MaxInt64), 1, 2, 3
+	later := []queue.ID{f.enqueue(0, queue.After(longest)), f.enqueue(snoozing), f.enqueue(failing)}
+	healthy := f.enqueue(slow, queue.StartBy(time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)))
+	f.serve(queue.WorkerConfig{Timeout: longest, Backoff: work.Constant(longest)}, func(ctx context.Context, n int) error {
+		switch n {
+		case snoozing:
+			return work.Snooze(longest)
+		case failing:
+			return errors.New("once")
+		}
+		return work.Sleep(ctx, 1500*time.Millisecond+f.seconds(3)) // That is longer than a stuck handler is given.
+	})
+	f.succeededCleanly(healthy)
+	for _, id := range later {
+		f.Greater(f.await(id, queue.Scheduled).At.Year(), time.Now().Year()+290)
+	}
+	f.Len(f.list(queue.Filter{Since: time.Unix(-1<<40, 0), Until: time.Unix(1<<50, 0)}), 4)
 }
 
 func shutdownIsBoundedWithoutADatabase(f *fixture) {

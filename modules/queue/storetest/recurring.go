@@ -156,7 +156,7 @@ func eachTickMakesOneJob(f *fixture) {
 	var seen []time.Time
 	for range 3 {
 		n := f.newNode(queue.Config{})
-		n.store.failEveryTenthSave.Store(true)
+		n.store.failEveryTenthTick.Store(true)
 		n.recur("beat", queue.Recurrence{Cron: "* * * * * *", Seconds: true, Overlap: true}, 0)
 		n.serve(queue.WorkerConfig{Lease: 15 * time.Second}, func(ctx context.Context, _ int) error {
 			info, _ := queue.Current(ctx)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/internal/engine"
 )
 
 func retentionCases() []testCase {
@@ -47,9 +48,9 @@ func aPurgeKeepsItsProgressAndHoldsUpNothing(f *fixture) {
 	f.NoError(err)
 	f.NoError(f.q.SetRetention(f.ctx, queue.Cancelled, time.Second))
 	f.until("they are past it", func() bool {
-		chores, err := f.store.Maintain(f.ctx, "")
+		more, err := engine.New(f.store, "").Purge(f.ctx)
 		f.NoError(err)
-		return chores.More
+		return more
 	})
 	left := f.newNode(queue.Config{}).counts()[queue.Cancelled] // Nothing goes on with the purge.
 	f.Less(left, old)

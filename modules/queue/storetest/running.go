@@ -10,12 +10,15 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 func runningCases() []testCase {
 	return []testCase{
 		{"ProgressAndLogsShowWhileItRuns", progressAndLogsShowWhileItRuns},
 		{"ALogIsBounded", aLogIsBounded},
+		{"AJobKeepsItsFirstAndLatestErrors", aJobKeepsItsFirstAndLatestErrors},
 		{"ACheckpointReachesTheNextAttempt", aCheckpointReachesTheNextAttempt},
 		{"OnlyASuccessKeepsItsResult", onlyASuccessKeepsItsResult},
 	}
@@ -62,6 +65,24 @@ func aLogIsBounded(f *fixture) {
 	f.Len(logs, queue.MaxLogLines)
 	f.Equal(fmt.Sprint(2*queue.MaxLogLines+1), logs[0].Text)
 	f.Len(logs[len(logs)-1].Text, queue.MaxLogLineSize)
+}
+
+func aJobKeepsItsFirstAndLatestErrors(f *fixture) {
+	id := f.enqueue(1, queue.MaxAttempts(100))
+	p := f.newPuppet(time.Minute)
+	for attempt := 1; attempt <= 30; attempt++ {
+		p.exchange(0, rules.Outcome{Claim: p.take(), State: queue.Scheduled, Error: fmt.Sprint(attempt)})
+	}
+	job := f.job(id)
+	var texts []string
+	for _, kept := range job.Errors {
+		texts = append(texts, kept.Text)
+	}
+	f.Equal("1 2 3 4 5 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30", strings.Join(texts, " "))
+	f.Equal(30, job.ErrorCount)
+	rows, err := f.store.Read(f.ctx, "", &driver.Query{Ranges: []driver.RangeQuery{{RecordRange: rules.Details(id), Limit: 100}}})
+	f.NoError(err)
+	f.Len(rows.Ranges[0], len(texts), "the others are not stored")
 }
 
 func aCheckpointReachesTheNextAttempt(f *fixture) {

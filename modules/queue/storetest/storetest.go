@@ -45,7 +45,8 @@ func Run(t *testing.T, h Harness) {
 		name  string
 		cases []testCase
 	}{
-		{"Contract", contractCases()},
+		{"Tables", tableCases()},
+		{"Claim", claimCases()},
 		{"Complete", completeCases()},
 		{"Queue", queueCases()},
 		{"Crash", crashCases()},
@@ -58,6 +59,8 @@ func Run(t *testing.T, h Harness) {
 		{"Running", runningCases()},
 		{"Retention", retentionCases()},
 		{"Inspection", inspectionCases()},
+		{"Load", loadCases()},
+		{"Clock", clockCases()},
 		{"Model", modelCases()},
 	} {
 		for _, c := range group.cases {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -18,6 +19,7 @@ func uniqueCases() []testCase {
 		{"RacingNodesMakeOneJobForEachKey", racingNodesMakeOneJobForEachKey},
 		{"ADuplicateDoesNotDoomTheCallersTransaction", aDuplicateDoesNotDoomTheCallersTransaction},
 		{"ReplaceAlwaysRunsTheNewestPayload", replaceAlwaysRunsTheNewestPayload},
+		{"AReplaceWhoseReplyIsLostRunsOnce", aReplaceWhoseReplyIsLostRunsOnce},
 		{"DebounceWaitsForQuiet", debounceWaitsForQuiet},
 		{"ARetryNeverMakesASecondHolder", aRetryNeverMakesASecondHolder},
 	}
@@ -134,6 +136,20 @@ func replaceAlwaysRunsTheNewestPayload(f *fixture) {
 	f.Empty(p.exchange(10), "the two never overlap")
 	f.Equal([]int{4}, f.payloads(p.exchange(10, ending(running, queue.Failed))))
 	f.Equal(queue.Counts{queue.Failed: 1, queue.Running: 1}, f.counts())
+}
+
+func aReplaceWhoseReplyIsLostRunsOnce(f *fixture) {
+	holder := f.enqueue(1, queue.Replace("k"))
+	p := f.newPuppet(time.Minute)
+	run := sync.OnceFunc(func() { p.exchange(0, ending(p.take(), queue.Succeeded)) })
+	f.store.onWrite(func(*driver.Change) { run() }) // The holder runs before the call is repeated.
+	f.store.loseReplies.Store(true)
+	spec := task.Job(2, queue.Replace("k"))
+	for range 2 {
+		f.Equal([]queue.Receipt{{ID: holder, Duplicate: true, Replaced: true}}, f.submit(spec))
+	}
+	f.Equal([]int{2}, f.list(queue.Filter{}))
+	f.Equal(queue.Counts{queue.Succeeded: 1}, f.counts())
 }
 
 func debounceWaitsForQuiet(f *fixture) {

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 func workflowCases() []testCase {
@@ -19,6 +22,8 @@ func workflowCases() []testCase {
 		{"ABatchGrowsAndThenFollowsUp", aBatchGrowsAndThenFollowsUp},
 		{"ABatchsConditionCountsAllItsJobs", aBatchsConditionCountsAllItsJobs},
 		{"ABatchCannotWaitForItself", aBatchCannotWaitForItself},
+		{"AFollowUpPagesThroughItsMembersResults", aFollowUpPagesThroughItsMembersResults},
+		{"NotesOutliveACrash", notesOutliveACrash},
 		{"ParentsOnManyNodesReleaseTheirChildOnce", parentsOnManyNodesReleaseTheirChildOnce},
 	}
 }
@@ -54,9 +59,9 @@ func aChildWaitsForItsParentsAndReadsTheirResults(f *fixture) {
 	f.Equal([]queue.Link{{ID: sum.ID(), State: queue.Succeeded, When: queue.OnSuccess}}, f.job(late).Parents)
 
 	f.NoError(errors.Join(f.q.Delete(f.ctx, late), f.q.Delete(f.ctx, delayed)))
-	result, err := f.store.Result(f.ctx, "", sum.ID())
+	rows, err := f.store.Read(f.ctx, "", &driver.Query{Records: []driver.RecordKey{rules.ResultKey(sum.ID())}})
 	f.NoError(err)
-	f.Nil(result, "but not its last child")
+	f.Empty(rows.Records, "but not its last child")
 }
 
 func eachConditionMeetsItsOwnEnds(f *fixture) {
@@ -104,6 +109,7 @@ func aRetryRevivesWhatAFailureCancelled(f *fixture) {
 	f.NoError(f.q.Cancel(f.ctx, unwanted))
 	f.workOff(new(tally).failing(1))
 	f.expect(queue.Cancelled, child, grandchild)
+	f.Equal("it was cancelled on request", f.job(unwanted).Reason)
 	f.ErrorContains(f.q.Retry(f.ctx, child), "ended as failed; retry that first")
 
 	f.NoError(f.q.Retry(f.ctx, root))
@@ -196,6 +202,52 @@ func aBatchCannotWaitForItself(f *fixture) {
 		f.ErrorIs(err, queue.ErrCycle)
 	}
 	f.Equal(1, f.job(batch.ID()).Batch.Total)
+}
+
+func aFollowUpPagesThroughItsMembersResults(f *fixture) {
+	const members, followUp = 250, -1
+	batch := other.Batch(queue.OnEnd, followUp, queue.MaxAttempts(1))
+	specs := []queue.Spec{batch}
+	for n := range members {
+		specs = append(specs, task.Job(n, queue.InBatch(batch.ID())))
+	}
+	f.submit(specs...)
+	handler := func(ctx context.Context, n int) error {
+		if n == 7 {
+			return work.Permanent(errors.New("no"))
+		} else if n != followUp {
+			return queue.SetResult(ctx, n)
+		}
+		sums := map[queue.State]int{}
+		for member, err := range queue.Members[int](ctx) {
+			if err != nil {
+				return err
+			}
+			sums[member.State] += member.Result + 1
+		}
+		return queue.SetResult(ctx, sums)
+	}
+	f.workOff(handler)
+	f.JSONEq(`{"succeeded": 31367, "failed": 1}`, string(f.job(batch.ID()).Result))
+
+	f.NoError(errors.Join(f.q.Delete(f.ctx, specs[1].ID()), f.q.Retry(f.ctx, batch.ID())))
+	f.workOff(handler)
+	f.Contains(f.job(batch.ID()).LastError(), "1 of 250 were not found")
+}
+
+func notesOutliveACrash(f *fixture) {
+	batch := other.Batch(queue.OnSuccess, 2)
+	parent := task.Job(1, queue.InBatch(batch.ID()))
+	child := task.Job(3, queue.WaitFor(queue.OnSuccess, parent.ID()))
+	f.submit(batch, parent, child)
+	p := f.newPuppet(time.Hour)
+	_, err := p.try(0, ending(p.take(), queue.Succeeded)) // It does nothing more.
+	f.NoError(err)
+	f.expect(queue.Waiting, batch.ID(), child.ID())
+
+	f.serve(queue.WorkerConfig{Queues: []string{"unused"}}, new(tally).handle)
+	f.await(batch.ID(), queue.Ready)
+	f.await(child.ID(), queue.Ready)
 }
 
 func parentsOnManyNodesReleaseTheirChildOnce(f *fixture) {

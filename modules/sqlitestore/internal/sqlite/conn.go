@@ -7,6 +7,7 @@ package sqlite
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"time"
@@ -101,6 +102,17 @@ func (s *statement) giveBack() error {
 	return s.Reset()
 }
 
+// JSON is a parameter that is stored as text, or as NULL if it is nil.
+type JSON []byte
+
+// Value implements [driver.Valuer], for a transaction of another driver.
+func (j JSON) Value() (driver.Value, error) {
+	if j == nil {
+		return nil, nil
+	}
+	return string(j), nil
+}
+
 func (s *statement) bind(index int, value any) error {
 	switch v := value.(type) {
 	case int64:
@@ -111,6 +123,11 @@ func (s *statement) bind(index int, value any) error {
 		return s.BindText(index, v)
 	case []byte:
 		return s.BindBlob(index, v)
+	case JSON:
+		if v == nil {
+			return s.BindNull(index)
+		}
+		return s.BindRawText(index, v)
 	case bool:
 		return s.BindBool(index, v)
 	case nil:

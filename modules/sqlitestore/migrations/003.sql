@@ -1,0 +1,112 @@
+-- The tables of format 3. Package driver says what each row means.
+-- Times are microseconds since 1970, and 0 means none.
+
+CREATE TABLE IF NOT EXISTS jobmill_schema (
+  version     INTEGER NOT NULL,
+  usable_from INTEGER NOT NULL, -- The oldest format version whose code can still use this file.
+  database_id INTEGER NOT NULL  -- Tells a caller's transaction on this file from one on another.
+);
+INSERT INTO jobmill_schema SELECT 0, 0, random() WHERE NOT EXISTS (SELECT 1 FROM jobmill_schema);
+UPDATE jobmill_schema SET version = 3, usable_from = 3;
+
+-- States: 1 waiting, 2 scheduled, 3 ready or running, 5 succeeded, 6 failed, 7 cancelled, 8 expired.
+CREATE TABLE jobmill_job (
+  seq          INTEGER PRIMARY KEY, -- It is derived from id, which therefore needs no index.
+  id           BLOB NOT NULL,
+  version      INTEGER NOT NULL,
+  state        INTEGER NOT NULL,
+  at           INTEGER NOT NULL,
+  entered_at   INTEGER NOT NULL,
+  ticket       INTEGER NOT NULL,
+  attempt      INTEGER NOT NULL DEFAULT 0,
+  -- These two are negative before the first attempt, so that a success does not make the row longer.
+  worker       INTEGER NOT NULL DEFAULT -4611686018427387904,
+  started_at   INTEGER NOT NULL DEFAULT -4611686018427387904,
+  crashes      INTEGER NOT NULL DEFAULT 0,
+  errors       INTEGER NOT NULL DEFAULT 0,
+  deadline     INTEGER NOT NULL DEFAULT 0,
+  failure      INTEGER NOT NULL DEFAULT 0,
+  flags        INTEGER NOT NULL DEFAULT 0,
+  links        TEXT,
+  prefix       TEXT NOT NULL,
+  queue        TEXT NOT NULL,
+  kind         TEXT NOT NULL,
+  priority     INTEGER NOT NULL,
+  max_attempts INTEGER NOT NULL,
+  created_at   INTEGER NOT NULL,
+  unique_key   TEXT NOT NULL DEFAULT '',
+  limit_key    TEXT NOT NULL DEFAULT '',
+  overflow     INTEGER,             -- The row of jobmill_overflow that has the payload, if that is large.
+  meta         TEXT,
+  payload      TEXT
+);
+
+CREATE TABLE jobmill_place (
+  lane BLOB NOT NULL,
+  at   INTEGER NOT NULL,
+  job  BLOB NOT NULL,
+  PRIMARY KEY (lane, at, job)
+) WITHOUT ROWID;
+
+-- SQLite has one writer at a time, so a lane has one row.
+CREATE TABLE jobmill_lane (
+  id       BLOB PRIMARY KEY,
+  prefix   TEXT NOT NULL,
+  class    INTEGER NOT NULL,
+  queue    TEXT NOT NULL,
+  kind     TEXT NOT NULL,
+  key      TEXT NOT NULL,
+  rank     INTEGER NOT NULL,
+  jobs     INTEGER NOT NULL,
+  head_at  INTEGER NOT NULL,
+  head_job BLOB NOT NULL,
+  wake     INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX jobmill_lane_by_head ON jobmill_lane (prefix, queue, rank DESC, head_at, head_job) WHERE wake = 0;
+CREATE INDEX jobmill_lane_by_wake ON jobmill_lane (prefix, wake) WHERE wake > 0;
+CREATE INDEX jobmill_lane_by_class ON jobmill_lane (prefix, class);
+
+CREATE TABLE jobmill_record (
+  prefix   TEXT NOT NULL,
+  type     TEXT NOT NULL,
+  name     TEXT NOT NULL,
+  version  INTEGER NOT NULL,
+  at       INTEGER NOT NULL,
+  due      INTEGER NOT NULL,
+  job      BLOB,
+  overflow INTEGER, -- The row of jobmill_overflow that has the data, if that is large.
+  data     TEXT,
+  PRIMARY KEY (prefix, type, name)
+) WITHOUT ROWID;
+CREATE INDEX jobmill_record_by_due ON jobmill_record (prefix, type, due) WHERE due > 0;
+
+-- Large texts are kept apart, so that SQLite need not read or write them with the rows around them.
+CREATE TABLE jobmill_overflow (
+  id   INTEGER PRIMARY KEY,
+  data TEXT NOT NULL
+);
+CREATE TRIGGER jobmill_job_deleted AFTER DELETE ON jobmill_job WHEN old.overflow IS NOT NULL
+BEGIN DELETE FROM jobmill_overflow WHERE id = old.overflow; END;
+CREATE TRIGGER jobmill_record_deleted AFTER DELETE ON jobmill_record WHEN old.overflow IS NOT NULL
+BEGIN DELETE FROM jobmill_overflow WHERE id = old.overflow; END;
+CREATE TRIGGER jobmill_record_updated AFTER UPDATE ON jobmill_record WHEN old.overflow IS NOT NULL
+BEGIN DELETE FROM jobmill_overflow WHERE id = old.overflow; END;
+
+CREATE TABLE jobmill_worker (
+  id      INTEGER PRIMARY KEY,
+  prefix  TEXT NOT NULL,
+  version INTEGER NOT NULL,
+  at      INTEGER NOT NULL,
+  data    TEXT NOT NULL,
+  claims  BLOB NOT NULL
+);
+
+CREATE TABLE jobmill_tally (
+  prefix  TEXT NOT NULL,
+  measure TEXT NOT NULL,
+  item    INTEGER NOT NULL,
+  queue   TEXT NOT NULL,
+  kind    TEXT NOT NULL,
+  amount  INTEGER NOT NULL,
+  PRIMARY KEY (prefix, measure, item, queue, kind)
+) WITHOUT ROWID;

@@ -1,0 +1,54 @@
+package sqlitestore
+
+import (
+	"github.com/jobmill/jobmill/modules/queue/driver"
+)
+
+const (
+	selectRecord = `SELECT name, version, at, due, job, coalesce(data, (SELECT o.data FROM jobmill_overflow o WHERE o.id = overflow))
+		FROM jobmill_record `
+	whereRecord = `WHERE prefix = ?1 AND type = ?2 AND name = ?3`
+	whereRange  = `WHERE prefix = ?1 AND type = ?2 AND name > ?3 AND name < ?4`
+)
+
+// readRecords runs selectRecord with a condition whose first two parameters are the prefix and the type.
+// Write a limit as "LIMIT +?": SQLite plans a bare parameter there again for each value.
+func (t *txn) readRecords(records []driver.Record, query, recordType string, args ...any) []driver.Record {
+	for row := range t.rows(query, append([]any{t.prefix, recordType}, args...)...) {
+		c := columns{row: row}
+		records = append(records, driver.Record{
+			RecordKey: driver.RecordKey{Type: recordType, Name: c.text()},
+			Version:   driver.Version(c.int64()), At: c.time(), Due: c.time(), Job: c.id(), Data: c.bytes(),
+		})
+	}
+	return records
+}
+
+func (t *txn) writeRecord(record *driver.RecordWrite, version driver.Version) {
+	guarded := record.Version != driver.AnyVersion
+	if guarded && (record.Version != 0 || record.Action == driver.Check) {
+		stored, _ := t.number(`SELECT version FROM jobmill_record `+whereRecord, t.prefix, record.Type, record.Name)
+		t.guard(driver.Version(stored) == record.Version)
+	}
+	switch record.Action {
+	case driver.Delete:
+		t.exec(`DELETE FROM jobmill_record `+whereRecord, t.prefix, record.Type, record.Name)
+	case driver.Put:
+		t.putRecord(record, version)
+	}
+}
+
+func (t *txn) putRecord(record *driver.RecordWrite, version driver.Version) {
+	const values = ` INTO jobmill_record (prefix, type, name, version, at, due, job, overflow, data) VALUES (?, ?, ?, ?4, ?5, ?6, ?7, ?8, ?9)`
+	query := `INSERT` + values + ` ON CONFLICT DO UPDATE SET version = ?4, at = ?5, due = ?6, job = ?7, overflow = ?8, data = ?9`
+	if record.Version == 0 {
+		query = `INSERT OR IGNORE` + values
+	}
+	var job any
+	if !record.Job.IsZero() {
+		job = record.Job[:]
+	}
+	data, overflow := t.storeText(record.Data)
+	written := t.exec(query, t.prefix, record.Type, record.Name, int64(version), t.resolve(record.At), t.resolve(record.Due), job, overflow, data)
+	t.guard(written > 0)
+}
