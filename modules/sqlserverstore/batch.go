@@ -1,123 +1,163 @@
 package sqlserverstore
 
 import (
-	"embed"
+	"context"
+	"database/sql"
+	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
-	"sync"
-	"text/template"
 
-	"github.com/jobmill/jobmill/modules/queue"
+	mssql "github.com/microsoft/go-mssqldb"
+
+	"github.com/jobmill/jobmill/modules/sqlretry"
 )
 
-//go:embed tsql
-var sources embed.FS
+// The statements that set how long the following ones wait for a lock.
+const (
+	waitBriefly    = "wait briefly"
+	waitForBatches = "wait for batches"
+)
 
-// batches renders the T-SQL of one schema. Each store call is one batch, put together from the
-// templates in tsql/, so that logic which several calls share is written once.
-type batches struct {
-	templates *template.Template
-	macros    *strings.Replacer
-	rendered  sync.Map
+// batch is one round trip: the statements that a call needs, their parameters, and what to do with their results.
+type batch struct {
+	statements *statements
+	setting    setting
+	writes     bool // It may commit something.
+	urgent     bool // It may use the connection that is kept for workers.
+
+	names     []string
+	args      []sql.NamedArg
+	longTexts []string
+	visitors  []func(*row) // One for each result set.
+	waits     string       // The last statement that set how long to wait.
+
+	answered bool // The server has begun to send results.
 }
 
-func newBatches(schema string) (*batches, error) {
-	if !regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,49}$`).MatchString(schema) {
-		return nil, fmt.Errorf("sqlserverstore: the schema %.80q must be 1 to 50 ASCII letters, digits or underscores, and not start with a digit", schema)
+func (s *Store) newBatch(prefix string, inTx bool) *batch {
+	b := &batch{statements: s.statements, setting: setting{inTx: inTx, snapshotReads: s.snapshotReads}}
+	b.add("begin batch")
+	b.set("prefix_text", prefix)
+	b.set("clock_offset", s.clockOffset().Microseconds())
+	if !inTx {
+		b.add("set options")
 	}
-	templates, err := template.New("").Funcs(template.FuncMap{
-		"lock": waitForLock, "tryLock": tryLock, "columns": jsonColumns,
-		"takeBy": func(index string) string { return "WITH (UPDLOCK, READPAST, ROWLOCK, FORCESEEK, INDEX(" + index + "))" },
-		"list":   func(items ...string) []string { return items },
-		"counts": func() []string {
-			return []string{"waiting", "scheduled", "ready", "running", "succeeded", "failed", "cancelled", "expired", "handlers"}
-		},
-		"maxLogLines":    func() int { return queue.MaxLogLines },
-		"maxChildLinks":  func() int { return queue.MaxChildLinks },
-		"suspectCrashes": func() int { return queue.SuspectCrashes },
-		"historyKept":    queue.HistoryKept.Microseconds,
-	}).ParseFS(sources, "tsql/*.sql")
-	const binary = "Latin1_General_100_BIN2"
-	return &batches{templates: templates, macros: strings.NewReplacer(
-		"$schemaName", schema,
-		"$schema", "["+schema+"]",
-		"$binary", binary,
-		"$id", "char(36) COLLATE "+binary,
-		"$name", "varchar(160) COLLATE "+binary,
-		"$hash", "varchar(32) COLLATE "+binary,
-		"$text", "nvarchar(max)",
-		"$rows", "ALLOW_PAGE_LOCKS = OFF", // READPAST skips row locks only.
-		"$now", "(DATEDIFF_BIG(microsecond, CAST('1970-01-01' AS datetime2), SYSUTCDATETIME()) + @skew)",
-		"$never", "CAST(9223372036854775807 AS bigint)",
-		// A plan made while a table was small would scan it, and lock what it passes.
-		"$seek", "WITH (FORCESEEK)",
-		"$held", "WITH (FORCESEEK, INDEX(job_held))",
-		"$byID", "WITH (FORCESEEK, INDEX(1))",
-		// Reads what is committed now, even in a caller's SNAPSHOT or SERIALIZABLE transaction.
-		"$latest", "WITH (READCOMMITTEDLOCK, FORCESEEK)",
-		// These pass over rows that other transactions hold, to read, or to change what is read.
-		"$peek", "WITH (READCOMMITTEDLOCK, READPAST)",
-		"$take", "WITH (UPDLOCK, READPAST, ROWLOCK)",
-	)}, err
+	return b
 }
 
-// variant is a template and its argument, which must be comparable.
-type variant struct {
-	name     string
-	argument any
-	long     bool // Whether the call has [longTexts].
+func (b *batch) add(name string) { b.names = append(b.names, name) }
+
+// query adds a statement that gives one result set.
+func (b *batch) query(name string, visit func(*row)) {
+	b.add(name)
+	b.visitors = append(b.visitors, visit)
 }
 
-func shaped(name string, argument any) variant { return variant{name: name, argument: argument} }
+// wait has the following statements wait for locks in the given way. A caller's transaction keeps its own.
+func (b *batch) wait(how string) {
+	if !b.setting.inTx && b.waits != how {
+		b.waits = how
+		b.add(how)
+	}
+}
 
-func (b *batches) render(v variant) (string, error) {
+// set gives a parameter its value, which is a string or an integer. The driver would declare a string with its
+// exact length, and the server compiles and caches one plan for each declaration.
+func (b *batch) set(name string, value any) {
+	if text, ok := value.(string); ok {
+		value = mssql.NVarCharMax(text)
+	}
+	b.args = append(b.args, sql.Named(name, value))
+}
+
+// setRows gives a parameter one row for each item, and reports whether there are any.
+func setRows[T any](b *batch, parameter string, items []T, encode func(row *table, n int, item T)) bool {
+	if len(items) == 0 {
+		return false
+	}
+	rows := &table{batch: b}
+	for n, item := range items {
+		encode(rows.row(), n, item)
+	}
+	b.set(parameter, rows.String())
+	return true
+}
+
+// text returns the batch's T-SQL and all its parameters.
+func (b *batch) text() (string, []sql.NamedArg, error) {
+	names, args, in := b.names, b.args, b.setting
+	if len(b.longTexts) > 0 {
+		in.longTexts = true
+		names = slices.Insert(slices.Clone(names), 1, "load long texts")
+		args = append(slices.Clone(args), sql.Named("long_texts", mssql.NVarCharMax(`["`+strings.Join(b.longTexts, `","`)+`"]`)))
+	}
 	var text strings.Builder
-	err := b.templates.ExecuteTemplate(&text, v.name, v.argument)
-	declare, whole := "", "$1"
-	if v.long {
-		declare = "DECLARE @long TABLE (ref nvarchar(12) COLLATE $binary PRIMARY KEY, body $text); " +
-			"INSERT INTO @long (ref, body) SELECT N'%L' + [key], value FROM OPENJSON(@long_texts);"
-		whole = "ISNULL((SELECT body FROM @long WHERE ref = LEFT($1, 12) COLLATE $$binary), $1)"
+	text.WriteString("/* jobmill */\n")
+	for _, name := range names {
+		statement, err := b.statements.compact(name, in)
+		if err != nil {
+			return "", nil, err
+		}
+		text.WriteString(statement)
 	}
-	batch := regexp.MustCompile(`\$whole\(([\w.]+)\)`).ReplaceAllString(text.String(), whole)
-	return b.macros.Replace(strings.ReplaceAll(batch, "$declareLong", declare)), err
+	return text.String(), args, nil
 }
 
-// text returns a batch without its comments and indentation, since it is sent with every call.
-func (b *batches) text(v variant) (string, error) {
-	if known, ok := b.rendered.Load(v); ok {
-		return known.(string), nil
-	}
-	text, err := b.render(v)
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// send makes the round trip.
+func (b *batch) send(ctx context.Context, on querier) error {
+	text, named, err := b.text()
 	if err != nil {
-		return "", err
+		return err
 	}
-	text = strings.Join(strings.Fields(regexp.MustCompile(`--.*`).ReplaceAllString(text, "")), " ")
-	text = "/* jobmill " + v.name + " */ " + text
-	b.rendered.Store(v, text)
-	return text, nil
-}
-
-// errLockRefused is the number of the error for a lock that was not granted, say to end a deadlock.
-const errLockRefused = 51222
-
-// tryLock asks for one of the prefix's locks until the transaction ends, and sets @locked below 0
-// if it is not free within the wait, in milliseconds.
-func tryLock(name, mode string, wait ...string) string {
-	return fmt.Sprintf("SET @resource = N'$schemaName %s ' + @prefix; "+
-		"EXEC @locked = sp_getapplock @Resource = @resource, @LockMode = '%s', @LockOwner = 'Transaction', @LockTimeout = %s;",
-		name, mode, append(wait, "0")[0])
-}
-
-func waitForLock(name, mode string) string {
-	return tryLock(name, mode, "@lock_wait") + fmt.Sprintf(" IF @locked < 0 THROW %d, 'The lock on %s was not granted.', 1;", errLockRefused, name)
-}
-
-// jsonColumns maps "name type" pairs, in order, to the elements of a JSON array.
-func jsonColumns(columns ...string) string {
-	for i := range columns {
-		columns[i] += fmt.Sprintf(" '$[%d]'", i)
+	args := make([]any, len(named))
+	for i, arg := range named {
+		args[i] = arg
 	}
-	return strings.Join(columns, ", ")
+	rows, err := on.QueryContext(ctx, text, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	b.answered = true
+	for i, visit := range b.visitors {
+		if i > 0 && !rows.NextResultSet() {
+			if err := rows.Err(); err != nil {
+				return err
+			}
+			return errors.New("the server's answer ends too soon")
+		}
+		if err := visitRows(rows, visit); err != nil {
+			return err
+		}
+	}
+	// An error can follow the last row, and a batch that is not read to its end is cancelled.
+	return sqlretry.Drain(rows)
+}
+
+func visitRows(rows *sql.Rows, visit func(*row)) error {
+	columns, err := rows.Columns()
+	if err != nil {
+		return err
+	}
+	values := make([]any, len(columns))
+	targets := make([]any, len(columns))
+	for i := range values {
+		targets[i] = &values[i]
+	}
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil {
+			return err
+		}
+		r := row{values: values}
+		visit(&r)
+		if r.err != nil {
+			return fmt.Errorf("a row is not as the store wrote it: %w", r.err)
+		}
+	}
+	return rows.Err()
 }

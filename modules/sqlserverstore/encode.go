@@ -1,198 +1,106 @@
 package sqlserverstore
 
 import (
-	"crypto/sha256"
 	"encoding/hex"
-	"net/url"
 	"strconv"
 	"strings"
-	"time"
+	"sync"
 
-	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 )
 
 // table builds the JSON array of arrays that carries any number of rows in one parameter.
-// Give each row every value: not all engines keep the columns of short rows in line.
+// It uses none of JSON's escapes, since T-SQL engines differ in how they undo them.
 type table struct {
-	json []byte
-	rows int
-	long *longTexts // Needed only for text.
+	batch *batch
+	text  []byte
+	rows  int
 }
 
-// longTexts holds the texts of a call that are too long for a typed column of OPENJSON. Their rows
-// have a reference in their place, which the macro $whole follows.
-type longTexts []string
-
-const maxShortText = 4000
-
-func (l longTexts) String() string { return `["` + strings.Join(l, `","`) + `"]` }
-
-// row starts a row; the calls that follow add its values.
+// row starts a row. The calls that follow add its values.
 func (t *table) row() *table {
-	if t.rows++; t.rows == 1 {
-		t.json = append(t.json, "[["...)
+	if t.rows == 0 {
+		t.text = append(t.text, "[["...)
 	} else {
-		t.json = append(t.json[:len(t.json)-1], "],["...)
+		t.text = append(t.text[:len(t.text)-1], "],["...)
 	}
+	t.rows++
 	return t
 }
 
-func (t *table) String() string {
-	if t.rows == 0 {
-		return "[]"
-	}
-	return string(t.json[:len(t.json)-1]) + "]]"
-}
+// String returns the parameter. The table must have a row.
+func (t *table) String() string { return string(t.text[:len(t.text)-1]) + "]]" }
 
 func (t *table) null() *table {
-	t.json = append(t.json, "null,"...)
+	t.text = append(t.text, "null,"...)
+	return t
+}
+
+func (t *table) int64(value int64) *table {
+	t.text = append(strconv.AppendInt(t.text, value, 10), ',')
 	return t
 }
 
 func (t *table) int(value int) *table { return t.int64(int64(value)) }
 
-func (t *table) int64(value int64) *table {
-	t.json = append(strconv.AppendInt(t.json, value, 10), ',')
+func (t *table) time(value driver.Time) *table { return t.int64(int64(value)) }
+
+func (t *table) version(value driver.Version) *table { return t.int64(int64(value)) }
+
+func (t *table) quoted(value string) *table {
+	t.text = append(append(append(t.text, '"'), value...), '"', ',')
 	return t
 }
 
-func (t *table) float(value float64) *table {
-	t.json = append(strconv.AppendFloat(t.json, value, 'f', 9, 64), ',')
-	return t
-}
+func (t *table) id(id driver.ID) *table { return t.quoted(id.String()) }
 
-func (t *table) bool(value bool) *table { return t.int(bit(value)) }
-
-func bit(value bool) int {
-	if value {
-		return 1
-	}
-	return 0
-}
-
-func (t *table) time(value time.Time) *table {
-	if value.IsZero() {
+func (t *table) idOrNull(id driver.ID) *table {
+	if id.IsZero() {
 		return t.null()
 	}
-	return t.int64(value.UnixMicro())
+	return t.id(id)
 }
 
-// name adds a string that needs no escape: an id, a hash or a checked name.
-func (t *table) name(value string) *table {
-	t.json = append(append(append(t.json, '"'), value...), '"', ',')
-	return t
+func (t *table) lane(id driver.LaneID) *table { return t.quoted(hex.EncodeToString(id[:])) }
+
+func (t *table) position(position driver.Position) *table {
+	return t.time(position.At).id(position.Job)
 }
 
-func (t *table) id(id queue.ID) *table { return t.name(id.String()) }
+func (t *table) key(value string) *table { return t.quoted(encodeKey(value)) }
 
-// text adds free text, or null if that is empty.
-func (t *table) text(value string) *table {
-	if value == "" {
+// longestShortText is the most characters that a column of OPENJSON carries on every engine.
+const longestShortText = 4000
+
+// json adds JSON text, which the server stores as it is given here.
+func (t *table) json(value []byte) *table {
+	if value == nil {
 		return t.null()
 	}
-	return t.textOrEmpty(value)
-}
-
-func (t *table) textOrEmpty(value string) *table {
-	packed := pack(value)
-	if len(packed) > maxShortText {
-		*t.long = append(*t.long, packed)
-		packed = "%L" + strconv.Itoa(len(*t.long)-1) // No packed text starts like this.
+	escaped := jsonEscaper().Replace(string(value))
+	if len(escaped) <= longestShortText {
+		return t.quoted(escaped)
 	}
-	return t.name(packed)
+	reference := "~L" + strconv.Itoa(len(t.batch.longTexts)) // No escaped text starts like this.
+	t.batch.longTexts = append(t.batch.longTexts, escaped)
+	return t.quoted(reference)
 }
 
-// pack gives the stored form of free text, which needs no escape within JSON: T-SQL engines differ
-// in how they undo those. A double quote becomes an apostrophe, which keeps JSON short and readable;
-// apostrophes, backslashes, percent signs and control characters are percent-encoded.
-func pack(text string) string {
-	const digits = "0123456789ABCDEF"
-	packed := make([]byte, 0, len(text)+8)
-	for i := range len(text) {
-		switch c := text[i]; {
-		case c == '"':
-			packed = append(packed, '\'')
-		case c == '\'' || c == '\\' || c == '%' || c < ' ':
-			packed = append(packed, '%', digits[c>>4], digits[c&15])
-		default:
-			packed = append(packed, c)
-		}
+type escape struct {
+	char    byte
+	standIn string
+}
+
+// jsonEscapes returns what stands for each character that cannot travel as it is, in the order in which
+// the server puts the characters back.
+func jsonEscapes() []escape {
+	return []escape{{'"', "`"}, {'`', "~q"}, {'\\', "~b"}, {'\n', "~n"}, {'\r', "~r"}, {'\t', "~t"}, {'~', "~e"}}
+}
+
+var jsonEscaper = sync.OnceValue(func() *strings.Replacer {
+	var pairs []string
+	for _, escape := range jsonEscapes() {
+		pairs = append(pairs, string(escape.char), escape.standIn)
 	}
-	return string(packed)
-}
-
-// text scans a column that pack wrote. NULL is "".
-type text string
-
-func (t *text) Scan(value any) error {
-	packed, _ := value.(string)
-	unpacked, err := url.PathUnescape(strings.ReplaceAll(packed, "'", `"`))
-	*t = text(unpacked)
-	return err
-}
-
-func (t text) bytes() []byte {
-	if t == "" {
-		return nil
-	}
-	return []byte(t)
-}
-
-// number scans any integer column. NULL is 0.
-type number int64
-
-func (n *number) Scan(value any) error {
-	integer, _ := value.(int64)
-	*n = number(integer)
-	return nil
-}
-
-func (n number) time() time.Time {
-	if n == 0 {
-		return time.Time{}
-	}
-	return time.UnixMicro(int64(n)).UTC()
-}
-
-func (n number) duration() time.Duration {
-	return time.Duration(min(max(int64(n), 0), queue.Forever.Microseconds())) * time.Microsecond
-}
-
-// revivableState is how a job that was cancelled for a parent's sake is stored.
-const revivableState = 9
-
-func (n number) state() queue.State {
-	if n == revivableState {
-		return queue.Cancelled
-	}
-	return queue.State(n)
-}
-
-func stateMask(states []queue.State) (mask int) {
-	if len(states) == 0 {
-		states = queue.States()
-	}
-	for _, state := range states {
-		if mask |= 1 << state; state == queue.Cancelled {
-			mask |= 1 << revivableState
-		}
-	}
-	return mask
-}
-
-// jobID scans an id. NULL is the zero id.
-type jobID queue.ID
-
-func (id *jobID) Scan(value any) error {
-	if text, ok := value.(string); ok {
-		return (*queue.ID)(id).UnmarshalText([]byte(text))
-	}
-	*id = jobID{}
-	return nil
-}
-
-// hash stands for a key in indexes, which cannot hold a long one, and would ignore its trailing spaces.
-func hash(prefix, key string) string {
-	sum := sha256.Sum256([]byte(prefix + "\x00" + key))
-	return hex.EncodeToString(sum[:16])
-}
+	return strings.NewReplacer(pairs...)
+})

@@ -10,13 +10,11 @@ import (
 	"fmt"
 	"regexp"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/credential"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/sqlfactory"
-	"github.com/jobmill/jobmill/modules/sqlretry"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -39,19 +37,14 @@ type Config struct {
 
 // Store is a [queue.Store] on SQL Server. It is safe for concurrent use.
 type Store struct {
-	cfg     Config
-	batches *batches
+	cfg           Config
+	statements    *statements
+	snapshotReads bool // The database had READ_COMMITTED_SNAPSHOT on when the store was opened.
 
-	own       *sqlretry.DB // The store's private connections.
-	borrower  *borrower
-	turns     chan struct{} // Bounds the calls that are not a worker's own.
-	readTurns chan struct{}
-	handlers  *sqlretry.DB // The program's pool, on which Complete runs.
-	poolSize  int          // Its limit, before the store borrowed from it; 0 means none.
-	closers   []func() error
-
-	warnOnce sync.Once
-	closed   atomic.Bool
+	db          *sql.DB // The program's pool, on which Transact runs.
+	connections *connections
+	closers     []func() error
+	warnOnce    sync.Once
 }
 
 var _ queue.Store = (*Store)(nil)
@@ -59,7 +52,8 @@ var _ queue.Store = (*Store)(nil)
 // IsConnectionString tells a connection string from the path of a SQLite file, for programs that take either.
 // It errs toward the first, so that a mistyped string is refused and never becomes a file's name.
 func IsConnectionString(database string) bool {
-	return regexp.MustCompile(`(?i)^\s*\w\w+://|(^|;)\s*(server|data source|addr|address|network address|password|pwd)\s*=|=.*;.*=`).MatchString(database)
+	const keys = `server|data source|addr|address|network address|password|pwd`
+	return regexp.MustCompile(`(?i)^\s*\w\w+://|(^|;)\s*(` + keys + `)\s*=|=.*;.*=`).MatchString(database)
 }
 
 // Open opens a store from a connection string, in ADO.NET's form or as a URL; see package sqlfactory,
@@ -67,7 +61,8 @@ func IsConnectionString(database string) bool {
 func Open(ctx context.Context, connectionString string, cfg Config) (*Store, error) {
 	credentials := credential.New(credential.Config{Telemetry: cfg.Telemetry})
 	pool, err := sqlfactory.Open(sqlfactory.Config{
-		Name: "the queue's database", ConnectionString: sqlfactory.Fixed(connectionString), Credential: sqlfactory.Credentials(credentials), Telemetry: cfg.Telemetry,
+		Name: "the queue's database", ConnectionString: sqlfactory.Fixed(connectionString),
+		Credential: sqlfactory.Credentials(credentials), Telemetry: cfg.Telemetry,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("sqlserverstore: %w", err)
@@ -86,50 +81,41 @@ func Open(ctx context.Context, connectionString string, cfg Config) (*Store, err
 // New opens a store on the program's own go-mssqldb pool, such as the SQL() of a sqlfactory database,
 // and creates or upgrades its tables; several nodes may do so at once. The pool stays the caller's.
 //
-// The store keeps up to [MaxConnections] of the pool's connections to itself, and raises the pool's limit
-// by as many while it does, so that handlers which use up the pool cannot hold up a lease's renewal.
+// The store uses up to [MaxConnections] for itself. Beside a pool of sqlfactory it opens them apart. From any other
+// pool it borrows them, and if that has a limit of 2 or more it keeps one, so that handlers which use up the pool
+// cannot hold up a lease's renewal.
 func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("sqlserverstore: the pool is nil; pass a *sql.DB, or use Open")
 	}
 	cfg.Schema = cmp.Or(cfg.Schema, DefaultSchema)
-	batches, err := newBatches(cfg.Schema)
+	statements, err := newStatements(cfg.Schema)
 	if err != nil {
 		return nil, err
 	}
-	borrower := &borrower{source: db}
-	private := borrower.privatePool()
-	s := &Store{
-		cfg: cfg, batches: batches, borrower: borrower, closers: []func() error{private.Close},
-		turns: make(chan struct{}, MaxConnections-1), readTurns: make(chan struct{}, MaxConnections-2),
-	}
-
-	// The queue goes on trying for as long as it should, so these retries are few and quick.
-	quick := work.Backoff{Initial: 20 * time.Millisecond, Max: time.Second}
-	retry := sqlretry.Config{MaxAttempts: 4, Backoff: quick, OutageBackoff: work.Backoff{Max: 2 * time.Second}, CommandTimeout: 10 * time.Minute, Telemetry: cfg.Telemetry}
-	if s.own, err = sqlretry.New(private, retry); err == nil {
-		s.handlers, err = sqlretry.New(db, retry)
-	}
-	if err == nil {
-		err = s.migrate(ctx)
-	}
-	if err != nil {
+	s := &Store{cfg: cfg, statements: statements, db: db, connections: newConnections(db)}
+	s.closers = append(s.closers, s.connections.close)
+	if err := s.migrate(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("sqlserverstore: open the schema %s: %w", cfg.Schema, err), s.Close())
 	}
-	s.poolSize = borrower.resize(0)
-	cfg.Telemetry.Log().Info("the queue is on SQL Server", "schema", cfg.Schema, "own_connections", MaxConnections, "handler_pool_size", s.poolSize)
+	poolSize := db.Stats().MaxOpenConnections
+	log := cfg.Telemetry.Log()
+	log.InfoContext(ctx, "the queue is on SQL Server", "schema", cfg.Schema, "own_connections", MaxConnections, "handler_pool_size", poolSize)
+	if poolSize == 1 && !s.connections.owned {
+		log.WarnContext(ctx, "the queue shares a pool of one connection, so a handler that holds it holds up renewals; "+
+			"raise the pool's limit, or use Open")
+	}
 	return s, nil
 }
 
 // DB returns the program's pool on the queue's database, for its own tables and for EnqueueTx.
-func (s *Store) DB() *sql.DB { return s.handlers.SQL() }
+func (s *Store) DB() *sql.DB { return s.db }
 
 // PollInterval implements [queue.Store]. With renewals and upkeep, an idle worker stays under five queries a second.
 func (s *Store) PollInterval() time.Duration { return 225 * time.Millisecond }
 
 // Close closes the store's connections. Stop workers first.
 func (s *Store) Close() (err error) {
-	s.closed.Store(true)
 	for _, closer := range s.closers {
 		err = errors.Join(err, closer())
 	}
@@ -141,13 +127,4 @@ func (s *Store) clockOffset() time.Duration {
 		return 0
 	}
 	return s.cfg.ClockOffset()
-}
-
-func (s *Store) warnOfSmallPool(slots int) {
-	if s.poolSize > 0 && s.poolSize < slots {
-		s.warnOnce.Do(func() {
-			s.cfg.Telemetry.Log().Warn("the pool that handlers share is smaller than the worker's slot count, so handlers that use it will wait for each other; raise Max Pool Size or lower Slots",
-				"pool_size", s.poolSize, "slots", slots)
-		})
-	}
 }

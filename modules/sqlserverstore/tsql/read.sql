@@ -1,125 +1,156 @@
-{{define "jobColumns"}}j.id, j.kind, j.queue, j.state, j.priority, j.attempt, j.max_attempts, j.crashes, j.unique_key, j.limit_key,
-  j.created, j.started, j.worker, j.since, ISNULL(j.moved, j.created), CASE WHEN j.state < 4 THEN j.deadline END,
-  CASE WHEN j.state = 6 THEN j.failure END, j.fraction, j.message{{end}}
-{{define "errorColumns"}}e.job, e.attempt, e.happened, e.message, e.stack{{end}}
-{{define "scheduleColumns"}}name, version, next_at, data{{end}}
+{{/* The statements of Store.Read. Each gives one result set, in no order. In a set of queries, n numbers them. */}}
 
-{{/* Answers with the jobs in @page and then their errors. The argument says whether in detail. */}}
-{{define "page"}}
-SELECT {{template "jobColumns"}}, {{if .}}j.payload{{else}}NULL{{end}} FROM @page p JOIN $schema.job j $byID ON j.id = p.id;
-SELECT {{template "errorColumns"}} FROM @page p
-CROSS APPLY (SELECT {{if not .}}TOP (1){{end}} * FROM $schema.job_error $seek WHERE job = p.id {{if not .}}ORDER BY n DESC{{end}}) e ORDER BY e.n;
-{{end}}
+{{define "job columns" -}}
+j.id, j.version, j.queue, j.kind, j.priority, j.max_attempts, j.unique_key, j.limit_key, j.created_at, j.state, j.at,
+  j.entered_at, j.ticket, j.attempt, j.crashes, j.errors, j.worker, j.started_at, j.deadline, j.failure, j.flags, j.links
+{{- end}}
+{{define "payload if wanted" -}}
+CAST(CASE WHEN @payloads = 1 THEN j.meta END AS nvarchar(max)), CAST(CASE WHEN @payloads = 1 THEN j.payload END AS nvarchar(max))
+{{- end}}
+{{define "record columns"}}r.type, r.name, r.version, r.at, r.due, r.job, r.data{{end}}
+{{define "lane columns"}}class, queue, kind, [key], rank, id, jobs, head_at, head_job, wake{{end}}
 
-{{define "job"}}
-{{template "own"}}
-DECLARE @job char(36) = @job_text;
-SELECT {{template "jobColumns"}}, j.payload FROM $schema.job j WHERE j.id = @job AND j.prefix = @prefix;
-SELECT {{template "errorColumns"}} FROM $schema.job_error e WHERE e.job = @job ORDER BY e.n;
-SELECT j.saved, r.result, g.follows, g.total, g.succeeded, g.failed, g.cancelled
-FROM $schema.job j LEFT JOIN $schema.job_result r ON r.job = j.id LEFT JOIN $schema.gate g ON g.job = j.id WHERE j.id = @job;
-SELECT attempt, happened, severity, message FROM $schema.job_log WHERE job = @job ORDER BY n;
-SELECT l.parent, j.kind, COALESCE(j.state, l.ended), l.cond FROM $schema.link l LEFT JOIN $schema.job j ON j.id = l.parent AND l.ended = 0
-WHERE l.child = @job AND l.cond < 4 ORDER BY l.parent;
-SELECT TOP ({{maxChildLinks}}) l.child, j.kind, j.state, l.cond FROM $schema.link l JOIN $schema.job j ON j.id = l.child WHERE l.parent = @job AND l.ended = 0 ORDER BY l.child;
-{{end}}
-
-{{define "result"}}
-{{template "own"}}
-DECLARE @job char(36) = @job_text;
-SELECT result FROM $schema.job_result WHERE job = @job AND prefix = @prefix;
-{{end}}
-
-{{/* Wraps a read of the tally, which skips uncommitted rows and so must not meet a fold halfway.
-     The argument says whether the store is read-only: a replica shows a snapshot, and needs no lock. */}}
-{{define "beginTally"}}{{if not .}}BEGIN TRANSACTION; {{lock "tally" "Shared"}}{{end}}{{end}}
-{{define "endTally"}}{{if not .}}COMMIT;{{end}}{{end}}
-{{define "tally"}}$schema.tally {{if not .}}$peek{{end}}{{end}}
-
-{{/* The argument has Lead, Ascending, Details and ReadOnly. */}}
-{{define "list"}}
-{{template "own"}}
-DECLARE @page TABLE (id $id PRIMARY KEY);
-DECLARE @queue varchar(160) = @queue_text, @kind varchar(160) = @kind_text, @job char(36) = @job_text, @batch char(36) = @batch_text,
-  @low_id varchar(36) = @low_text, @high_id varchar(36) = @high_text;
-{{$order := "ORDER BY j.since DESC, j.id DESC"}}{{if .Ascending}}{{$order = "ORDER BY j.since, j.id"}}{{end}}
-{{$bounded := "j.since >= @low AND j.since <= @high AND (j.since > @low OR j.id > @low_id) AND (j.since < @high OR j.id < @high_id)"}}
-{{if or (eq .Lead "streams") (eq .Lead "key")}}
-DECLARE @streams TABLE (queue $name, kind $name);
-{{template "beginTally" .ReadOnly}}
-INSERT INTO @streams (queue, kind) SELECT DISTINCT queue, kind FROM {{template "tally" .ReadOnly}}
-WHERE prefix = @prefix AND (@queue = '' OR queue = @queue) AND (@kind = '' OR kind = @kind);
-{{template "endTally" .ReadOnly}}
-{{end}}
-{{if eq .Lead "streams"}}
-INSERT INTO @page (id) SELECT TOP (@limit) j.id
-FROM @streams s CROSS JOIN OPENJSON(N'[[1],[2],[3],[4],[5],[6],[7],[8],[9]]') WITH ({{columns "state int"}}) wanted
-CROSS APPLY (SELECT TOP (@limit) j.id, j.since FROM $schema.job j $seek
-  WHERE j.queue = s.queue AND j.kind = s.kind AND j.state = CAST(wanted.state AS tinyint) AND {{$bounded}} {{$order}}) j
-WHERE POWER(2, wanted.state) & @states <> 0 {{$order}};
-{{else}}
-INSERT INTO @page (id) SELECT TOP (@limit) j.id FROM $schema.job j WHERE j.prefix = @prefix AND {{$bounded}}
-  AND POWER(2, j.state) & @states <> 0 AND (@queue = '' OR j.queue = @queue) AND (@kind = '' OR j.kind = @kind)
-  {{if eq .Lead "id"}}AND j.id = @job{{end}}
-  {{if eq .Lead "key"}}AND j.id IN (SELECT u.job FROM (SELECT DISTINCT kind FROM @streams) s
-    JOIN $schema.unique_key u $seek ON u.unique_hash = CAST(@key_text AS varchar(32)) + s.kind){{end}}
-  {{if .Batch}}AND j.id IN (SELECT parent FROM $schema.link WHERE child = @batch AND cond = 4){{end}}
-  {{if .Node}}AND j.state = 4 AND j.worker = @worker{{end}}
-  {{if .Failure}}AND j.state = 6 AND j.failure = @failure{{end}}
-{{$order}};
-{{end}}
-{{template "page" .Details}}
+{{define "read clock"}}
 SELECT @now;
 {{end}}
 
-{{define "streams"}}
-{{template "own"}}
-{{template "beginTally" .}}
-SELECT s.*, @now - (SELECT TOP (1) j.since FROM $schema.job j {{if not .}}$peek{{end}} WHERE j.queue = s.queue AND j.kind = s.kind AND j.state = 3 ORDER BY j.since)
-FROM (SELECT queue, kind{{range counts}}, SUM({{.}}) AS {{.}}{{end}} FROM {{template "tally" .}} WHERE prefix = @prefix GROUP BY queue, kind) s ORDER BY queue, kind;
-{{template "endTally" .}}
+{{define "read records"}}
+SELECT {{template "record columns"}},
+  {{template "job columns"}},
+  {{template "payload if wanted"}}
+FROM {{rows "@records" "type key, name key"}} q
+JOIN $schema.record r {{hints "FORCESEEK"}} ON r.prefix = @prefix AND r.type = q.type AND r.name = q.name
+OUTER APPLY (SELECT TOP (1) * FROM $schema.job {{hints}} WHERE id = r.job AND prefix = @prefix) j;
 {{end}}
 
-{{define "history"}}
-{{template "own"}}
-{{template "beginTally" .}}
-SELECT happened, {{template "historySums"}} FROM (
-  SELECT happened, starts, waits, successes, retries, failures FROM $schema.history WHERE prefix = @prefix AND happened > @now - @span
-  UNION ALL SELECT happened - happened % 60000000, starts, waits, successes, retries, failures FROM {{template "tally" .}} WHERE prefix = @prefix AND happened > 0) both_parts
-GROUP BY happened ORDER BY happened;
-{{template "endTally" .}}
-SELECT @now;
+{{define "read ranges"}}
+SELECT q.n, {{template "record columns"}}
+FROM {{rows "@ranges" "n int, type key, low key, high key, most bigint"}} q
+CROSS APPLY (
+  SELECT TOP (q.most) * FROM $schema.record {{hints}}
+  WHERE prefix = @prefix AND type = q.type AND name > q.low AND name < q.high ORDER BY name) r;
 {{end}}
 
-{{define "prefixes"}}
-{{template "own"}}
-SELECT DISTINCT prefix FROM {{template "tally" .}} ORDER BY prefix;
+{{define "read due"}}
+SELECT q.n, {{template "record columns"}}
+FROM {{rows "@due" "n int, type key, low time, high time, most bigint"}} q
+CROSS APPLY (
+  SELECT TOP (q.most) * FROM $schema.record {{committed "INDEX(record_due)"}}
+  WHERE due > 0 AND prefix = @prefix AND type = q.type AND due > q.low AND due <= q.high ORDER BY due) r;
 {{end}}
 
-{{define "failures"}}
-{{template "own"}}
-DECLARE @page TABLE (id $id PRIMARY KEY, failure bigint, jobs int);
-INSERT INTO @page (id, failure, jobs) SELECT newest.id, g.failure, g.jobs
-FROM (SELECT TOP (@limit) failure, COUNT(*) AS jobs FROM $schema.job WHERE state = 6 AND prefix = @prefix GROUP BY failure ORDER BY COUNT(*) DESC) g
-CROSS APPLY (SELECT TOP (1) j.id FROM $schema.job j WHERE j.state = 6 AND j.prefix = @prefix AND j.failure = g.failure ORDER BY j.since DESC, j.id DESC) newest;
-{{template "page" false}}
-SELECT id, failure, jobs FROM @page ORDER BY jobs DESC, failure;
+{{define "read workers"}}
+SELECT id, version, at, data, claims FROM $schema.worker {{hints}} WHERE prefix = @prefix;
 {{end}}
 
-{{define "nodes"}}
-{{template "own"}}
-SELECT w.id, w.started, w.token, CASE WHEN w.expires > @now THEN 1 ELSE 0 END, (SELECT COUNT(*) FROM $schema.job j WHERE j.state = 4 AND j.worker = w.id), w.profile
-FROM $schema.worker w WHERE w.prefix = @prefix ORDER BY w.started, w.id;
+{{define "read jobs"}}
+SELECT {{template "job columns"}},
+  {{template "payload if wanted"}}
+FROM {{rows "@jobs" "id id"}} q
+JOIN $schema.job j {{hints "FORCESEEK"}} ON j.id = q.id WHERE j.prefix = @prefix;
 {{end}}
 
-{{define "settings"}}
-{{template "own"}}
-SELECT type, label, concurrency, rate, per FROM $schema.setting WHERE prefix = @prefix;
+{{/* Many places can share a time, so the time at which a page starts gets a seek of its own. */}}
+{{define "read places"}}
+SELECT q.n, p.at, p.job
+FROM {{rows "@places" "n int, lane lane, low bigint, low_job id, high bigint, high_job id, most bigint"}} q
+CROSS APPLY (
+  SELECT * FROM (SELECT TOP (q.most) at, job FROM $schema.place {{committed}}
+    WHERE lane = q.lane AND at = q.low AND job > q.low_job ORDER BY job) edge
+  UNION ALL
+  SELECT * FROM (SELECT TOP (q.most) at, job FROM $schema.place {{committed}}
+    WHERE lane = q.lane AND at > q.low AND at <= q.high ORDER BY at, job) rest) p
+WHERE p.at < q.high OR p.at = q.high AND p.job < q.high_job;
 {{end}}
 
-{{define "schedules"}}
-{{template "own"}}
-DECLARE @name varchar(160) = @name_text;
-SELECT {{template "scheduleColumns"}} FROM $schema.schedule WHERE prefix = @prefix AND (@name = '' OR name = @name) ORDER BY name;
-SELECT @now;
+{{define "read places backward"}}
+SELECT q.n, p.at, p.job
+FROM {{rows "@places_backward" "n int, lane lane, low bigint, low_job id, high bigint, high_job id, most bigint"}} q
+CROSS APPLY (
+  SELECT * FROM (SELECT TOP (q.most) at, job FROM $schema.place {{committed}}
+    WHERE lane = q.lane AND at = q.high AND job < q.high_job ORDER BY job DESC) edge
+  UNION ALL
+  SELECT * FROM (SELECT TOP (q.most) at, job FROM $schema.place {{committed}}
+    WHERE lane = q.lane AND at < q.high AND at >= q.low ORDER BY at DESC, job DESC) rest) p
+WHERE p.at > q.low OR p.at = q.low AND p.job > q.low_job;
+{{end}}
+
+{{define "read counts"}}
+SELECT q.n, (SELECT COUNT_BIG(*) FROM (
+  SELECT TOP (q.most) at FROM $schema.place {{committed}}
+  WHERE lane = q.lane AND at >= q.low AND at <= q.high
+    AND (at > q.low OR job > q.low_job) AND (at < q.high OR job < q.high_job)) p)
+FROM {{rows "@counts" "n int, lane lane, low bigint, low_job id, high bigint, high_job id, most bigint"}} q;
+{{end}}
+
+{{/* Lanes and tallies are read in two halves. A row with appended = 1 may belong to a caller's open transaction,
+     so it is passed over while it is locked. Any other is locked only by a batch that is about to commit, and to
+     pass over that would hide a whole lane or count, so it is waited for. */}}
+
+{{/* The lists are like '!a!b!'. No stored name or key has an exclamation mark. */}}
+{{define "open lanes" -}}
+WHERE wake = 0 AND appended = {{.}} AND prefix = @prefix AND queue = q.queue AND class <> @except_class
+      AND CHARINDEX('!' + kind + '!', @kinds) > 0 AND CHARINDEX('!' + [key] + '!', @except_keys) = 0
+    ORDER BY rank DESC, head_at
+{{- end}}
+{{define "read open"}}
+SELECT TOP (@most_open) q.n, l.*
+FROM {{rows "@queues" "n int, queue key"}} q
+CROSS APPLY (SELECT TOP (@per_queue) * FROM (
+  SELECT * FROM (SELECT TOP (@per_queue) {{template "lane columns"}} FROM $schema.lane WITH (INDEX(lane_open))
+    {{template "open lanes" 0}}) merged
+  UNION ALL
+  SELECT * FROM (SELECT TOP (@per_queue) {{template "lane columns"}} FROM $schema.lane {{committed "INDEX(lane_open)"}}
+    {{template "open lanes" 1}}) added) halves
+  ORDER BY rank DESC, head_at) l
+ORDER BY q.n, l.rank DESC, l.head_at;
+{{end}}
+
+{{define "waking lanes" -}}
+WHERE wake > 0 AND appended = {{.}} AND prefix = @prefix AND wake > q.low AND wake <= q.high ORDER BY wake
+{{- end}}
+{{define "read waking"}}
+SELECT q.n, l.*
+FROM {{rows "@waking" "n int, low time, high time, most bigint"}} q
+CROSS APPLY (
+  SELECT * FROM (SELECT TOP (q.most) {{template "lane columns"}} FROM $schema.lane WITH (INDEX(lane_waking))
+    {{template "waking lanes" 0}}) merged
+  UNION ALL
+  SELECT * FROM (SELECT TOP (q.most) {{template "lane columns"}} FROM $schema.lane {{committed "INDEX(lane_waking)"}}
+    {{template "waking lanes" 1}}) added) l;
+{{end}}
+
+{{define "read classes"}}
+SELECT q.n, l.*
+FROM {{rows "@classes" "n int, class tinyint, most bigint"}} q
+CROSS APPLY (
+  SELECT TOP (q.most) class, queue, kind, [key], rank, id,
+    SUM(jobs) AS jobs, MIN(head_at) AS head_at, NULL AS head_job, MIN(wake) AS wake
+  FROM (
+    SELECT {{template "lane columns"}} FROM $schema.lane WHERE appended = 0 AND prefix = @prefix AND class = q.class
+    UNION ALL
+    SELECT {{template "lane columns"}} FROM $schema.lane {{committed}} WHERE appended = 1 AND prefix = @prefix AND class = q.class) halves
+  GROUP BY id, class, queue, kind, [key], rank HAVING SUM(jobs) > 0 ORDER BY SUM(jobs) DESC, id) l;
+{{end}}
+
+{{define "some tallies" -}}
+WHERE appended = {{.}} AND prefix = @prefix AND measure = q.measure AND item >= q.low AND item <= q.high
+{{- end}}
+{{define "read tallies"}}
+SELECT q.n, t.*
+FROM {{rows "@tallies" "n int, measure key, low bigint, high bigint"}} q
+CROSS APPLY (
+  SELECT measure, queue, kind, item, SUM(amount) AS amount FROM (
+    SELECT measure, queue, kind, item, amount FROM $schema.tally
+    {{template "some tallies" 0}}
+    UNION ALL
+    SELECT measure, queue, kind, item, amount FROM $schema.tally {{committed}}
+    {{template "some tallies" 1}}) halves
+  GROUP BY measure, queue, kind, item) t;
+{{end}}
+
+{{define "read prefixes"}}
+SELECT prefix FROM $schema.tally WHERE appended = 0
+UNION
+SELECT prefix FROM $schema.tally {{committed}} WHERE appended = 1;
 {{end}}
