@@ -70,7 +70,7 @@ func (r *row) laneID() (id driver.LaneID) {
 
 func (r *row) position() driver.Position { return driver.Position{At: r.time(), Job: r.id()} }
 
-// job reads the template "job columns", and then a meta and a payload.
+// job reads the template "job columns", and then its links, meta and payload.
 func (r *row) job() *driver.Job {
 	return &driver.Job{
 		ID: r.id(), Version: r.version(), Queue: r.key(), Kind: r.key(), Priority: r.int(), MaxAttempts: r.int(),

@@ -49,19 +49,29 @@ func (w *write) addLanes() bool {
 	}
 
 	w.add("begin lanes")
-	addFor(w, "take places", "takes", takes, func(row *table, lane numberedLane) { row.int(lane.n).lane(lane.ID).int(lane.Take) })
-	if len(takes) > 0 {
-		w.add("copy taken jobs")
-	}
-	if len(takes) > 0 && w.change.Worker != nil {
-		w.add("store claims")
-	}
+	w.addTakes(takes)
 	addFor(w, "merge lanes", "lanes", all, func(row *table, lane numberedLane) { row.int(int(lane.Class)).lane(lane.ID) })
 	addFor(w, "insert lanes", "plain_lanes", plain, func(row *table, lane numberedLane) {
 		encodeLane(row, lane.LaneChange).int(lane.Added).time(lane.Wake)
 	})
 	w.addTimedLanes(timed)
 	return len(takes) > 0
+}
+
+func (w *write) addTakes(lanes []numberedLane) {
+	if len(lanes) == 0 {
+		return
+	}
+	total := 0
+	addFor(w, "take places", "takes", lanes, func(row *table, lane numberedLane) {
+		row.int(lane.n).lane(lane.ID).int(lane.Take)
+		total += lane.Take
+	})
+	w.set("most_taken", total)
+	w.add("copy taken jobs")
+	if w.change.Worker != nil {
+		w.add("store claims")
+	}
 }
 
 func (w *write) addTimedLanes(lanes []numberedLane) {

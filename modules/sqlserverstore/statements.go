@@ -31,6 +31,8 @@ const (
 	binary = "COLLATE Latin1_General_100_BIN2"
 	// mostMerged bounds the rows of one lane, and the appended tallies, that one write merges.
 	mostMerged = 1000
+	// longestText is the most characters that an nvarchar(max) holds.
+	longestText = 1<<30 - 1
 )
 
 // setting is what the text of a statement depends on, apart from the schema.
@@ -69,6 +71,7 @@ func newStatements(schema string) (*statements, error) {
 
 		"$version", strconv.Itoa(FormatVersion),
 		"$mostMerged", strconv.Itoa(mostMerged),
+		"$longest", strconv.Itoa(longestText),
 		"$shortly", strconv.FormatInt(shortly.Microseconds(), 10),
 		"$copied", strconv.Itoa(int(stageCopied)),
 

@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	mssql "github.com/microsoft/go-mssqldb"
-
-	"github.com/jobmill/jobmill/modules/queue/driver"
 )
 
 // Describe returns the server's version and the settings that matter to the queue, by name.
@@ -48,8 +46,8 @@ func (s *Store) DropSchema(ctx context.Context) error {
 }
 
 // CheckPlans has the server compile every statement of Read and Write, without running any, and fails if one does not
-// compile or would scan one of the queue's tables. It needs the right SHOWPLAN. On an engine that shows no plans,
-// the error wraps [errors.ErrUnsupported].
+// compile, or if one that workers or enqueues use would scan a table. It needs the right SHOWPLAN.
+// On an engine that shows no plans, the error wraps [errors.ErrUnsupported].
 func (s *Store) CheckPlans(ctx context.Context) error {
 	err := s.connections.useOnce(ctx, func(conn *sql.Conn) error {
 		if _, err := conn.ExecContext(ctx, "SET SHOWPLAN_XML ON"); err != nil {
@@ -64,8 +62,16 @@ func (s *Store) CheckPlans(ctx context.Context) error {
 			return fmt.Errorf("this engine shows no plans: %w", errors.ErrUnsupported)
 		}
 		var faults []error
-		for _, sample := range s.samples() {
-			faults = append(faults, s.checkPlansOf(ctx, conn, sample))
+		for _, sample := range s.hotSamples() {
+			plans, err := sample.plans(ctx, conn)
+			faults = append(faults, err)
+			for _, plan := range plans {
+				faults = append(faults, findScans(plan, s.cfg.Schema))
+			}
+		}
+		for _, sample := range s.otherSamples() {
+			_, err := sample.plans(ctx, conn)
+			faults = append(faults, err)
 		}
 		return errors.Join(faults...)
 	})
@@ -75,19 +81,16 @@ func (s *Store) CheckPlans(ctx context.Context) error {
 	return nil
 }
 
-func (s *Store) checkPlansOf(ctx context.Context, conn *sql.Conn, b *batch) error {
+func (b *batch) plans(ctx context.Context, conn *sql.Conn) ([]string, error) {
 	text, err := b.standalone()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	plans, err := showPlans(ctx, conn, text)
 	if err == nil && len(plans) == 0 {
 		err = errors.New("the server gave no plan for a batch")
 	}
-	for _, plan := range plans {
-		err = errors.Join(err, findScans(plan, s.cfg.Schema))
-	}
-	return err
+	return plans, err
 }
 
 // standalone returns the batch with its parameters declared, as one would paste it into a query window.
@@ -160,49 +163,4 @@ func findScans(plan, schema string) error {
 	}
 	walk(root, "", "")
 	return errors.Join(scans...)
-}
-
-// samples returns batches that between them have every statement of Read and Write, in each of its forms.
-func (s *Store) samples() []*batch {
-	inTx := &driver.Query{Records: []driver.RecordKey{{}}, Ranges: []driver.RangeQuery{{}}, Workers: true, Jobs: []driver.ID{{}}}
-	all := *inTx
-	all.Urgent, all.Prefixes = true, true
-	all.Due = []driver.DueQuery{{}}
-	all.Places = []driver.PlaceQuery{{}, {Descending: true}}
-	all.Counts = []driver.PlaceQuery{{}}
-	all.Open = &driver.OpenQuery{Queues: []string{""}}
-	all.Waking = []driver.WakeQuery{{}}
-	all.Classes = []driver.ClassQuery{{}}
-	all.Tallies = []driver.TallyQuery{{}}
-
-	long := sampleChange()
-	long.Inserts[0].Payload = []byte(strings.Repeat("1", longestShortText+1))
-	long.Worker = &driver.WorkerWrite{Data: []byte("{}")}
-	exchange := sampleChange()
-	exchange.Worker = &driver.WorkerWrite{Expect: 1, Data: []byte("{}")}
-	exchange.DropTallies = []driver.TallyQuery{{}}
-	return []*batch{
-		newRead(s.newBatch("", false), &all).batch,
-		newRead(s.newBatch("", true), inTx).batch,
-		newWrite(s.newBatch("", false), exchange).batch,
-		newWrite(s.newBatch("", false), long).batch,
-		newWrite(s.newBatch("", true), sampleChange()).batch,
-		newWrite(s.newBatch("", false), &driver.Change{Worker: &driver.WorkerWrite{Expect: 1}}).batch,
-		newWrite(s.newBatch("", false), &driver.Change{Worker: &driver.WorkerWrite{}}).batch,
-	}
-}
-
-func sampleChange() *driver.Change {
-	return &driver.Change{
-		Pins: []driver.JobVersion{{}}, Deletes: []driver.JobVersion{{}}, Updates: []*driver.Job{{}}, Inserts: []*driver.Job{{}},
-		Clears: []driver.RecordRange{{}},
-		Records: []driver.RecordWrite{
-			{Action: driver.Check},
-			{Action: driver.Put, Record: driver.Record{Version: 1}},
-			{Action: driver.Delete, Record: driver.Record{Version: driver.AnyVersion}},
-		},
-		Leaving: []driver.Place{{}}, Joining: []driver.Place{{}},
-		Lanes:   []driver.LaneChange{{Take: 1}, {Wake: driver.AtHead}},
-		Tallies: []driver.Tally{{}},
-	}
 }

@@ -3,6 +3,7 @@
 package sqlqueue
 
 import (
+	"database/sql"
 	"log/slog"
 	"os"
 	"sync/atomic"
@@ -57,6 +58,29 @@ func (d *database) open(cfg sqlserverstore.Config) *sqlserverstore.Store {
 	return store
 }
 
+// exec runs each batch as the database's owner.
+func (d *database) exec(batches ...string) {
+	d.t.Helper()
+	for _, batch := range batches {
+		_, err := d.SQL().Exec(batch)
+		require.NoError(d.t, err)
+	}
+}
+
+func (d *database) number(query string) (n int64) {
+	d.t.Helper()
+	require.NoError(d.t, d.SQL().QueryRow(query).Scan(&n))
+	return n
+}
+
+// begin returns an application's transaction, which is rolled back when the test ends.
+func (d *database) begin() *sql.Tx {
+	tx, err := d.SQL().BeginTx(d.t.Context(), nil)
+	require.NoError(d.t, err)
+	d.t.Cleanup(func() { _ = tx.Rollback() })
+	return tx
+}
+
 func withAndWithoutSnapshots(t *testing.T, test func(t *testing.T, snapshotReads bool)) {
 	t.Run("SnapshotReads", func(t *testing.T) { test(t, true) })
 	t.Run("LockingReads", func(t *testing.T) { test(t, false) })
@@ -73,7 +97,8 @@ func TestConformance(t *testing.T) {
 			var offset atomic.Int64
 			return storetest.Database{
 				Open: func() queue.Store {
-					return d.open(sqlserverstore.Config{Schema: "my_jobs", ClockOffset: func() time.Duration { return time.Duration(offset.Load()) }})
+					clockOffset := func() time.Duration { return time.Duration(offset.Load()) }
+					return d.open(sqlserverstore.Config{Schema: "my_jobs", ClockOffset: clockOffset})
 				},
 				DB: d.SQL(), Table: "effect", BlockWrites: d.proxy.Hold,
 				ShiftClock: func(by time.Duration) { offset.Store(int64(by)) },

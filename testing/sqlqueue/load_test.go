@@ -100,14 +100,17 @@ func TestTheClaimSeeksPastAMillionRowsOfHistory(t *testing.T) {
 		require.NoError(t, stop())
 	}
 	drain(500) // The plans are made while the table is small.
-	_, err := d.SQL().Exec(`INSERT INTO jobmill.job (id, prefix, queue, kind, state, since, priority, max_attempts, created, key_hash, key_group, payload)
-		SELECT TOP (1000000) LOWER(NEWID()), '', 'default', 'task', 5, @p1, 0, 1, @p1, '', '', N'0' FROM sys.all_columns a CROSS JOIN sys.all_columns b`, time.Now().UnixMicro())
-	require.NoError(t, err)
+	d.exec(`INSERT INTO jobmill.job (id, prefix, version, queue, kind, priority, max_attempts, unique_key, limit_key, created_at,
+		state, at, entered_at, ticket, attempt, crashes, errors, worker, started_at, deadline, failure, flags)
+		SELECT TOP (1000000) LOWER(NEWID()), '', 1, 'default', 'task', 0, 1, '', '', 1, 5, 1, 1, 0, 1, 0, 0, 0, 0, 0, 0, 0
+		FROM sys.all_columns a CROSS JOIN sys.all_columns b`,
+		`INSERT INTO jobmill.place (lane, at, job) SELECT REPLICATE('0', 32), at, id FROM jobmill.job`)
 	drain(1000)
 
 	rows, err := d.SQL().Query(`SELECT CAST(p.query_plan AS nvarchar(max)), s.max_logical_reads FROM sys.dm_exec_query_stats s
-		CROSS APPLY sys.dm_exec_sql_text(s.sql_handle) t CROSS APPLY sys.dm_exec_text_query_plan(s.plan_handle, s.statement_start_offset, s.statement_end_offset) p
-		WHERE p.dbid = DB_ID() AND t.text LIKE '%/* jobmill ' + 'exchange */%'`)
+		CROSS APPLY sys.dm_exec_sql_text(s.sql_handle) t
+		CROSS APPLY sys.dm_exec_text_query_plan(s.plan_handle, s.statement_start_offset, s.statement_end_offset) p
+		WHERE p.dbid = DB_ID() AND t.text LIKE '%/* take ' + 'places */%'`)
 	require.NoError(t, err)
 	defer rows.Close()
 	claims := 0
@@ -117,12 +120,12 @@ func TestTheClaimSeeksPastAMillionRowsOfHistory(t *testing.T) {
 		require.NoError(t, rows.Scan(&plan, &reads))
 		assert.Less(t, reads, 10_000, plan.String)
 		for _, operator := range strings.Split(plan.String, "<RelOp ") {
-			if strings.Contains(operator, "<IndexScan") && strings.Contains(operator, `Index="[job_ready]"`) {
+			if strings.Contains(operator, "<IndexScan") && strings.Contains(operator, `Table="[place]"`) {
 				claims++
-				assert.Contains(t, operator, `PhysicalOp="Index Seek"`)
+				assert.Contains(t, operator, `PhysicalOp="Clustered Index Seek"`)
 			}
 		}
 	}
 	require.NoError(t, rows.Err())
-	assert.Positive(t, claims, "no plan uses the index of ready jobs")
+	assert.Positive(t, claims, "no plan uses the table of places")
 }

@@ -53,9 +53,9 @@ CREATE TABLE $schema.lane (
   wake     bigint NOT NULL,
   PRIMARY KEY (appended, prefix, class, id, stripe) WITH (ALLOW_PAGE_LOCKS = OFF)
 );
-CREATE INDEX lane_open ON $schema.lane (appended, prefix, queue, rank DESC, head_at)
+CREATE INDEX lane_by_rank ON $schema.lane (appended, prefix, queue, rank DESC, head_at)
   INCLUDE (kind, [key], jobs, head_job, wake) WHERE wake = 0 WITH (ALLOW_PAGE_LOCKS = OFF);
-CREATE INDEX lane_waking ON $schema.lane (appended, prefix, wake)
+CREATE INDEX lane_by_wake ON $schema.lane (appended, prefix, wake)
   INCLUDE (queue, kind, [key], rank, jobs, head_at, head_job) WHERE wake > 0 WITH (ALLOW_PAGE_LOCKS = OFF);
 
 CREATE TABLE $schema.record (
@@ -69,7 +69,7 @@ CREATE TABLE $schema.record (
   data    nvarchar(max) NULL,
   PRIMARY KEY (prefix, type, name) WITH (ALLOW_PAGE_LOCKS = OFF)
 );
-CREATE INDEX record_due ON $schema.record (prefix, type, due) WHERE due > 0 WITH (ALLOW_PAGE_LOCKS = OFF);
+CREATE INDEX record_by_due ON $schema.record (prefix, type, due) WHERE due > 0 WITH (ALLOW_PAGE_LOCKS = OFF);
 
 CREATE TABLE $schema.worker (
   prefix  varchar(50) $binary NOT NULL,

@@ -32,10 +32,10 @@ IF (SELECT version FROM $schema.store_format) = 1
 IF (SELECT version FROM $schema.store_format) = 2
 BEGIN
   -- The lock of this first rename keeps any worker from renewing its lease after the check.
-  EXEC sp_rename N'$schema.worker', N'format2_worker', 'OBJECT';
+  EXEC sp_rename N'$schemaName.worker', N'format2_worker', 'OBJECT';
   {{exec "refuse older workers"}}
   {{- range format2Tables}}{{if ne . "worker"}}
-  EXEC sp_rename N'$schema.{{.}}', N'format2_{{.}}', 'OBJECT';
+  EXEC sp_rename N'$schemaName.{{.}}', N'format2_{{.}}', 'OBJECT';
   {{- end}}{{end}}
   CREATE TABLE $schema.format2_copy (prefix $name NOT NULL, stage int NOT NULL, last_key $name NOT NULL);
   EXEC (N'INSERT INTO $schema.format2_copy (prefix, stage, last_key) VALUES ('''', 0, '''')');

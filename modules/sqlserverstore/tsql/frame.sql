@@ -1,7 +1,6 @@
 {{/* What starts and ends a batch. An option that a batch sets lasts only until its end, since it runs in sp_executesql. */}}
 
 {{define "begin batch"}}
-SET NOCOUNT ON;
 DECLARE @prefix varchar(50) = @prefix_text;
 DECLARE @now bigint = DATEDIFF_BIG(microsecond, CAST('1970-01-01' AS datetime2), SYSUTCDATETIME()) + @clock_offset;
 -- Adding this to a negative time gives the time that it stands for.
@@ -11,6 +10,7 @@ DECLARE @shift bigint = @now + CAST(4611686018427387904 AS bigint);
 {{define "set options"}}
 SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
 SET XACT_ABORT ON;
+SET NOCOUNT ON;
 SET DEADLOCK_PRIORITY LOW;
 {{end}}
 
@@ -45,8 +45,10 @@ COMMIT;
 SELECT @now, 0;
 {{end}}
 
+{{/* With XACT_ABORT on, a failed guard would doom the caller's transaction. 16384 is that option's bit. */}}
 {{define "begin write in tx"}}
 IF @@TRANCOUNT = 0 THROW $txEnded, 'The transaction has ended.', 1;
+DECLARE @xact_abort int = @@OPTIONS & 16384;
 SET XACT_ABORT OFF;
 SAVE TRANSACTION jobmill;
 BEGIN TRY
@@ -62,6 +64,7 @@ BEGIN CATCH
   ROLLBACK TRANSACTION jobmill;
   SELECT @now, @refusal;
 END CATCH;
+IF @xact_abort <> 0 SET XACT_ABORT ON;
 {{end}}
 
 {{define "describe"}}

@@ -17,15 +17,22 @@ SELECT 1, @prefix, 0, c.* FROM {{rows "@new_tallies" "measure key, item minute, 
 DECLARE @merged TABLE (lane $lane, stripe bigint, job $id, jobs bigint, head_at bigint NULL, PRIMARY KEY (lane, stripe, job));
 {{end}}
 
-{{/* A place whose job another transaction holds is passed over too, since reading that job might have to wait. */}}
+{{/* A place whose job another transaction holds is passed over too, since reading that job might have to wait.
+     A take that loses every place to others tries again, which costs a seek where a new exchange costs a round trip. */}}
 {{define "take places"}}
-DELETE p OUTPUT deleted.lane, 0, deleted.job, -1 INTO @merged (lane, stripe, job, jobs)
-FROM {{rows "@takes" "n int, lane lane, most bigint"}} c
-CROSS APPLY (
-  SELECT TOP (c.most) f.at, f.job FROM $schema.place f WITH (UPDLOCK, READPAST, ROWLOCK)
-  CROSS APPLY (SELECT TOP (1) id FROM $schema.job WITH (UPDLOCK, READPAST, ROWLOCK) WHERE id = f.job) j
-  WHERE f.lane = c.lane ORDER BY f.at, f.job) free
-JOIN $schema.place p WITH (FORCESEEK) ON p.lane = c.lane AND p.at = free.at AND p.job = free.job;
+DECLARE @tries int = 4;
+WHILE @tries > 0 AND NOT EXISTS (SELECT 1 FROM @merged)
+BEGIN
+  SET @tries -= 1;
+  DELETE $schema.place OUTPUT deleted.lane, 0, deleted.job, -1 INTO @merged (lane, stripe, job, jobs)
+  FROM $schema.place WITH (FORCESEEK), (
+    SELECT TOP (@most_taken) c.lane, front.at, front.job FROM {{rows "@takes" "n int, lane lane, most bigint"}} c
+    CROSS APPLY (
+      SELECT TOP (c.most) p.at, p.job FROM $schema.place p WITH (UPDLOCK, READPAST, ROWLOCK)
+      CROSS APPLY (SELECT TOP (1) id FROM $schema.job WITH (UPDLOCK, READPAST, ROWLOCK) WHERE id = p.job) j
+      WHERE p.lane = c.lane ORDER BY p.at, p.job) front) free
+  WHERE place.lane = free.lane AND place.at = free.at AND place.job = free.job;
+END;
 {{end}}
 
 {{define "copy taken jobs"}}
@@ -33,7 +40,7 @@ DECLARE @taken TABLE (n int, id $id, version bigint, queue $name, kind $name, pr
   unique_key $key, limit_key $key, created_at bigint, state tinyint, at bigint, entered_at bigint, ticket bigint,
   attempt int, crashes int, errors int, worker bigint, started_at bigint, deadline bigint, failure bigint, flags int,
   links nvarchar(max) NULL, meta nvarchar(max) NULL, payload nvarchar(max) NULL);
-INSERT INTO @taken SELECT c.n, {{template "job columns"}}, j.meta, j.payload
+INSERT INTO @taken SELECT c.n, {{template "job columns"}}, j.links, j.meta, j.payload
 FROM {{rows "@takes" "n int, lane lane"}} c
 JOIN @merged m ON m.lane = c.lane
 CROSS APPLY (SELECT TOP (1) * FROM $schema.job WHERE id = m.job) j;
@@ -44,20 +51,26 @@ UPDATE w SET claims = (SELECT STRING_AGG(CAST(CONCAT(n, ' ', id, ' ', ticket) AS
 FROM $schema.worker w WITH (FORCESEEK) WHERE w.prefix = @prefix AND w.id = @worker;
 {{end}}
 
+{{/* Not every engine can send a long text straight from a table variable, so each is copied. */}}
 {{define "return taken jobs"}}
-SELECT j.n, {{template "job columns"}}, j.meta, j.payload FROM @taken j;
+SELECT j.n, {{template "job columns"}},
+  CAST(LEFT(j.links, $longest) AS nvarchar(max)), CAST(LEFT(j.meta, $longest) AS nvarchar(max)),
+  CAST(LEFT(j.payload, $longest) AS nvarchar(max))
+FROM @taken j;
 {{end}}
 
 {{/* The rows go before the heads are looked up, so every place that one of them stood for is seen. */}}
 {{define "merge lanes"}}
-DELETE l OUTPUT deleted.id, deleted.stripe, '', deleted.jobs, deleted.head_at INTO @merged (lane, stripe, job, jobs, head_at)
-FROM {{rows "@lanes" "class tinyint, id lane"}} c
-CROSS JOIN (VALUES (CAST(0 AS tinyint)), (CAST(1 AS tinyint))) half (appended)
-CROSS APPLY (
-  SELECT TOP ($mostMerged) stripe FROM $schema.lane WITH (UPDLOCK, READPAST, ROWLOCK, INDEX(1))
-  WHERE appended = half.appended AND prefix = @prefix AND class = c.class AND id = c.id ORDER BY stripe) free
-JOIN $schema.lane l WITH (FORCESEEK, INDEX(1))
-  ON l.appended = half.appended AND l.prefix = @prefix AND l.class = c.class AND l.id = c.id AND l.stripe = free.stripe;
+DELETE $schema.lane
+OUTPUT deleted.id, deleted.stripe, '', deleted.jobs, deleted.head_at INTO @merged (lane, stripe, job, jobs, head_at)
+FROM $schema.lane WITH (FORCESEEK, INDEX(1)), (
+  SELECT half.appended, c.class, c.id, front.stripe FROM {{rows "@lanes" "class tinyint, id lane"}} c
+  CROSS JOIN (VALUES (CAST(0 AS tinyint)), (CAST(1 AS tinyint))) half (appended)
+  CROSS APPLY (
+    SELECT TOP ($mostMerged) stripe FROM $schema.lane l WITH (UPDLOCK, READPAST, ROWLOCK, INDEX(1))
+    WHERE l.appended = half.appended AND l.prefix = @prefix AND l.class = c.class AND l.id = c.id ORDER BY stripe) front) free
+WHERE lane.appended = free.appended AND lane.prefix = @prefix AND lane.class = free.class AND lane.id = free.id
+  AND lane.stripe = free.stripe;
 {{end}}
 
 {{define "into lane" -}}
@@ -112,10 +125,11 @@ appended = 0 AND prefix = @prefix AND measure = a.measure AND item = a.item AND 
      without a snapshot counts it once. What callers' transactions have appended is taken along. */}}
 {{define "add tallies"}}
 DECLARE @amounts TABLE (measure $name, item bigint, queue $name, kind $name, amount bigint);
-DELETE t OUTPUT deleted.measure, deleted.item, deleted.queue, deleted.kind, deleted.amount INTO @amounts
-FROM (SELECT TOP ($mostMerged) * FROM $schema.tally WITH (UPDLOCK, READPAST, ROWLOCK) WHERE appended = 1 AND prefix = @prefix) a
-JOIN $schema.tally t WITH (FORCESEEK) ON t.appended = 1 AND t.prefix = @prefix
-  AND t.measure = a.measure AND t.item = a.item AND t.queue = a.queue AND t.kind = a.kind AND t.stripe = a.stripe;
+DELETE $schema.tally OUTPUT deleted.measure, deleted.item, deleted.queue, deleted.kind, deleted.amount INTO @amounts
+FROM $schema.tally WITH (FORCESEEK), (
+  SELECT TOP ($mostMerged) * FROM $schema.tally t WITH (UPDLOCK, READPAST, ROWLOCK) WHERE t.appended = 1 AND t.prefix = @prefix) free
+WHERE tally.appended = 1 AND tally.prefix = @prefix AND tally.measure = free.measure AND tally.item = free.item
+  AND tally.queue = free.queue AND tally.kind = free.kind AND tally.stripe = free.stripe;
 INSERT INTO @amounts SELECT c.* FROM {{rows "@tallies" "measure key, item minute, queue key, kind key, amount bigint"}} c;
 UPDATE t SET amount = t.amount + a.amount, written = @written
 FROM {{template "summed amounts"}} a

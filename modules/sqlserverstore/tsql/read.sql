@@ -2,10 +2,11 @@
 
 {{define "job columns" -}}
 j.id, j.version, j.queue, j.kind, j.priority, j.max_attempts, j.unique_key, j.limit_key, j.created_at, j.state, j.at,
-  j.entered_at, j.ticket, j.attempt, j.crashes, j.errors, j.worker, j.started_at, j.deadline, j.failure, j.flags, j.links
+  j.entered_at, j.ticket, j.attempt, j.crashes, j.errors, j.worker, j.started_at, j.deadline, j.failure, j.flags
 {{- end}}
-{{define "payload if wanted" -}}
-CAST(CASE WHEN @payloads = 1 THEN j.meta END AS nvarchar(max)), CAST(CASE WHEN @payloads = 1 THEN j.payload END AS nvarchar(max))
+{{define "job texts" -}}
+j.links, CAST(CASE WHEN @payloads = 1 THEN j.meta END AS nvarchar(max)),
+  CAST(CASE WHEN @payloads = 1 THEN j.payload END AS nvarchar(max))
 {{- end}}
 {{define "record columns"}}r.type, r.name, r.version, r.at, r.due, r.job, r.data{{end}}
 {{define "lane columns"}}class, queue, kind, [key], rank, id, jobs, head_at, head_job, wake{{end}}
@@ -17,7 +18,7 @@ SELECT @now;
 {{define "read records"}}
 SELECT {{template "record columns"}},
   {{template "job columns"}},
-  {{template "payload if wanted"}}
+  {{template "job texts"}}
 FROM {{rows "@records" "type key, name key"}} q
 JOIN $schema.record r {{hints "FORCESEEK"}} ON r.prefix = @prefix AND r.type = q.type AND r.name = q.name
 OUTER APPLY (SELECT TOP (1) * FROM $schema.job {{hints}} WHERE id = r.job AND prefix = @prefix) j;
@@ -35,7 +36,7 @@ CROSS APPLY (
 SELECT q.n, {{template "record columns"}}
 FROM {{rows "@due" "n int, type key, low time, high time, most bigint"}} q
 CROSS APPLY (
-  SELECT TOP (q.most) * FROM $schema.record {{committed "INDEX(record_due)"}}
+  SELECT TOP (q.most) * FROM $schema.record {{committed "INDEX(record_by_due)"}}
   WHERE due > 0 AND prefix = @prefix AND type = q.type AND due > q.low AND due <= q.high ORDER BY due) r;
 {{end}}
 
@@ -45,7 +46,7 @@ SELECT id, version, at, data, claims FROM $schema.worker {{hints}} WHERE prefix 
 
 {{define "read jobs"}}
 SELECT {{template "job columns"}},
-  {{template "payload if wanted"}}
+  {{template "job texts"}}
 FROM {{rows "@jobs" "id id"}} q
 JOIN $schema.job j {{hints "FORCESEEK"}} ON j.id = q.id WHERE j.prefix = @prefix;
 {{end}}
@@ -97,10 +98,10 @@ WHERE wake = 0 AND appended = {{.}} AND prefix = @prefix AND queue = q.queue AND
 SELECT TOP (@most_open) q.n, l.*
 FROM {{rows "@queues" "n int, queue key"}} q
 CROSS APPLY (SELECT TOP (@per_queue) * FROM (
-  SELECT * FROM (SELECT TOP (@per_queue) {{template "lane columns"}} FROM $schema.lane WITH (INDEX(lane_open))
+  SELECT * FROM (SELECT TOP (@per_queue) {{template "lane columns"}} FROM $schema.lane WITH (INDEX(lane_by_rank))
     {{template "open lanes" 0}}) merged
   UNION ALL
-  SELECT * FROM (SELECT TOP (@per_queue) {{template "lane columns"}} FROM $schema.lane {{committed "INDEX(lane_open)"}}
+  SELECT * FROM (SELECT TOP (@per_queue) {{template "lane columns"}} FROM $schema.lane {{committed "INDEX(lane_by_rank)"}}
     {{template "open lanes" 1}}) added) halves
   ORDER BY rank DESC, head_at) l
 ORDER BY q.n, l.rank DESC, l.head_at;
@@ -113,10 +114,10 @@ WHERE wake > 0 AND appended = {{.}} AND prefix = @prefix AND wake > q.low AND wa
 SELECT q.n, l.*
 FROM {{rows "@waking" "n int, low time, high time, most bigint"}} q
 CROSS APPLY (
-  SELECT * FROM (SELECT TOP (q.most) {{template "lane columns"}} FROM $schema.lane WITH (INDEX(lane_waking))
+  SELECT * FROM (SELECT TOP (q.most) {{template "lane columns"}} FROM $schema.lane WITH (INDEX(lane_by_wake))
     {{template "waking lanes" 0}}) merged
   UNION ALL
-  SELECT * FROM (SELECT TOP (q.most) {{template "lane columns"}} FROM $schema.lane {{committed "INDEX(lane_waking)"}}
+  SELECT * FROM (SELECT TOP (q.most) {{template "lane columns"}} FROM $schema.lane {{committed "INDEX(lane_by_wake)"}}
     {{template "waking lanes" 1}}) added) l;
 {{end}}
 
