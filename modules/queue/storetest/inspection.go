@@ -19,6 +19,7 @@ import (
 
 func inspectionCases() []testCase {
 	return []testCase{
+		{"CountsDoNotWaitForARunningJobsRow", countsDoNotWaitForARunningJobsRow},
 		{"PagesCoverEachMatchOnceInOrder", pagesCoverEachMatchOnceInOrder},
 		{"ABatchListsAReplacedOrRunningJobAsItIsNow", aBatchListsAReplacedOrRunningJobAsItIsNow},
 		{"AFailureGroupIsNarrowedByOtherFilters", aFailureGroupIsNarrowedByOtherFilters},

@@ -300,6 +300,7 @@ func aKeptSlotAndWeights(f *fixture) {
 
 	_, err = task.EnqueueMany(f.ctx, f.q, slices.Repeat([]int{critical}, 200), queue.On("critical"))
 	f.NoError(err)
+	f.pass(2) // Under a backlog, a worker on a slow database goes on with what it last saw for up to this long.
 	close(release)
 	f.awaitCount(queue.Succeeded, 221)
 	underFlood := slices.DeleteFunc(runs.list()[4:104], func(n int) bool { return n == critical })

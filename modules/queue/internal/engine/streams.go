@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -50,7 +51,16 @@ func (e *Engine) Streams(ctx context.Context, reader driver.Reader) ([]*Stream, 
 		c.stream(tally.Queue, tally.Kind).Counts[tally.Item] = int(max(tally.Amount, 0))
 	}
 	c.ask(e.Prefix, rows)
-	if rows, err = e.Read(ctx, reader, &c.query); err != nil {
+	firstTry, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	rows, err = reader.Read(firstTry, e.Prefix, &c.query)
+	if errors.Is(err, driver.ErrLocked) { // An open transaction holds a running job, and counts must not wait for it.
+		c.query.Jobs = nil
+	}
+	if Transient(err) {
+		rows, err = e.Read(ctx, reader, &c.query)
+	}
+	if err != nil {
 		return nil, err
 	}
 	c.correct(rows)
@@ -107,6 +117,12 @@ func (c *census) correct(rows *driver.Rows) {
 		c.counts[i].shift(driver.Scheduled, driver.Ready, due)
 	}
 	running := map[driver.ID]bool{}
+	if c.query.Jobs == nil { // Without their rows, every held job counts as running.
+		for id, holds := range c.holds {
+			running[id] = true
+			c.stream(holds[0].Queue, holds[0].Kind).shift(driver.Ready, driver.Running, 1)
+		}
+	}
 	for _, job := range rows.Jobs {
 		if _, running[job.ID] = c.holds.Of(job); running[job.ID] {
 			c.stream(job.Queue, job.Kind).shift(driver.Ready, driver.Running, 1)
