@@ -9,7 +9,7 @@ MODULES = $(patsubst %/go.mod,%,$(wildcard modules/*/go.mod cmd/*/go.mod)) jobs 
 test:
 	go test $(RACE) work
 
-# LEAVE_OUT names servers to go without (sqlserver, azurite, servicebus, eventhubs, chromium).
+# LEAVE_OUT names servers to go without (postgres, postgres-programs, pgbouncer, sqlserver, azurite, servicebus, eventhubs, chromium).
 # ACCEPT_EULA=Y lets SQL Server and the broker emulators be started.
 # TESTFLAGS go to go test. See docs/testing.md.
 LEAVE_OUT ?= $(JOBMILL_TEST_LEAVE_OUT)
@@ -41,12 +41,12 @@ release:
 dist:
 	scripts/dist.sh $(PLATFORMS)
 
-# SOAK holds flags, such as -jobs 5000000 -kills 6000; SQLSERVER names an empty database to use.
+# SOAK holds flags, such as -jobs 5000000 -kills 6000; POSTGRES or SQLSERVER names an empty database to use.
 soak:
 	go run ./testing/soak $(SOAK)
 
 # PEERS names an optional file of other queues' figures; BENCH holds further flags, such as -only wide;
-# SQLSERVER names a database to time in place of SQLite.
+# POSTGRES or SQLSERVER names a database to time in place of SQLite.
 bench:
 	go run ./testing/bench $(if $(PEERS),-peers $(PEERS)) $(BENCH)
 

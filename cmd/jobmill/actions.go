@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 // verb is an action and the words for it.
@@ -99,7 +100,7 @@ func (c *change) byFilter(ctx context.Context, flags *filterFlags) error {
 	if err != nil {
 		return fmt.Errorf("%w (--state)", err)
 	}
-	if err := c.q.CheckKnown(ctx, queue.Scope{Queue: filter.Queue, Kind: filter.Kind}); err != nil {
+	if err := operate.CheckKnown(ctx, c.q, queue.Scope{Queue: filter.Queue, Kind: filter.Kind}); err != nil {
 		return err
 	}
 	if c.yes {
@@ -118,7 +119,8 @@ func (c *change) byFilter(ctx context.Context, flags *filterFlags) error {
 	if err := c.confirm(ctx, fmt.Sprintf("%s %s (%s) in %s", c.name, jobs, strings.Join(flags.given, " "), c.place())); err != nil {
 		return err
 	}
-	if c.changed, err = c.q.ApplyAsOf(ctx, c.action, filter, asOf); err == nil && c.changed < matches {
+	c.changed, _, err = c.q.ApplyConfirmed(ctx, c.action, filter, queue.Confirmed{AsOf: asOf, Count: matches})
+	if err == nil && c.changed < matches {
 		c.notef("%s of those had moved on meanwhile or could not be changed.", number(matches-c.changed))
 	}
 	return err
@@ -134,7 +136,7 @@ func (c *change) countAll(ctx context.Context, filter queue.Filter) (int, error)
 	matches = 0
 	for page := (queue.Page{Size: 200}); ; {
 		c.progress("Counting: " + count(matches, "job") + " so far")
-		found, err := c.q.List(ctx, filter, page)
+		found, err := c.q.Primary().List(ctx, filter, page)
 		if err != nil {
 			return 0, err
 		}

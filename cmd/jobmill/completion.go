@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 const completionTime = 2 * time.Second
@@ -35,8 +36,12 @@ func namesOf[T any](items []T, name func(T) string) (names []string) {
 	return names
 }
 
-func queueNames(ctx context.Context, q *queue.Queue) ([]string, error) { return q.QueueNames(ctx) }
-func kindNames(ctx context.Context, q *queue.Queue) ([]string, error)  { return q.KindNames(ctx) }
+func queueNames(ctx context.Context, q *queue.Queue) ([]string, error) {
+	return operate.QueueNames(ctx, q)
+}
+func kindNames(ctx context.Context, q *queue.Queue) ([]string, error) {
+	return operate.KindNames(ctx, q)
+}
 
 func recurringNames(ctx context.Context, q *queue.Queue) ([]string, error) {
 	all, err := q.Recurring(ctx)

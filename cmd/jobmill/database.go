@@ -12,31 +12,25 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/jobmill/jobmill/modules/pgstore"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/queuebench"
-	"github.com/jobmill/jobmill/modules/sqlitestore"
-	"github.com/jobmill/jobmill/modules/sqlserverstore"
 )
-
-type store interface {
-	queue.Store
-	Close() error
-}
 
 // withDatabase adds the flags that name a database. They take their variables late, so that help never shows one.
 func (a *app) withDatabase(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().StringVar(&a.db, "db", "", "a SQLite file or SQL Server connection string (or set JOBMILL_DB)")
-	cmd.Flags().StringVar(&a.schema, "schema", "", "the SQL Server schema of the queue's tables (or set JOBMILL_SCHEMA; default jobmill)")
+	cmd.Flags().StringVar(&a.db, "db", "", "a SQLite file, PostgreSQL URL or SQL Server connection string (or set JOBMILL_DB)")
+	cmd.Flags().StringVar(&a.schema, "schema", "", "the schema of the queue's tables on a server (or set JOBMILL_SCHEMA; default jobmill)")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		for flag, value := range map[string]*string{"db": &a.db, "schema": &a.schema, "prefix": &a.prefix} {
 			if !cmd.Flags().Changed(flag) {
 				*value = a.getenv("JOBMILL_" + strings.ToUpper(flag))
 			}
 		}
-		if a.onSQLServer() {
+		if a.product().isServer {
 			a.secrets.Add(a.db)
 		} else if a.db != "" && cmd.Flags().Changed("schema") {
-			return errors.New("--schema is for SQL Server, and the database is a SQLite file; did you mean --prefix?")
+			return errors.New("--schema is for PostgreSQL and SQL Server, and the database is a SQLite file; did you mean --prefix?")
 		}
 		return nil
 	}
@@ -82,26 +76,21 @@ func (a *app) useQueue(ctx context.Context, s store, cfg queue.Config, use func(
 	return use(q)
 }
 
-func (a *app) onSQLServer() bool { return sqlserverstore.IsConnectionString(a.db) }
-
 // place names the database without giving away a connection string.
 func (a *app) place() string {
-	if a.onSQLServer() {
-		return "the SQL Server schema " + cmp.Or(a.schema, sqlserverstore.DefaultSchema)
+	if product := a.product(); product.isServer {
+		return "the " + product.name + " schema " + cmp.Or(a.schema, pgstore.DefaultSchema)
 	}
 	return a.db
 }
 
+var errNoDatabase = errors.New("no database is named; give --db, or set JOBMILL_DB, to a SQLite file, a PostgreSQL URL or a SQL Server connection string")
+
 func (a *app) open(ctx context.Context, migrate bool) (store, error) {
-	switch {
-	case a.db == "":
-		return nil, errors.New("no database is named; give --db, or set JOBMILL_DB, to a SQLite file or a SQL Server connection string")
-	case a.onSQLServer():
-		return sqlserverstore.Open(ctx, a.db, sqlserverstore.Config{Schema: a.schema, NoMigrate: !migrate, Telemetry: a.telemetry(slog.LevelWarn)})
-	case migrate:
-		return sqlitestore.Open(ctx, a.db)
+	if a.db == "" {
+		return nil, errNoDatabase
 	}
-	return sqlitestore.Open(ctx, a.db, sqlitestore.Existing())
+	return a.product().open(ctx, migrate)
 }
 
 func (a *app) openExisting(ctx context.Context) (store, error) {
@@ -129,10 +118,6 @@ func (a *app) openOrCreate(ctx context.Context) (store, error) {
 		a.notef("Created a queue in %s.", a.place())
 	}
 	return s, err
-}
-
-func (a *app) format() int {
-	return map[bool]int{true: sqlserverstore.FormatVersion, false: sqlitestore.FormatVersion}[a.onSQLServer()]
 }
 
 // pointToOtherPrefixes keeps a wrong prefix from passing for an empty queue.

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 // filterFlags fill a filter.
@@ -90,7 +91,7 @@ func parseTimeIn(text string, zone *time.Location) (time.Time, error) {
 }
 
 func parsePast(text string) (time.Time, error) {
-	ago, err := queue.ParseAge(text)
+	ago, err := operate.ParseAge(text)
 	if err == nil && ago.Abs() <= queue.Forever {
 		return time.Now().Add(-ago), nil
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
@@ -31,7 +31,7 @@ func fullTime(t time.Time) string {
 
 // headline is the start of an error.
 func (c *console) headline(text string) string {
-	return redact.Cut(queue.Gist(c.secrets.Mask(text)), 100)
+	return redact.Cut(operate.Gist(c.secrets.Mask(text)), 100)
 }
 
 // tableOr writes a table whose first row is its heading, or a note if that is all there is.

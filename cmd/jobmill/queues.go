@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 func (a *app) queuesCommand() *cobra.Command {
@@ -74,8 +75,8 @@ func (a *app) printQueues(queues []queue.Status) {
 }
 
 func checkScope(ctx context.Context, q *queue.Queue, scope queue.Scope) error {
-	err := q.CheckKnown(ctx, scope)
-	if errors.Is(err, queue.ErrUnknownName) {
+	err := operate.CheckKnown(ctx, q, scope)
+	if errors.Is(err, operate.ErrUnknownName) {
 		return fmt.Errorf("%w; add --new for one that has had no job yet", err)
 	}
 	return err
@@ -158,6 +159,22 @@ func (a *app) limitCommand() *cobra.Command {
 		if err := q.SetLimit(ctx, scope, limit); err != nil {
 			return err
 		}
-		return a.report(queue.ScopedLimit{Scope: scope, Limit: limit}, "%v: %v", scope, limit)
+		return a.reportLimit(ctx, q, queue.ScopedLimit{Scope: scope, Limit: limit})
 	})
+}
+
+// reportLimit also says what applies to a key, which takes from its group each bound that it does not set.
+func (a *app) reportLimit(ctx context.Context, q *queue.Queue, set queue.ScopedLimit) error {
+	settings, err := q.Settings(ctx)
+	if err != nil {
+		return err
+	}
+	switch applies := settings.LimitOf(set.Scope); {
+	case applies == set.Limit:
+		return a.report(set, "%v: %v", set.Scope, set.Limit)
+	case set.Limit == queue.Limit{}:
+		return a.report(set, "%v: its group's limit now applies, which is %v", set.Scope, applies)
+	default:
+		return a.report(set, "%v: %v; with its group's limit, %v", set.Scope, set.Limit, applies)
+	}
 }

@@ -54,7 +54,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	add("operate", a.dashboardCommand(), a.statsCommand(), a.jobsCommand(), a.queuesCommand(), a.recurringCommand(), a.nodesCommand(), a.enqueueCommand())
-	add("develop", a.migrateCommand(), a.checkCommand(), a.benchCommand(), a.demoCommand(), a.newCommand())
+	add("develop", a.migrateCommand(), a.checkCommand(), a.verifyCommand(), a.benchCommand(), a.demoCommand(), a.newCommand())
 	return root
 }
 

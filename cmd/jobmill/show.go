@@ -45,6 +45,9 @@ func (a *app) showCommand() *cobra.Command {
 			a.printf("\nAttempt %d failed at %s", failure.Attempt, fullTime(failure.At))
 			a.printIndented(failure.Text + "\n" + failure.Stack)
 		}
+		if job.ErrorCount > len(job.Errors) {
+			a.printf("\nThese are the first and the latest of %s.", count(job.ErrorCount, "error"))
+		}
 		return nil
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -63,7 +64,7 @@ func (a *app) printStats(ctx context.Context, q *queue.Queue, watching bool) err
 		}
 		a.printf("%s  %s\n", a.place(), localTime(time.Now()))
 	}
-	rows, counts := [][]string{{"STATE", "JOBS"}}, queue.TotalCounts(queues)
+	rows, counts := [][]string{{"STATE", "JOBS"}}, operate.TotalCounts(queues)
 	for _, state := range queue.States() {
 		rows = append(rows, []string{state.String(), number(counts[state])})
 	}

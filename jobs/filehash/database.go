@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jobmill/jobmill/modules/pgstore"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/sqlitestore"
 	"github.com/jobmill/jobmill/modules/sqlserverstore"
@@ -19,8 +20,8 @@ import (
 // database holds the queue and the manifest.
 type database struct {
 	store
-	file        string // The real path of a SQLite file, or empty.
-	createTable string
+	dialect
+	file string // The real path of a SQLite file, or empty.
 }
 
 type store interface {
@@ -29,14 +30,14 @@ type store interface {
 	Close() error
 }
 
+func onServer(database string) bool {
+	return pgstore.IsConnectionString(database) || sqlserverstore.IsConnectionString(database)
+}
+
 // openDatabase takes the tree so that a wrong -Directory creates no database.
 func openDatabase(ctx context.Context, o options, _ *tree, telemetry work.Telemetry) (_ *database, err error) {
-	if sqlserverstore.IsConnectionString(o.Database) {
-		store, err := sqlserverstore.Open(ctx, o.Database, sqlserverstore.Config{Telemetry: telemetry})
-		if err != nil {
-			return nil, err
-		}
-		return &database{store: store, createTable: createOnSQLServer}, nil
+	if onServer(o.Database) {
+		return openServer(ctx, o.Database, telemetry)
 	}
 	if o.Database == "" {
 		if o.Database, err = defaultFile(); err != nil {
@@ -51,7 +52,22 @@ func openDatabase(ctx context.Context, o options, _ *tree, telemetry work.Teleme
 	if err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
-	return &database{store: store, file: file, createTable: createOnSQLite}, nil
+	return &database{store: store, dialect: sqliteDialect(), file: file}, nil
+}
+
+func openServer(ctx context.Context, address string, telemetry work.Telemetry) (_ *database, err error) {
+	d := &database{}
+	if pgstore.IsConnectionString(address) {
+		d.dialect = postgresDialect()
+		d.store, err = pgstore.Open(ctx, address, pgstore.Config{})
+	} else {
+		d.dialect = sqlServerDialect()
+		d.store, err = sqlserverstore.Open(ctx, address, sqlserverstore.Config{Telemetry: telemetry})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
 }
 
 func defaultFile() (string, error) {

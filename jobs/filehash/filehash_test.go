@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -201,6 +202,27 @@ func TestItResumesAfterAKillWithoutRereading(t *testing.T) {
 	manifest, _ := s.once()
 	assert.Equal(t, want.String(), manifest)
 	assert.Equal(t, files, succeeded(), "one job for each file")
+}
+
+func TestProcessesShareATreeAndEachPrintsItsManifest(t *testing.T) {
+	s := newSandbox(t, nil)
+	var want string
+	const files = 700
+	for i := range files {
+		name := fmt.Sprintf("%04d", i)
+		s.write(name, name)
+		want += line(name, name)
+	}
+	var processes sync.WaitGroup
+	for range 4 {
+		processes.Go(func() {
+			manifest, err := s.child().Output()
+			assert.NoError(t, err)
+			assert.Equal(t, want, string(manifest))
+		})
+	}
+	processes.Wait()
+	assert.Equal(t, files, s.succeeded()(), "each file has one job")
 }
 
 func TestWithoutOnceItKeepsTheManifestCurrent(t *testing.T) {

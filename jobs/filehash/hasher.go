@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"database/sql"
@@ -34,10 +35,13 @@ type hasher struct {
 	buffers  sync.Pool
 	// Large files take turns, one for each processor: then an interruption loses little, and a disk seeks less.
 	largeFiles chan struct{}
+	// Each transaction on a server takes a connection, so only a few are open at once.
+	transactions chan struct{}
 }
 
-func newHasher(t *tree, m *manifest) work.Handler[hashJob] {
+func newHasher(t *tree, m *manifest, d *database, o options) work.Handler[hashJob] {
 	h := &hasher{tree: t, manifest: m, largeFiles: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	h.transactions = make(chan struct{}, cmp.Or(d.mostTransactions, o.Slots))
 	h.buffers.New = func() any { return new([bufferSize]byte) }
 	return h.handle
 }
@@ -58,12 +62,19 @@ func (h *hasher) handle(ctx context.Context, job hashJob) error {
 	case err != nil:
 		result = entry{failure: reasonOf(err)}
 	}
+	select {
+	case h.transactions <- struct{}{}:
+		defer func() { <-h.transactions }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	info, _ := queue.Current(ctx)
 	return queue.Complete(ctx, func(tx *sql.Tx) error {
 		if gone {
-			return h.manifest.recordGone(ctx, tx, relative, info.ID)
+			return h.manifest.forget(ctx, tx, relative, info.ID.String())
 		}
-		return h.manifest.record(ctx, tx, relative, info.ID, result)
+		result.job = info.ID.String()
+		return h.manifest.record(ctx, tx, relative, result)
 	})
 }
 

@@ -30,9 +30,11 @@ type pass struct {
 	enqueued int
 }
 
+// change is a file that needs a job, as far as the manifest showed when the pass began.
 type change struct {
-	path  string
-	stamp string
+	path    string
+	stamp   string
+	seenJob string // The job that its row named then.
 }
 
 func newPass(t *tree, m *manifest, q *queue.Queue, d *database, arguments loop.Arguments, streams host.Streams) *pass {
@@ -42,16 +44,16 @@ func newPass(t *tree, m *manifest, q *queue.Queue, d *database, arguments loop.A
 func (p *pass) Run(ctx context.Context) error {
 	began := time.Now()
 	p.changed, p.enqueued = nil, 0
-	resumed, err := p.unfinishedJobs(ctx)
-	if err != nil {
-		return err
-	}
 	entries, err := p.manifest.load(ctx)
 	if err != nil {
 		return err
 	}
+	resumed, err := p.unfinishedJobs(ctx) // After the load, so that it counts the job of each row that waits.
+	if err != nil {
+		return err
+	}
 	gone := maps.Clone(entries)
-	failures, err := p.scan(ctx, gone, resumed > 0)
+	failures, changes, err := p.scan(ctx, gone, resumed > 0)
 	if err != nil {
 		return err
 	}
@@ -59,20 +61,36 @@ func (p *pass) Run(ctx context.Context) error {
 		return err
 	}
 	jobs := resumed + p.enqueued
-	if err := p.awaitJobs(ctx, jobs); err != nil {
-		return err
-	}
-	if jobs+len(gone) > 0 {
-		if entries, err = p.manifest.load(ctx); err != nil {
+	if resumed+changes+len(gone) > 0 {
+		if entries, err = p.awaitManifest(ctx, jobs); err != nil {
 			return err
 		}
 	}
 	return p.report(summary{entries: entries, failures: failures, jobs: jobs, forgotten: len(gone), took: time.Since(began)})
 }
 
+// awaitManifest returns the manifest once no row waits for a job that can still fill it.
+// Other processes may add jobs at any time, so only a row that has outlasted a whole wait is given up.
+func (p *pass) awaitManifest(ctx context.Context, jobs int) (map[string]entry, error) {
+	var earlier map[string]entry
+	for {
+		if err := p.awaitJobs(ctx, jobs); err != nil {
+			return nil, err
+		}
+		entries, err := p.manifest.load(ctx)
+		settled := true
+		for path, e := range entries {
+			settled = settled && (!e.pending() || e == earlier[path])
+		}
+		if err != nil || settled {
+			return entries, err
+		}
+		earlier = entries
+	}
+}
+
 // scan enqueues a job for each file that needs one, and takes the files that it finds out of known.
-func (p *pass) scan(ctx context.Context, known map[string]entry, resuming bool) ([]failure, error) {
-	const batch = 1000
+func (p *pass) scan(ctx context.Context, known map[string]entry, resuming bool) (_ []failure, changes int, _ error) {
 	outputs := outputFiles(p.streams.Stdout, p.streams.Stderr)
 	w := walker{tree: p.tree, visit: func(relative string, info fs.FileInfo) error {
 		path := p.tree.osPath(relative)
@@ -84,15 +102,16 @@ func (p *pass) scan(ctx context.Context, known map[string]entry, resuming bool) 
 		if e.stamp == stamp && (e.hash != "" || e.pending() && resuming) {
 			return nil
 		}
-		if p.changed = append(p.changed, change{relative, stamp}); len(p.changed) < batch {
+		changes++
+		if p.changed = append(p.changed, change{relative, stamp, e.job}); len(p.changed) < rowsAtOnce {
 			return nil
 		}
 		return p.enqueueChanged(ctx)
 	}}
 	if err := w.walk(ctx, "."); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	return w.unreadable, p.enqueueChanged(ctx)
+	return w.unreadable, changes, p.enqueueChanged(ctx)
 }
 
 // outputFiles returns the files that output is redirected to. A manifest cannot hold its own hash.
@@ -113,25 +132,38 @@ func (p *pass) enqueueChanged(ctx context.Context) error {
 	if len(changed) == 0 {
 		return nil
 	}
-	p.changed, p.enqueued = nil, p.enqueued+len(changed)
+	p.changed = nil
 	return p.manifest.update(ctx, func(tx *sql.Tx) error {
-		specs := make([]queue.Spec, len(changed))
-		for i, c := range changed {
-			specs[i] = hashFile.Job(hashJob{escape(c.path)}, queue.On(p.tree.queue()))
-			if err := p.manifest.expect(ctx, tx, c.path, specs[i].ID(), c.stamp); err != nil {
-				return err
-			}
+		present, err := p.manifest.find(ctx, tx, changed)
+		if err != nil {
+			return err
 		}
-		_, err := p.queue.EnqueueTx(ctx, tx, specs...)
+		var specs []queue.Spec
+		expected := map[string]entry{}
+		for _, c := range changed {
+			if e := present[c.path]; e.stamp == c.stamp && (e.hash != "" || e.job != c.seenJob) {
+				continue // Another process has come first.
+			}
+			spec := hashFile.Job(hashJob{escape(c.path)}, queue.On(p.tree.queue()))
+			specs, expected[c.path] = append(specs, spec), entry{job: spec.ID().String(), stamp: c.stamp}
+		}
+		if len(specs) == 0 {
+			return nil
+		}
+		if err := p.manifest.expect(ctx, tx, expected); err != nil {
+			return err
+		}
+		p.enqueued += len(specs)
+		_, err = p.queue.EnqueueTx(ctx, tx, specs...)
 		return err
 	})
 }
 
 func (p *pass) forget(ctx context.Context, gone map[string]entry) error {
-	for paths := range slices.Chunk(slices.Sorted(maps.Keys(gone)), 1000) {
+	for paths := range slices.Chunk(slices.Sorted(maps.Keys(gone)), rowsAtOnce) {
 		err := p.manifest.update(ctx, func(tx *sql.Tx) error {
 			for _, path := range paths {
-				if err := p.manifest.forget(ctx, tx, path); err != nil {
+				if err := p.manifest.forget(ctx, tx, path, gone[path].job); err != nil {
 					return err
 				}
 			}

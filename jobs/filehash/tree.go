@@ -10,8 +10,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-
-	"github.com/jobmill/jobmill/modules/sqlserverstore"
 )
 
 // tree is the directory being hashed.
@@ -31,7 +29,7 @@ func newTree(o options) (*tree, error) {
 		return nil, fmt.Errorf("-Directory must name a directory, and %q is not one", root)
 	}
 	var machine string
-	if sqlserverstore.IsConnectionString(o.Database) { // The same path on another machine is another tree.
+	if onServer(o.Database) { // The same path on another machine is another tree.
 		if machine, err = os.Hostname(); err != nil {
 			return nil, err
 		}

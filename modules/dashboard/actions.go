@@ -11,15 +11,18 @@ import (
 	"net/http"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
 // outcome is the answer to an action, and its line in the log.
 type outcome struct {
 	Changed int                 `json:"changed"`
-	More    bool                `json:"more,omitempty"`    // Time ran out; the same request goes on.
+	More    bool                `json:"more,omitempty"`    // Time ran out before the end.
+	Next    *queue.Cursor       `json:"next,omitempty"`    // Where to go on, if there is more.
 	Refused map[queue.ID]string `json:"refused,omitempty"` // Why chosen jobs were left as they were.
 	Job     queue.ID            `json:"job,omitzero"`      // The job that it made.
+	Applies string              `json:"applies,omitempty"` // The limit of a key together with what it takes from its group.
 
 	action, target string // Empty if the request was refused before anything was tried.
 }
@@ -101,8 +104,8 @@ func (h *Handler) checkKnown(ctx context.Context, scope queue.Scope, isNew bool)
 	if isNew {
 		return nil
 	}
-	err := h.queue.CheckKnown(ctx, scope)
-	if errors.Is(err, queue.ErrUnknownName) {
+	err := operate.CheckKnown(ctx, h.queue, scope)
+	if errors.Is(err, operate.ErrUnknownName) {
 		return fmt.Errorf(`%w; if it has had no job yet, mark it as "new"`, err)
 	}
 	return err

@@ -3,8 +3,8 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"net/url"
 	"time"
@@ -82,6 +82,8 @@ type bulkRequest struct {
 	IDs    []queue.ID    `json:"ids"`
 	Jobs   []seenJob     `json:"jobs"`
 	AsOf   time.Time     `json:"as_of"`
+	Count  *int          `json:"count"`     // The most jobs that an action by filter may change: the number that was confirmed.
+	After  *queue.Cursor `json:"after"`     // The "next" of an answer that had more to do.
 	Within time.Duration `json:"within_ns"` // How soon an action by filter answers. Zero means bulkTime.
 }
 
@@ -130,18 +132,12 @@ func (h *Handler) actByFilter(ctx context.Context, r *http.Request, body bulkReq
 		values[0] = h.cfg.Telemetry.Secrets.Mask(values[0]) // Once encoded, a password is not known by its form.
 	}
 	o.action, o.target = verb.Name, fmt.Sprintf("jobs with %q as of %s", query.Encode(), body.AsOf.Format(time.RFC3339))
-	within := cmp.Or(body.Within, bulkTime)
-	ctx, cancel := context.WithTimeout(ctx, within)
-	defer cancel()
-	o.Changed, err = h.queue.ApplyAsOf(ctx, verb.action, filter, body.AsOf)
-	switch late := err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded); {
-	case late && (o.Changed > 0 || within < bulkTime):
-		o.More = true
-		return nil
-	case late && filter.Text != "":
-		return &problem{http.StatusServiceUnavailable,
-			"The search ran out of time before it found another job. Narrow it by queue, kind or time."}
+	confirmed := queue.Confirmed{AsOf: body.AsOf, Count: math.MaxInt, After: body.After, Within: cmp.Or(body.Within, bulkTime)}
+	if body.Count != nil {
+		confirmed.Count = *body.Count
 	}
+	o.Changed, o.Next, err = h.queue.ApplyConfirmed(ctx, verb.action, filter, confirmed)
+	o.More = err == nil && o.Next != nil
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 const maxSearchText = 400
@@ -74,7 +75,7 @@ func parseStates(values []string) (states []queue.State, _ error) {
 }
 
 func parseTime(text string, now time.Time) (time.Time, error) {
-	ago, err := queue.ParseAge(text)
+	ago, err := operate.ParseAge(text)
 	if err == nil && ago.Abs() <= queue.Forever {
 		return now.Add(-ago), nil
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
@@ -140,5 +141,5 @@ func describeLimit(limit queue.Limit) string {
 
 // headline is the start of an error.
 func headline(text string) string {
-	return redact.Cut(queue.Gist(text), 300)
+	return redact.Cut(operate.Gist(text), 300)
 }

@@ -13,7 +13,6 @@ import (
 )
 
 const (
-	maxShownErrors  = 25
 	maxShownMembers = 200
 	maxListedBatch  = 2000 // On SQL Server, listing a batch reads all of it.
 )
@@ -43,7 +42,7 @@ func (h *Handler) job(ctx context.Context, query url.Values) (any, error) {
 		return nil, err
 	}
 	h.redact(job)
-	v := &jobView{Job: job, Attempts: slices.Clone(job.Errors[max(len(job.Errors)-maxShownErrors, 0):])}
+	v := &jobView{Job: job, Attempts: slices.Clone(job.Errors)}
 	slices.Reverse(v.Attempts)
 	v.Verbs = slices.DeleteFunc(verbs(), func(v verb) bool { return !slices.Contains(v.action.States(), job.State) })
 	if (job.State == queue.Succeeded || job.State == queue.Failed) && !job.StartedAt.IsZero() {

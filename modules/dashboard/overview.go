@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 type overviewView struct {
@@ -55,7 +56,7 @@ func (h *Handler) overview(ctx context.Context, query url.Values) (any, error) {
 	if err := errors.Join(err, err1, err2, err3, err4); err != nil {
 		return nil, err
 	}
-	v.Counts = queue.TotalCounts(queues)
+	v.Counts = operate.TotalCounts(queues)
 	v.History = sumMinutes(minutes, shape.minutes)
 	v.Charts = charts(v.History, v.Step)
 	v.Attention = append(concerns(queues, nodes, recurring, h.cfg.Backlog, time.Now()), failing...)

@@ -113,7 +113,7 @@ func (h *Handler) previewStreams(ctx context.Context, action queue.Action, filte
 	if err := h.readPart(ctx, latest, filter, MaxPage); err != nil {
 		return nil, err
 	}
-	streams, err := h.queue.Streams(ctx)
+	streams, err := h.queue.Primary().Streams(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +158,7 @@ func (h *Handler) previewByReading(ctx context.Context, action queue.Action, fil
 
 // readPart adds the page that starts at p.Next to p, and moves p.Next on.
 func (h *Handler) readPart(ctx context.Context, p *preview, filter queue.Filter, size int) error {
-	page, err := h.queue.List(ctx, filter, queue.Page{Size: size, After: p.Next, Details: h.cfg.Redact != nil})
+	page, err := h.queue.Primary().List(ctx, filter, queue.Page{Size: size, After: p.Next, Details: h.cfg.Redact != nil})
 	if err != nil {
 		return err
 	}
@@ -171,7 +171,7 @@ func (h *Handler) readPart(ctx context.Context, p *preview, filter queue.Filter,
 	return nil
 }
 
-// concludePreview ends a preview of one part. It takes the count from the primary, since lists may come from a replica.
+// concludePreview ends a preview of one part.
 func (h *Handler) concludePreview(ctx context.Context, p *preview, action queue.Action, filter queue.Filter) error {
 	count, exact, err := h.queue.CountFor(ctx, action, filter)
 	if err != nil {

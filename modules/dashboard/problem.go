@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -49,7 +50,7 @@ func (h *Handler) explain(err error, otherwise int) *problem {
 		p.status = known.status
 	case errors.Is(err, queue.ErrNotFound):
 		p.status = http.StatusNotFound
-	case errors.Is(err, queue.ErrInvalidName), errors.Is(err, queue.ErrUnknownName):
+	case errors.Is(err, queue.ErrInvalidName), errors.Is(err, operate.ErrUnknownName):
 		p.status = http.StatusBadRequest
 	case errors.Is(err, queue.ErrWrongState), errors.As(err, &duplicate):
 		p.status = http.StatusConflict

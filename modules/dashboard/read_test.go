@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/sqlitestore"
 	"github.com/jobmill/jobmill/modules/work"
 	"github.com/jobmill/jobmill/modules/work/redact"
@@ -125,7 +126,7 @@ func TestAPasswordInAPayloadIsMaskedAndTheRestKept(t *testing.T) {
 
 type brokenReader struct{ queue.Reader }
 
-func (brokenReader) Streams(context.Context, string) ([]queue.Stream, error) {
+func (brokenReader) Read(context.Context, string, *driver.Query) (*driver.Rows, error) {
 	return nil, errors.New("cannot open Server=db;Password=hunter2")
 }
 

@@ -40,7 +40,13 @@ func (h *Handler) setLimit(ctx context.Context, r *http.Request, o *outcome) err
 		return err
 	}
 	err = h.queue.SetLimit(ctx, body.Scope, body.Limit)
-	return o.one("limit", fmt.Sprintf("%v to %v", body.Scope, body.Limit), h.refusedSetting(err))
+	if err := o.one("limit", fmt.Sprintf("%v to %v", body.Scope, body.Limit), h.refusedSetting(err)); err != nil {
+		return err
+	}
+	if settings, err = h.queue.Settings(ctx); err == nil && settings.LimitOf(body.Scope) != body.Limit {
+		o.Applies = describeLimit(settings.LimitOf(body.Scope))
+	}
+	return err
 }
 
 type retentionRequest struct {

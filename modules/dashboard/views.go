@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 type queuesView struct {
@@ -15,7 +16,7 @@ type queuesView struct {
 	Kinds  []*kindStatus  `json:"kinds"`
 }
 
-func (v queuesView) allCounts() queue.Counts { return queue.TotalCounts(v.Queues) }
+func (v queuesView) allCounts() queue.Counts { return operate.TotalCounts(v.Queues) }
 
 type kindStatus struct {
 	Name   string       `json:"name"`

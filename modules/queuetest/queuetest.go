@@ -89,7 +89,7 @@ func (b *Bench) run() (next time.Duration) {
 func (b *Bench) Advance(d time.Duration) {
 	b.t.Helper()
 	for next := b.run(); d > 0; next = b.run() {
-		step := queue.Sooner(next, d)
+		step := min(cmp.Or(next, d), d)
 		b.Skip(step)
 		d -= step
 	}

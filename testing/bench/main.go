@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -30,13 +31,13 @@ func main() {
 
 // bench is one run of the command.
 type bench struct {
-	ctx       context.Context
-	load      queuebench.Workload
-	runs      int
-	shrink    int    // Divides the sizes of the large cases.
-	dir       string // Scratch space.
-	sqlServer string
-	peers     map[string]map[string]queuebench.Figures // By shape, and then by peer.
+	ctx    context.Context
+	load   queuebench.Workload
+	runs   int
+	shrink int                                      // Divides the sizes of the large cases.
+	dir    string                                   // Scratch space.
+	server string                                   // A PostgreSQL URL or a SQL Server connection string, or empty for SQLite.
+	peers  map[string]map[string]queuebench.Figures // By shape, and then by peer.
 }
 
 // benchCase measures one thing, and returns a row for each of its targets.
@@ -53,7 +54,8 @@ func run(ctx context.Context, args []string) (err error) {
 	flags.IntVar(&b.load.Bytes, "bytes", 150, "length of a job's body")
 	flags.IntVar(&b.runs, "runs", 3, "runs to take the median of")
 	flags.IntVar(&b.shrink, "shrink", 1, "divide the millions of jobs of the large cases by this")
-	flags.StringVar(&b.sqlServer, "sqlserver", os.Getenv("SQLSERVER"), "time the four workloads on this SQL Server connection string, and nothing else")
+	flags.StringVar(&b.server, "sqlserver", os.Getenv("SQLSERVER"), "time the four workloads on this SQL Server connection string, and nothing else")
+	flags.StringVar(&b.server, "postgres", cmp.Or(os.Getenv("POSTGRES"), b.server), "time the four workloads on this PostgreSQL URL, and nothing else")
 	peersFile := flags.String("peers", "", "file of other queues' figures: on each line a name, then JSON")
 	only := flags.String("only", "", "regular expression that picks cases by name")
 	profile := flags.String("cpuprofile", "", "file to write a CPU profile to")
@@ -83,7 +85,7 @@ func run(ctx context.Context, args []string) (err error) {
 	}
 
 	cases := slices.Concat(peerCases(), shapeCases(), processCases(), interfaceCases())
-	if b.sqlServer != "" {
+	if b.server != "" {
 		cases = peerCases()[:1]
 	}
 	printRow(os.Stdout, "Case", "Figure", "Target", "")

@@ -3,9 +3,12 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
+	"github.com/jobmill/jobmill/modules/pgstore"
+	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/queuebench"
 	"github.com/jobmill/jobmill/modules/sqlserverstore"
 )
@@ -90,9 +93,8 @@ func against(title string, ours, theirs, factor float64, peer string) row {
 func againstPeers(b *bench) ([]row, error) {
 	ours, err := b.fourWorkloads(b.load)
 	river, floor := b.fasterRiver(""), b.peers[""]["floor"]
-	pickup := row{"Enqueue to start when idle, median", fmt.Sprintf("%.2f ms", ours.Pickup), "half the faster River's", "no peer's figure"}
-	if river.Pickup > 0 {
-		pickup = judged(pickup.title, fmt.Sprintf("%s, %.2fx %.2f ms", pickup.figure, ours.Pickup/river.Pickup, river.Pickup), pickup.target, ours.Pickup <= river.Pickup/2)
+	if pgstore.IsConnectionString(b.server) {
+		return againstPostgresPeers(ours, b.peers[""]["river-postgres"]), err
 	}
 	return []row{
 		against("Bulk enqueue, 1,000 a call", ours.BulkEnqueue, river.BulkEnqueue, 2, "the faster River"),
@@ -101,14 +103,31 @@ func againstPeers(b *bench) ([]row, error) {
 		against("", ours.ConcurrentEnqueue, floor.ConcurrentEnqueue, .75, "the floor"),
 		against("Drain, until every outcome is stored", ours.Drain, river.Drain, 3, "the faster River"),
 		against("", ours.Drain, floor.Drain, .5, "the floor"),
-		pickup,
+		pickupAgainst(ours.Pickup, river.Pickup, "half the faster River's"),
 	}, err
+}
+
+func againstPostgresPeers(ours, river queuebench.Figures) []row {
+	return []row{
+		against("Bulk enqueue, 1,000 a call", ours.BulkEnqueue, river.BulkEnqueue, 2, "River"),
+		against("Concurrent enqueue, 32 callers", ours.ConcurrentEnqueue, river.ConcurrentEnqueue, 2, "River"),
+		against("Drain, until every outcome is stored", ours.Drain, river.Drain, 2, "River"),
+		pickupAgainst(ours.Pickup, river.Pickup, "half River's"),
+	}
+}
+
+func pickupAgainst(ours, theirs float64, target string) row {
+	const title = "Enqueue to start when idle, median"
+	if theirs == 0 {
+		return row{title, fmt.Sprintf("%.2f ms", ours), target, "no peer's figure"}
+	}
+	return judged(title, fmt.Sprintf("%.2f ms, %.2fx %.2f ms", ours, ours/theirs, theirs), target, ours <= theirs/2)
 }
 
 func (b *bench) fourWorkloads(load queuebench.Workload) (queuebench.Figures, error) {
 	medians, err := b.medians(func() (figures []float64, _ error) {
-		if b.sqlServer != "" {
-			result, err := b.onSQLServer(load)
+		if b.server != "" {
+			result, err := b.onServer(load)
 			return values(result), err
 		}
 		err := b.onFresh(func(d *database) error {
@@ -124,8 +143,16 @@ func (b *bench) fourWorkloads(load queuebench.Workload) (queuebench.Figures, err
 	return figuresOf(medians), nil
 }
 
-func (b *bench) onSQLServer(load queuebench.Workload) (queuebench.Figures, error) {
-	store, err := sqlserverstore.Open(b.ctx, b.sqlServer, sqlserverstore.Config{Telemetry: quiet()})
+func (b *bench) onServer(load queuebench.Workload) (_ queuebench.Figures, err error) {
+	var store interface {
+		queue.Store
+		io.Closer
+	}
+	if pgstore.IsConnectionString(b.server) {
+		store, err = pgstore.Open(b.ctx, b.server, pgstore.Config{})
+	} else {
+		store, err = sqlserverstore.Open(b.ctx, b.server, sqlserverstore.Config{Telemetry: quiet()})
+	}
 	if err != nil {
 		return queuebench.Figures{}, err
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/queue/queuebench"
 )
 
@@ -144,14 +145,23 @@ func completing(b *bench) ([]row, error) {
 // distantStore stands for a database across a network.
 type distantStore struct {
 	queue.Store
-	latency   time.Duration
-	exchanges atomic.Int64
+	latency    time.Duration
+	roundTrips atomic.Int64
 }
 
-func (s *distantStore) Exchange(ctx context.Context, prefix string, x *queue.Exchange) (*queue.Reply, error) {
-	s.exchanges.Add(1)
+func (s *distantStore) travel() {
+	s.roundTrips.Add(1)
 	time.Sleep(s.latency)
-	return s.Store.Exchange(ctx, prefix, x)
+}
+
+func (s *distantStore) Read(ctx context.Context, prefix string, query *driver.Query) (*driver.Rows, error) {
+	s.travel()
+	return s.Store.Read(ctx, prefix, query)
+}
+
+func (s *distantStore) Write(ctx context.Context, prefix string, change *driver.Change) (*driver.Written, error) {
+	s.travel()
+	return s.Store.Write(ctx, prefix, change)
 }
 
 func withLatency(b *bench) (rows []row, _ error) {
@@ -166,7 +176,7 @@ func withLatency(b *bench) (rows []row, _ error) {
 					d.load.Slots, d.load.Jobs = slots, b.load.Jobs/2
 					rates, err := d.cycle(shape{})
 					if err == nil {
-						figures = []float64{rates[1], float64(store.exchanges.Load()) / float64(d.load.Jobs)}
+						figures = []float64{rates[1], float64(store.roundTrips.Load()) / float64(d.load.Jobs)}
 					}
 					return err
 				})
@@ -175,8 +185,8 @@ func withLatency(b *bench) (rows []row, _ error) {
 			if err != nil {
 				return nil, err
 			}
-			rows = append(rows, judged(fmt.Sprintf("Drain with %v added to each exchange, %d slots", latency, slots),
-				fmt.Sprintf("%s, %.4f exchanges a job", perSecond(figures[0]), figures[1]), "at most 0.05 a job", figures[1] <= .05))
+			rows = append(rows, judged(fmt.Sprintf("Drain with %v added to each round trip, %d slots", latency, slots),
+				fmt.Sprintf("%s, %.4f round trips a job", perSecond(figures[0]), figures[1]), "at most 0.05 a job", figures[1] <= .05))
 		}
 	}
 	return rows, nil

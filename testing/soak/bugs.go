@@ -3,70 +3,68 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"slices"
+	"sync/atomic"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	rows "github.com/jobmill/jobmill/modules/queue/driver"
 )
 
-// buggyStore has one planted bug, or none, to show that the ledger catches each kind.
+// bug names a fault that a test plants, to show that the ledger catches each kind. Most are planted in the store.
+// The producer plants "unique" and "early", which no store could cause.
+type bug string
+
+const noBug bug = "none"
+
+func (b bug) newQueue(store queue.Store, cfg queue.Config) (*queue.Queue, error) {
+	sound, err := queue.New(store, cfg)
+	if err != nil || b == "" || b == noBug {
+		return sound, err
+	}
+	return queue.New(&buggyStore{Store: store, bug: b, sound: sound}, cfg)
+}
+
 type buggyStore struct {
 	queue.Store
-	bug string
+	bug   bug
+	sound *queue.Queue
+	first atomic.Pointer[rows.Job] // The first job that the bug has met.
 }
 
-func (s buggyStore) Insert(ctx context.Context, prefix string, tx *sql.Tx, groups [][]queue.NewJob) ([]queue.InsertResult, error) {
-	for _, group := range groups {
-		for i := range group {
-			switch job := &group[i]; {
-			case s.bug == "lose" && i > 0 && job.Kind == string(limited):
-				*job = group[0]
-			case s.bug == "strand" && job.Kind == string(limited):
-				job.Queue = "nowhere"
-			case s.bug == "unique":
-				job.UniqueKey = ""
-			case s.bug == "early" && len(job.Parents) > 0:
-				job.Parents[0].When = queue.OnEnd
-				defer func() { _, _ = s.Control(ctx, prefix, command(queue.Cancel, job.Parents[0].ID)) }()
-			}
+func (s *buggyStore) Write(ctx context.Context, prefix string, change *rows.Change) (*rows.Written, error) {
+	spoiled := *change
+	spoiled.Inserts, spoiled.Joining, spoiled.Records = slices.Clone(change.Inserts), slices.Clone(change.Joining), slices.Clone(change.Records)
+	for i, job := range spoiled.Inserts {
+		switch copied := *job; {
+		case s.bug == "lose" && job.Kind == string(limited), s.bug == "tick" && job.Kind == string(tick):
+			s.first.CompareAndSwap(nil, job)
+			copied.Payload, copied.Meta = s.first.Load().Payload, s.first.Load().Meta
+			spoiled.Inserts[i] = &copied
+		case s.bug == "strand" && job.Kind == string(limited):
+			spoiled.Joining = slices.DeleteFunc(spoiled.Joining, func(place rows.Place) bool { return place.Job == job.ID })
 		}
 	}
-	return s.Store.Insert(ctx, prefix, tx, groups)
-}
-
-func command(action queue.Action, id queue.ID) queue.Command {
-	return queue.Command{Action: action, States: action.States(), Targets: []queue.Target{{ID: id}}}
-}
-
-func (s buggyStore) Exchange(ctx context.Context, prefix string, x *queue.Exchange) (*queue.Reply, error) {
-	reply, err := s.Store.Exchange(ctx, prefix, x)
-	if s.bug == "outcome" && err == nil && len(x.Outcomes) > 1 && x.Number%2 == 0 {
-		_, _ = s.Control(ctx, prefix, command(queue.Retry, x.Outcomes[0].Job))
-	}
-	return reply, err
-}
-
-func (s buggyStore) Complete(ctx context.Context, prefix string, worker queue.WorkerID, lease queue.Lease, effect func(*sql.Tx) ([]byte, error)) error {
-	return s.Store.Complete(ctx, prefix, worker, lease, func(tx *sql.Tx) ([]byte, error) {
-		if s.bug == "effect" {
-			_, _ = effect(tx)
+	for i, record := range spoiled.Records {
+		if s.bug == "limit" && record.Type == "setting" {
+			spoiled.Records[i].Data = bytes.Replace(record.Data, []byte(`"concurrency":`), []byte(`"concurrency":10`), 1)
 		}
-		return effect(tx)
+	}
+	written, err := s.Store.Write(ctx, prefix, &spoiled)
+	if s.bug == "outcome" && err == nil && len(change.Updates) > 1 && change.Version%2 == 0 {
+		_ = s.sound.Retry(ctx, change.Updates[0].ID)
+	}
+	return written, err
+}
+
+func (s *buggyStore) Transact(ctx context.Context, body func(*sql.Tx, rows.Tables) error) error {
+	return s.Store.Transact(ctx, func(tx *sql.Tx, tables rows.Tables) error {
+		err := body(tx, tables)
+		if s.bug == "effect" && err == nil {
+			_, err = tx.Exec(`INSERT INTO soak_effect SELECT n FROM soak_effect WHERE n > 0 LIMIT 1`)
+		}
+		return err
 	})
-}
-
-func (s buggyStore) Configure(ctx context.Context, prefix string, setting queue.Setting) error {
-	if s.bug == "limit" && setting.Concurrency > 0 {
-		setting.Concurrency *= 100
-	}
-	return s.Store.Configure(ctx, prefix, setting)
-}
-
-func (s buggyStore) SaveSchedule(ctx context.Context, prefix string, row queue.ScheduleRow, previous int64, jobs []queue.NewJob) (bool, error) {
-	if s.bug == "tick" && len(jobs) > 0 {
-		jobs = append(slices.Clone(jobs), jobs[0])
-		jobs[0].ID = queue.NewID()
-	}
-	return s.Store.SaveSchedule(ctx, prefix, row, previous, jobs)
 }

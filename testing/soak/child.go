@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/jobmill/jobmill/modules/pgstore"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/sqlitestore"
 	"github.com/jobmill/jobmill/modules/sqlserverstore"
@@ -42,13 +43,16 @@ type store interface {
 
 func openQueue(ctx context.Context, database, plant string) (s store, q *queue.Queue, err error) {
 	quiet := work.Telemetry{Logger: slog.New(slog.DiscardHandler)}
-	if sqlserverstore.IsConnectionString(database) {
+	switch {
+	case pgstore.IsConnectionString(database):
+		s, err = pgstore.Open(ctx, database, pgstore.Config{})
+	case sqlserverstore.IsConnectionString(database):
 		s, err = sqlserverstore.Open(ctx, database, sqlserverstore.Config{Telemetry: quiet})
-	} else {
+	default:
 		s, err = sqlitestore.Open(ctx, database)
 	}
 	if err == nil {
-		q, err = queue.New(buggyStore{s, plant}, queue.Config{MaxAttempts: 10_000, Telemetry: quiet})
+		q, err = bug(plant).newQueue(s, queue.Config{MaxAttempts: 10_000, Telemetry: quiet})
 	}
 	return s, q, err
 }
@@ -66,7 +70,7 @@ func playChild(ctx context.Context, role string) error {
 		time.Sleep(50 * time.Millisecond) // It started during a fault.
 	}
 	if name == "producer" {
-		produce(ctx, q, life, rand.New(rand.NewPCG(seed, uint64(life))))
+		produce(ctx, q, life, bug(plant), rand.New(rand.NewPCG(seed, uint64(life))))
 	}
 	if name == "elder" {
 		go reportHealth()
@@ -96,7 +100,7 @@ func serve(ctx context.Context, q *queue.Queue, lease time.Duration) error {
 	}
 	write := func(ctx context.Context, n int64) error {
 		return queue.Complete(ctx, func(tx *sql.Tx) error {
-			_, err := tx.Exec(`INSERT INTO soak_effect (n) VALUES (@n)`, sql.Named("n", n))
+			_, err := tx.Exec(fmt.Sprintf(`INSERT INTO soak_effect (n) VALUES (%d)`, n)) // Each driver marks parameters in its own way.
 			return err
 		})
 	}
@@ -124,7 +128,7 @@ func serve(ctx context.Context, q *queue.Queue, lease time.Duration) error {
 }
 
 // produce never returns. It reports a job only once Enqueue has.
-func produce(ctx context.Context, q *queue.Queue, life int64, random *rand.Rand) {
+func produce(ctx context.Context, q *queue.Queue, life int64, planted bug, random *rand.Rand) {
 	for next := life << 32; ; {
 		if counts, err := q.Counts(ctx); err != nil || counts.Unfinished() > mostBacklog {
 			time.Sleep(5 * time.Millisecond)
@@ -142,6 +146,8 @@ func produce(ctx context.Context, q *queue.Queue, life int64, random *rand.Rand)
 		}
 		for range 1 + random.IntN(400) {
 			switch mix := random.IntN(100); {
+			case mix < 2 && planted == "early":
+				job(child, queue.WaitFor(queue.OnEnd, job(writing, queue.StartWithin(time.Microsecond))))
 			case mix < 2:
 				job(child, queue.WaitFor(queue.OnSuccess, job(writing)))
 			case mix < 3:
@@ -154,6 +160,9 @@ func produce(ctx context.Context, q *queue.Queue, life int64, random *rand.Rand)
 				key := queue.Unique(strconv.FormatInt(next, 36))
 				job(plain, key)
 				twins[len(specs)] = true
+				if planted == "unique" {
+					key = queue.Unique(strconv.FormatInt(next, 36))
+				}
 				job(plain, key)
 			case mix < 16:
 				job(plain, queue.After(time.Duration(random.IntN(50))*time.Millisecond))

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jobmill/jobmill/modules/pgstore"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/work"
 	"github.com/jobmill/jobmill/testing/testenv"
@@ -42,12 +43,16 @@ func soak(ctx context.Context, cfg config, out io.Writer) error {
 	defer os.RemoveAll(dir)
 	d := &driver{config: cfg, ledger: newLedger(), random: rand.New(rand.NewPCG(cfg.seed, 0)), done: map[string]int{}}
 	d.database, d.childDatabase = filepath.Join(dir, "jobs.db"), filepath.Join(dir, "jobs.db")
-	if cfg.sqlServer != "" {
-		if d.proxy, d.childDatabase, err = testenv.ProxySQLServer(cfg.sqlServer); err != nil {
+	if cfg.server != "" {
+		proxy := testenv.ProxySQLServer
+		if pgstore.IsConnectionString(cfg.server) {
+			proxy = testenv.ProxyPostgres
+		}
+		if d.proxy, d.childDatabase, err = proxy(cfg.server); err != nil {
 			return err
 		}
 		defer d.proxy.Close()
-		d.database = cfg.sqlServer
+		d.database = cfg.server
 	}
 	if d.store, d.q, err = openQueue(ctx, d.database, cfg.plant); err != nil {
 		return err
@@ -183,7 +188,7 @@ func (d *driver) checkLimits(ctx context.Context) error {
 // harvest moves the effects into the ledger, so that their table stays small, and notes the file's size.
 func (d *driver) harvest(ctx context.Context) error {
 	query := `DELETE FROM soak_effect RETURNING n`
-	if d.proxy != nil {
+	if d.server != "" && !pgstore.IsConnectionString(d.server) {
 		query = `DELETE FROM soak_effect OUTPUT deleted.n`
 	}
 	rows, err := d.store.DB().QueryContext(ctx, query)

@@ -29,7 +29,7 @@ func (d *driver) spawn(role string) (*process, error) {
 	d.lives++
 	p := &process{role: role, cmd: exec.Command(self), ended: make(chan struct{})}
 	p.cmd.Env = append(os.Environ(), databaseVariable+"="+d.childDatabase,
-		fmt.Sprintf("%s=%s %d %d %d %s", roleVariable, role, d.lives, d.seed, d.lease, cmp.Or(d.plant, "none")))
+		fmt.Sprintf("%s=%s %d %d %d %s", roleVariable, role, d.lives, d.seed, d.lease, cmp.Or(d.plant, string(noBug))))
 	p.cmd.Stderr, p.cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output, err := p.cmd.StdoutPipe()
 	if err == nil {

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -21,7 +22,8 @@ func main() {
 		flag.IntVar(&cfg.jobs, "jobs", 100_000, "go on until this many jobs have been accepted,")
 		flag.IntVar(&cfg.kills, "kills", 150, "and this many processes killed")
 		flag.Uint64Var(&cfg.seed, "seed", 1, "seed of the faults and of the mix of jobs")
-		flag.StringVar(&cfg.sqlServer, "sqlserver", os.Getenv("SQLSERVER"), "ADO.NET connection string of an empty database, in place of a SQLite file")
+		flag.StringVar(&cfg.server, "sqlserver", os.Getenv("SQLSERVER"), "ADO.NET connection string of an empty database, in place of a SQLite file")
+		flag.StringVar(&cfg.server, "postgres", cmp.Or(os.Getenv("POSTGRES"), cfg.server), "URL of an empty PostgreSQL database, in place of a SQLite file")
 		flag.DurationVar(&cfg.pace, "pace", 40*time.Millisecond, "mean time between faults")
 		flag.DurationVar(&cfg.lease, "lease", time.Second, "the workers' lease")
 		flag.Parse()
@@ -36,7 +38,7 @@ func main() {
 type config struct {
 	jobs, kills int
 	seed        uint64
-	sqlServer   string
+	server      string // A PostgreSQL URL or a SQL Server connection string, or empty for SQLite.
 	pace, lease time.Duration
 	settle      time.Duration // How long the last jobs may go without progress before they count as stranded.
 	plant       string        // A bug for the children's stores to have.

@@ -35,6 +35,8 @@ const startTimeout = 5 * time.Minute // An image may have to be pulled.
 // Make it once, and close it in TestMain.
 type Env struct {
 	sqlServer   func() (*SQLServer, error)
+	postgres    func() (*Postgres, error)
+	pgBouncer   func() (*PgBouncer, error)
 	azurite     func() (*Azurite, error)
 	certificate func() (*Certificate, error)
 	serviceBus  func() (*Broker, error)
@@ -48,6 +50,7 @@ type Env struct {
 func New() *Env {
 	e := &Env{}
 	e.sqlServer, e.azurite, e.certificate = once(e.findSQLServer), once(e.findAzurite), sync.OnceValues(e.newCertificate)
+	e.postgres, e.pgBouncer = once(e.findPostgres), once(e.startPgBouncer)
 	e.serviceBus = once(e.findBroker("Service Bus", EnvServiceBus, e.startServiceBusEmulator))
 	e.eventHubs = once(e.findBroker("Event Hubs", EnvEventHubs, e.startEventHubsEmulator))
 	return e

@@ -146,7 +146,7 @@ function actOnAll(action, filter, effect) {
       visit.say(".status", `${past} ${number(progress.changed)} of ${jobs(count)} so far. ${note}`);
       if (visit.open) Object.assign(bar, { hidden: false, max: count, value: progress.changed });
     };
-    const ending = await runInSlices(visit, `api/bulk/${action}?${filter}`, asOf, progress, show);
+    const ending = await runInSlices(visit, `api/bulk/${action}?${filter}`, { count, asOf }, progress, show);
     const { changed } = progress;
     if (ending === "stopped") return visit.end(`Stopped. ${past} ${number(changed)} of ${jobs(count)}.`);
     if (ending === "cut off") return visit.end(`Stopped. ${past} at least ${number(changed)} of ${jobs(count)}.`);
@@ -157,7 +157,7 @@ function actOnAll(action, filter, effect) {
 
 // runInSlices repeats a bulk action, a second at a time, so that it shows progress and Back can stop it.
 // It returns "done", "stopped", or "cut off" if the last slice did not report its count soon after Back.
-async function runInSlices(visit, path, asOf, progress, show) {
+async function runInSlices(visit, path, { count, asOf }, progress, show) {
   const cutOff = new AbortController();
   let stopped = false;
   visit.stop = () => {
@@ -166,12 +166,12 @@ async function runInSlices(visit, path, asOf, progress, show) {
     setTimeout(() => cutOff.abort(), 3000);
   };
   try {
-    for (let seconds = 1; !stopped; ) {
+    while (!stopped) {
       show("Back stops it.");
-      const part = await call(path, { as_of: asOf, within_ns: seconds * 1e9 }, cutOff.signal);
+      const part = await call(path, { as_of: asOf, count: count - progress.changed, after: progress.next, within_ns: 1e9 }, cutOff.signal);
       progress.changed += part.changed;
+      progress.next = part.next;
       if (!part.more) return "done";
-      if (!part.changed) seconds = Math.min(2 * seconds, 20); // A search needs time to reach its next match.
     }
     return "stopped";
   } catch (error) {

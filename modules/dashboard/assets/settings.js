@@ -83,7 +83,8 @@ function editLimit(data) {
     const limit = { concurrency: Number(fields.concurrency.value) };
     if (fields.rate.value) Object.assign(limit, { rate: Number(fields.rate.value), per_ns: duration(fields) });
     const bounded = limit.concurrency || limit.rate;
-    await call("api/limits", { scope, limit, was: was ?? {}, new: fields.new.checked });
+    const { applies } = await call("api/limits", { scope, limit, was: was ?? {}, new: fields.new.checked });
+    if (applies) return bounded ? `Saved the limit. With its group's, it is ${applies}.` : `The key now has its group's limit: ${applies}.`;
     if (bounded) return "Saved the limit.";
     return was ? "Removed the limit." : "No bound was given, so there is still no limit.";
   });

@@ -1,0 +1,40 @@
+module github.com/jobmill/jobmill/modules/pgstore
+
+go 1.26.0
+
+require (
+	github.com/jackc/pgx/v5 v5.13.0
+	github.com/jobmill/jobmill/modules/queue v0.1.0
+	github.com/jobmill/jobmill/modules/settings v0.1.0
+	github.com/jobmill/jobmill/modules/work v0.1.0
+	go.uber.org/dig v1.19.0
+)
+
+require (
+	github.com/agnivade/levenshtein v1.2.2 // indirect
+	github.com/arran4/golang-ical v0.3.8 // indirect
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/google/uuid v1.6.0 // indirect
+	github.com/jackc/pgpassfile v1.0.0 // indirect
+	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
+	github.com/jackc/puddle/v2 v2.2.3 // indirect
+	github.com/jobmill/jobmill/modules/argparse v0.1.0 // indirect
+	github.com/jobmill/jobmill/modules/cron v0.1.0 // indirect
+	github.com/netresearch/go-cron v0.15.1 // indirect
+	github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f // indirect
+	go.opentelemetry.io/otel v1.48.0 // indirect
+	go.opentelemetry.io/otel/metric v1.48.0 // indirect
+	go.opentelemetry.io/otel/trace v1.48.0 // indirect
+	golang.org/x/sync v0.25.0 // indirect
+	golang.org/x/text v0.45.0 // indirect
+)
+
+replace github.com/jobmill/jobmill/modules/argparse => ../argparse
+
+replace github.com/jobmill/jobmill/modules/cron => ../cron
+
+replace github.com/jobmill/jobmill/modules/queue => ../queue
+
+replace github.com/jobmill/jobmill/modules/settings => ../settings
+
+replace github.com/jobmill/jobmill/modules/work => ../work

@@ -1,0 +1,2 @@
+// Package pgqueue tests the queue on a PostgreSQL server. Run it with "make integration".
+package pgqueue
