@@ -40,7 +40,8 @@ func TestDefaultsAreSqlClients(t *testing.T) {
 
 func TestSynonymsAndHarmlessKeys(t *testing.T) {
 	o := mustParse(t, " data source = TCP:db, 99 ;\r\n INITIAL CATALOG=old;Initial Catalog=a b;uid=u;PWD= 'a;''b\" ' ;;Timeout=7;Command Timeout=0;"+
-		"Application Intent=readonly;Trust Server Certificate=yes;Persist Security Info=False;MultipleActiveResultSets=True;Failover Partner=other,98;")
+		"Application Intent=readonly;Trust Server Certificate=yes;Persist Security Info=False;MultipleActiveResultSets=True;"+
+		"Failover Partner=other,98;")
 	d := o.driver
 	assert.Equal(t, []any{"db", uint64(99), "a b", "u", `a;'b" `, true, true, "other", uint64(98)},
 		[]any{d.Host, d.Port, d.Database, d.User, d.Password, d.ReadOnlyIntent, d.TLSConfig.InsecureSkipVerify, o.partner.Host, o.partner.Port})

@@ -37,12 +37,12 @@ type batch struct {
 
 func (s *Store) newBatch(prefix string, inTx bool) *batch {
 	b := &batch{statements: s.statements, setting: setting{inTx: inTx, snapshotReads: s.snapshotReads}}
-	b.add("begin batch")
-	b.set("prefix_text", prefix)
-	b.set("clock_offset", s.clockOffset().Microseconds())
 	if !inTx {
 		b.add("set options")
 	}
+	b.add("begin batch")
+	b.set("prefix_text", prefix)
+	b.set("clock_offset", s.clockOffset().Microseconds())
 	return b
 }
 

@@ -36,7 +36,9 @@ func ExampleMigrationSQL() {
 }
 
 func ExampleIsConnectionString() {
-	for _, database := range []string{"jobs.db", "data/env=prod/jobs.db", "Server=db.example;Database=app", "Password=x; data source = db", "sqlserver://db.example"} {
+	for _, database := range []string{
+		"jobs.db", "data/env=prod/jobs.db", "Server=db.example;Database=app", "Password=x; data source = db", "sqlserver://db.example",
+	} {
 		fmt.Println(sqlserverstore.IsConnectionString(database))
 	}
 	// Output:

@@ -74,7 +74,7 @@ func TestTheSamplesHaveEveryStatement(t *testing.T) {
 	assert.Less(t, len(all), 32<<10, "the T-SQL outside migrations stays small")
 	for _, defined := range regexp.MustCompile(`{{define "(.+?)"`).FindAllStringSubmatch(all, -1) {
 		if name := defined[1]; name != "describe" && !strings.Contains(all, `{{template "`+name+`"`) {
-			assert.True(t, strings.Contains(sampled.String(), "/* "+name+" */"), "no sample has %q", name)
+			assert.Contains(t, sampled.String(), "/* "+name+" */")
 		}
 	}
 }
@@ -134,7 +134,7 @@ func TestEachReadPassesOverLockedRowsOrHasAReasonToWait(t *testing.T) {
 		if b.writes || b.setting.inTx || b.setting.snapshotReads {
 			return
 		}
-		assert.Equal(t, []string{"begin batch", "set options", waitBriefly}, b.names[:3], "every wait has a limit")
+		assert.Equal(t, []string{"set options", "begin batch", waitBriefly}, b.names[:3], "every wait has a limit")
 		for _, one := range accessesIn(text) {
 			if strings.Contains(one.hints, "READPAST") {
 				continue

@@ -112,7 +112,7 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 func (s *Store) DB() *sql.DB { return s.db }
 
 // PollInterval implements [queue.Store]. With renewals and upkeep, an idle worker stays under five queries a second.
-func (s *Store) PollInterval() time.Duration { return 225 * time.Millisecond }
+func (s *Store) PollInterval() time.Duration { return 250 * time.Millisecond }
 
 // Close closes the store's connections. Stop workers first.
 func (s *Store) Close() (err error) {

@@ -107,6 +107,8 @@ func (b *batch) standalone() (string, error) {
 	return declarations.String() + text, err
 }
 
+const planStart = "<ShowPlanXML"
+
 func showPlans(ctx context.Context, conn *sql.Conn, text string) (plans []string, _ error) {
 	rows, err := conn.QueryContext(ctx, text)
 	if err != nil {
@@ -115,8 +117,9 @@ func showPlans(ctx context.Context, conn *sql.Conn, text string) (plans []string
 	defer rows.Close()
 	for more := true; more; more = rows.NextResultSet() {
 		err := visitRows(rows, func(row *row) {
-			if plan := row.text(); strings.Contains(plan, "<ShowPlanXML") {
-				plans = append(plans, plan)
+			// This also drops any declaration of UTF-16, which the text no longer is.
+			if _, plan, found := strings.Cut(row.text(), planStart); found {
+				plans = append(plans, planStart+plan)
 			}
 		})
 		if err != nil {
@@ -140,8 +143,7 @@ type planNode struct {
 // single row of store_format.
 func findScans(plan, schema string) error {
 	var root planNode
-	// The text may begin with a declaration of UTF-16, which it no longer is.
-	if err := xml.Unmarshal([]byte(plan[strings.Index(plan, "<ShowPlanXML"):]), &root); err != nil {
+	if err := xml.Unmarshal([]byte(plan), &root); err != nil {
 		return fmt.Errorf("read a plan: %w", err)
 	}
 	var scans []error

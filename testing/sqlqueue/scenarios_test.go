@@ -70,7 +70,8 @@ func TestS22_AnOutageCostsOnlyItsTime(t *testing.T) {
 	var warnings logs
 	runs := make(ledger, jobs)
 	join := func() {
-		serve(t, newQueue(t, d.open(sqlserverstore.Config{}), warnings.telemetry()), queue.WorkerConfig{Lease: 5 * time.Second}, func(ctx context.Context, n int) error {
+		node := newQueue(t, d.open(sqlserverstore.Config{}), warnings.telemetry())
+		serve(t, node, queue.WorkerConfig{Lease: 5 * time.Second}, func(ctx context.Context, n int) error {
 			return errors.Join(runs.handle(ctx, n), work.Sleep(ctx, 200*time.Millisecond))
 		})
 	}
@@ -133,7 +134,8 @@ func TestS24_AClaimWorksAfterASerializableTransaction(t *testing.T) {
 		}
 		dirty()
 		var warnings logs
-		store, err := sqlserverstore.New(t.Context(), pool, sqlserverstore.Config{Telemetry: warnings.telemetry()}) // It borrows that very connection.
+		// The store borrows that very connection.
+		store, err := sqlserverstore.New(t.Context(), pool, sqlserverstore.Config{Telemetry: warnings.telemetry()})
 		require.NoError(t, err)
 		defer store.Close()
 		dirty()
@@ -146,6 +148,7 @@ func TestS24_AClaimWorksAfterASerializableTransaction(t *testing.T) {
 		})
 		awaitCount(t, q, queue.Succeeded, 3)
 		require.NoError(t, stop())
-		assert.Empty(t, strings.TrimSpace(warnings.String()))
+		assert.Contains(t, warnings.String(), "a pool of one connection")
+		assert.Equal(t, 1, strings.Count(warnings.String(), "\n"), "no call failed: %s", warnings.String())
 	})
 }

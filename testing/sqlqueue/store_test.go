@@ -154,7 +154,10 @@ func TestUnderTheHostWithAReplica(t *testing.T) {
 	enqueue(t, newQueue(t, replica.open(sqlserverstore.Config{Schema: "app"}), quiet()), 7)
 	file := filepath.Join(t.TempDir(), "settings.json")
 	require.NoError(t, os.WriteFile(file, []byte(`{"QueueDb": {"Schema": "app"}}`), 0o600))
-	variables := map[string]string{"QueueDb__ConnectionString": primary.proxied + ";Max Pool Size=3", "QueueReplicaDb__ConnectionString": replica.proxied}
+	variables := map[string]string{
+		"QueueDb__ConnectionString":        primary.proxied + ";Max Pool Size=3",
+		"QueueReplicaDb__ConnectionString": replica.proxied,
+	}
 
 	var log strings.Builder
 	code := host.New(func(q *queue.Queue) loop.JobFunc {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -177,4 +178,63 @@ func TestRowsThatTransactionsAppendAreMergedInBoundedSteps(t *testing.T) {
 	counts, err := q.Counts(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, []int{3, appended}, []int{counts[queue.Ready], counts[queue.Succeeded]})
+}
+
+// holdRow makes an open transaction hold a job's row, by giving the job a child.
+func holdRow(t *testing.T, q *queue.Queue, tx *sql.Tx, id queue.ID) {
+	_, err := task.EnqueueTx(t.Context(), q, tx, 0, queue.WaitFor(queue.OnEnd, id))
+	require.NoError(t, err)
+}
+
+func TestADuplicateOfAHeldJobStallsNoOtherEnqueue(t *testing.T) {
+	withAndWithoutSnapshots(t, func(t *testing.T, snapshotReads bool) {
+		d := newDatabase(t, snapshotReads)
+		q := d.node()
+		holder := enqueue(t, q, 1, queue.Unique("held"))[0].ID
+		tx := d.begin()
+		holdRow(t, q, tx, holder)
+
+		var rivals errgroup.Group
+		for _, option := range []queue.Option{queue.Unique("held"), queue.Replace("held")} {
+			rivals.Go(func() error {
+				receipt, err := task.Enqueue(t.Context(), q, 1, option)
+				assert.Equal(t, holder, receipt.ID)
+				return err
+			})
+		}
+		for n := range 20 {
+			enqueue(t, q, 1, queue.Unique(fmt.Sprint(n)))
+		}
+		require.NoError(t, errors.Join(tx.Rollback(), rivals.Wait()))
+	})
+}
+
+func TestADeadWorkersHeldJobStopsNoOtherUpkeep(t *testing.T) {
+	withAndWithoutSnapshots(t, func(t *testing.T, snapshotReads bool) {
+		d := newDatabase(t, snapshotReads)
+		direct, err := sqlserverstore.New(t.Context(), d.SQL(), sqlserverstore.Config{Telemetry: quiet()})
+		require.NoError(t, err)
+		t.Cleanup(func() { direct.Close() })
+		q := newQueue(t, direct, quiet())
+		jobs := enqueue(t, q, 2)
+		for range jobs {
+			serve(t, d.node(), queue.WorkerConfig{Slots: 1, Lease: 5 * time.Second}, func(context.Context, int) error {
+				<-t.Context().Done()
+				return nil
+			})
+		}
+		awaitCount(t, q, queue.Running, len(jobs))
+		tx := d.begin()
+		holdRow(t, q, tx, jobs[0].ID)
+		defer d.proxy.CutOff()()
+
+		serve(t, q, queue.WorkerConfig{Lease: 5 * time.Second}, nothing)
+		_, err = queue.Await[int](t.Context(), q, jobs[1].ID)
+		require.NoError(t, err, "the other worker is rescued")
+		require.NoError(t, task.Recur(t.Context(), q, "beat", queue.Recurrence{Cron: "@every 1s"}, 0))
+		awaitCount(t, q, queue.Succeeded, 3)
+		require.NoError(t, tx.Rollback())
+		_, err = queue.Await[int](t.Context(), q, jobs[0].ID)
+		require.NoError(t, err)
+	})
 }
