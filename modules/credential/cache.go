@@ -21,6 +21,7 @@ import (
 	"github.com/jobmill/jobmill/modules/telemetry"
 	"github.com/jobmill/jobmill/modules/telemetry/outbound"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/endpoint"
 )
 
 // The root settings that this module reads.
@@ -37,7 +38,7 @@ type Config struct {
 	Settings *settings.Source
 	// RootCAs verify servers. Nil means the system's.
 	RootCAs *x509.CertPool
-	// Getenv supplies AZURE_AUTHORITY_HOST and the workload identity's variables. Nil means os.Getenv.
+	// Getenv supplies the AZURE_ variables, and those that say where certificates are. Nil means os.Getenv.
 	// The Azure SDK finds a managed identity's endpoint in the process's own environment.
 	Getenv func(name string) string
 	// Dependencies receives a span and metrics for each call of HTTPClient. The zero value traces nothing.
@@ -80,6 +81,8 @@ func (c *Cache) Get(id Identity) (azcore.TokenCredential, error) {
 		}
 		if local {
 			id = Developer()
+		} else {
+			id = c.fromEnvironment(id)
 		}
 	}
 	c.mu.Lock()
@@ -87,6 +90,7 @@ func (c *Cache) Get(id Identity) (azcore.TokenCredential, error) {
 	key := id.key()
 	if c.credentials[key] == nil {
 		c.cfg.Telemetry.Secrets.Add(id.CertificatePassword)
+		c.cfg.Telemetry.Secrets.Add(id.ClientSecret)
 		id.Certificate = slices.Clone(id.Certificate)
 		if _, err := c.login(id); err != nil {
 			return nil, fmt.Errorf("%v: %w", id, err)
@@ -97,7 +101,7 @@ func (c *Cache) Get(id Identity) (azcore.TokenCredential, error) {
 }
 
 // Default returns the credential of the managed identity that ManagedIdentityClientId names, or else
-// of the system's.
+// of Managed("").
 func (c *Cache) Default() (azcore.TokenCredential, error) {
 	clientID, _ := c.cfg.Settings.File().Lookup(KeyManagedIdentityClientID)
 	return c.Get(Managed(clientID))
@@ -107,6 +111,22 @@ func (c *Cache) Default() (azcore.TokenCredential, error) {
 func (c *Cache) LocalDevelopment() (local bool, err error) {
 	err = c.cfg.Settings.File().Bind(context.Background(), KeyLocalDevelopment, &local, nil)
 	return local || c.cfg.LocalDevelopment, err
+}
+
+// Cloud returns the cloud where these credentials sign in, which completes the short names of its services.
+func (c *Cache) Cloud() (endpoint.Cloud, error) { return endpoint.CloudOf(c.cfg.Getenv) }
+
+// DefaultOr returns the credential of the managed identity with clientID, or [Cache.Default] if that is empty.
+func (c *Cache) DefaultOr(clientID string) (azcore.TokenCredential, error) {
+	if clientID == "" {
+		return c.Default()
+	}
+	return c.Get(Managed(clientID))
+}
+
+// HasClientSecret reports whether AZURE_CLIENT_SECRET stands in for Managed(clientID).
+func (c *Cache) HasClientSecret(clientID string) bool {
+	return c.fromEnvironment(Managed(clientID)).ClientSecret != ""
 }
 
 // ClientOptions returns the options with which an Azure client uses [Cache.HTTPClient].

@@ -3,6 +3,7 @@ package credential_test
 import (
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/sha1"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
@@ -53,6 +54,7 @@ func startAzure(t *testing.T, env map[string]string) credential.Config {
 		if header, _ := base64.RawURLEncoding.DecodeString(proof); isSigned {
 			proof = fmt.Sprint("x5c=", strings.Contains(string(header), `"x5c"`))
 		}
+		proof += r.FormValue("client_secret")
 		fmt.Fprintf(w, `{"access_token": "%s/%s:%s", "expires_in": 3600}`, tenant, r.FormValue("client_id"), proof)
 	}))
 	t.Cleanup(authority.Close)
@@ -200,5 +202,54 @@ func TestTheSharedClientRefusesOldTLS(t *testing.T) {
 		} else {
 			require.ErrorContains(t, err, "protocol version")
 		}
+	}
+}
+
+func TestTheEnvironmentNamesTheDefaultIdentity(t *testing.T) {
+	environment := map[string]string{"AZURE_CLIENT_ID": "from-variable"}
+	cfg := startAzure(t, environment)
+	expect := func(id credential.Identity, want string) {
+		t.Helper()
+		got, err := token(t, credential.New(cfg), id, "environment")
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+	expect(credential.Managed(""), "managed:from-variable")
+
+	environment["AZURE_TENANT_ID"], environment["AZURE_CLIENT_SECRET"] = "tenant", "hunter2"
+	expect(credential.Managed(""), "tenant/from-variable:hunter2")
+	expect(credential.Managed("named"), "managed:named")
+	expect(credential.Identity{TenantID: "other", ClientID: "app", ClientSecret: "own"}, "other/app:own")
+
+	delete(environment, "AZURE_TENANT_ID")
+	_, err := credential.New(cfg).Default()
+	require.ErrorContains(t, err, "needs a tenant id")
+	assert.NotContains(t, err.Error(), "hunter2")
+}
+
+func TestAThumbprintFindsItsCertificate(t *testing.T) {
+	cert, key, _ := newCertificate(t, time.Hour)
+	pfx, err := pkcs12.LegacyDES.Encode(key, cert, nil, "")
+	require.NoError(t, err)
+	sum := sha1.Sum(cert.Raw)
+	for _, pattern := range []string{"%X.p12", ".dotnet/corefx/cryptography/x509stores/my/%X.pfx"} {
+		dir := t.TempDir()
+		cache := credential.New(startAzure(t, map[string]string{"HOME": dir, "WEBSITE_PRIVATE_CERTS_PATH": dir}))
+		id := credential.Identity{TenantID: "tenant", ClientID: "app", CertificateThumbprint: fmt.Sprintf("\u200e% x", sum)}
+		_, err := cache.Get(id)
+		require.ErrorContains(t, err, "WEBSITE_LOAD_CERTIFICATES")
+
+		path := filepath.Join(dir, fmt.Sprintf(pattern, sum))
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		require.NoError(t, os.WriteFile(path, pfx, 0o600))
+		got, err := token(t, cache, id, "thumbprint")
+		require.NoError(t, err)
+		assert.Equal(t, "tenant/app:x5c=false", got)
+
+		var other [sha1.Size]byte
+		require.NoError(t, os.Rename(path, filepath.Join(dir, fmt.Sprintf(pattern, other))))
+		id.CertificateThumbprint = fmt.Sprintf("%x", other)
+		_, err = cache.Get(id)
+		require.ErrorContains(t, err, "another thumbprint")
 	}
 }

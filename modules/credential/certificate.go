@@ -2,10 +2,12 @@ package credential
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rsa"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -14,6 +16,30 @@ import (
 	"golang.org/x/text/transform"
 	"software.sslmate.com/src/go-pkcs12"
 )
+
+// loadCertificate reads the certificate of an application from wherever id says that it is.
+func (c *Cache) loadCertificate(id Identity) (_ []*x509.Certificate, _ *rsa.PrivateKey, err error) {
+	path, data, thumbprint := id.CertificatePath, id.Certificate, ""
+	if id.CertificateThumbprint != "" {
+		thumbprint = cleanThumbprint(id.CertificateThumbprint)
+		if path, err = c.findCertificate(thumbprint); err != nil {
+			return nil, nil, err
+		}
+	}
+	if path != "" {
+		if data, err = os.ReadFile(path); err != nil {
+			return nil, nil, fmt.Errorf("cannot read its certificate: %w", err)
+		}
+	}
+	chain, key, err := parseCertificate(data, id.CertificatePassword)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s %w", cmp.Or(path, "its certificate"), err)
+	}
+	if thumbprint != "" && !hasThumbprint(chain, thumbprint) {
+		return nil, nil, fmt.Errorf("%s holds a certificate with another thumbprint than its name", path)
+	}
+	return chain, key, nil
+}
 
 // pemText undoes what a Windows editor does to a PEM file.
 func pemText(data []byte) []byte {

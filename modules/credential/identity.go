@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -14,22 +13,26 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 )
 
-// Identity says who logs in. With a tenant or a certificate it is an application, which needs both
-// and a client id. Otherwise it is a managed identity, and the zero value is the system's.
+// Identity says who logs in. With a tenant, a certificate or a secret it is an application, which needs a tenant,
+// a client id and one of the other two. Otherwise it is a managed identity: see [Managed].
 type Identity struct {
 	TenantID string
 	ClientID string
 
-	CertificatePath     string // A PEM or PFX file with the certificate and its RSA key, or
-	Certificate         []byte // the contents of one.
-	CertificatePassword string // Of a PFX. Empty means none.
-	SendX5c             bool   // Sends the chain, for login by subject name and issuer.
+	ClientSecret string
+
+	CertificatePath       string // A PEM or PFX file with the certificate and its RSA key, or
+	Certificate           []byte // the contents of one, or
+	CertificateThumbprint string // its SHA-1 in hex, to find it where App Service and .NET on Linux keep it.
+	CertificatePassword   string // Of a PFX. Empty means none.
+	SendX5c               bool   // Sends the chain, for login by subject name and issuer.
 
 	developer bool
 }
 
-// Managed returns the user-assigned managed identity with clientID, or the system's if that is empty.
-// Where AZURE_FEDERATED_TOKEN_FILE is set, it is the workload identity instead.
+// Managed returns the user-assigned managed identity with clientID. Empty means AZURE_CLIENT_ID, or else
+// the system's identity. Where AZURE_FEDERATED_TOKEN_FILE is set, it is the workload identity instead. Where
+// AZURE_CLIENT_SECRET is, the client of AZURE_CLIENT_ID is the application with that secret.
 func Managed(clientID string) Identity { return Identity{ClientID: clientID} }
 
 // Developer returns whoever is logged in to the Azure CLI, the Azure Developer CLI or Azure PowerShell.
@@ -49,14 +52,32 @@ func (id Identity) String() string {
 }
 
 func (id Identity) isManaged() bool {
-	return !id.developer && id.TenantID == "" && id.CertificatePath == "" && len(id.Certificate) == 0
+	return !id.developer && id.TenantID == "" && id.proofs() == 0
+}
+
+// proofs counts the secrets and certificates that id names.
+func (id Identity) proofs() (count int) {
+	for _, length := range []int{len(id.ClientSecret), len(id.CertificatePath), len(id.Certificate), len(id.CertificateThumbprint)} {
+		count += min(length, 1)
+	}
+	return count
+}
+
+// fromEnvironment returns who a managed identity stands for under the AZURE_ variables.
+func (c *Cache) fromEnvironment(id Identity) Identity {
+	clientID, secret := c.cfg.Getenv("AZURE_CLIENT_ID"), c.cfg.Getenv("AZURE_CLIENT_SECRET")
+	id.ClientID = cmp.Or(id.ClientID, clientID)
+	if secret != "" && strings.EqualFold(id.ClientID, clientID) && c.cfg.Getenv("AZURE_FEDERATED_TOKEN_FILE") == "" {
+		id.TenantID, id.ClientSecret = c.cfg.Getenv("AZURE_TENANT_ID"), secret
+	}
+	return id
 }
 
 type identityKey [sha256.Size]byte
 
 func (id Identity) key() identityKey {
-	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q %x %q %t %t", strings.ToLower(id.TenantID), strings.ToLower(id.ClientID),
-		id.CertificatePath, id.Certificate, id.CertificatePassword, id.SendX5c, id.developer))
+	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %x %q %t %t", strings.ToLower(id.TenantID), strings.ToLower(id.ClientID),
+		id.ClientSecret, id.CertificateThumbprint, id.CertificatePath, id.Certificate, id.CertificatePassword, id.SendX5c, id.developer))
 }
 
 // login returns a new SDK credential for id.
@@ -73,7 +94,7 @@ func (c *Cache) login(id Identity) (azcore.TokenCredential, error) {
 	case id.isManaged() && tokenFile != "":
 		return azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{
 			ClientOptions: options, DisableInstanceDiscovery: authority != "", TokenFilePath: tokenFile,
-			TenantID: c.cfg.Getenv("AZURE_TENANT_ID"), ClientID: cmp.Or(id.ClientID, c.cfg.Getenv("AZURE_CLIENT_ID")),
+			TenantID: c.cfg.Getenv("AZURE_TENANT_ID"), ClientID: id.ClientID,
 		})
 	case id.isManaged():
 		managed := &azidentity.ManagedIdentityCredentialOptions{ClientOptions: options}
@@ -81,19 +102,18 @@ func (c *Cache) login(id Identity) (azcore.TokenCredential, error) {
 			managed.ID = azidentity.ClientID(id.ClientID)
 		}
 		return azidentity.NewManagedIdentityCredential(managed)
-	case id.TenantID == "" || id.ClientID == "" || (id.CertificatePath == "") == (len(id.Certificate) == 0):
+	case id.ClientSecret != "" && (id.TenantID == "" || id.ClientID == "" || id.proofs() > 1):
+		return nil, errors.New("a login by client secret needs a tenant id and a client id, and no certificate")
+	case id.ClientSecret != "":
+		return azidentity.NewClientSecretCredential(id.TenantID, id.ClientID, id.ClientSecret,
+			&azidentity.ClientSecretCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: authority != ""})
+	case id.TenantID == "" || id.ClientID == "" || id.proofs() != 1:
 		return nil, errors.New("a certificate login needs a tenant id, a client id and one certificate")
 	}
 
-	data, err := id.Certificate, error(nil)
-	if id.CertificatePath != "" {
-		if data, err = os.ReadFile(id.CertificatePath); err != nil {
-			return nil, fmt.Errorf("cannot read its certificate: %w", err)
-		}
-	}
-	chain, key, err := parseCertificate(data, id.CertificatePassword)
+	chain, key, err := c.loadCertificate(id)
 	if err != nil {
-		return nil, fmt.Errorf("%s %w", cmp.Or(id.CertificatePath, "its certificate"), err)
+		return nil, err
 	}
 	return azidentity.NewClientCertificateCredential(id.TenantID, id.ClientID, chain, key, &azidentity.ClientCertificateCredentialOptions{
 		ClientOptions: options, DisableInstanceDiscovery: authority != "", SendCertificateChain: id.SendX5c,

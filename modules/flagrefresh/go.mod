@@ -18,6 +18,7 @@ require (
 	github.com/Azure/azure-sdk-for-go/sdk/azcore v1.24.1
 	github.com/Azure/azure-sdk-for-go/sdk/storage/azblob v1.8.4
 	github.com/jobmill/jobmill/modules/msistorage v0.1.0
+	github.com/jobmill/jobmill/modules/secretinject v0.1.0
 	github.com/jobmill/jobmill/modules/settings v0.1.0
 	github.com/jobmill/jobmill/modules/work v0.1.0
 	github.com/stretchr/testify v1.12.1
@@ -68,3 +69,5 @@ require (
 	golang.org/x/text v0.45.0 // indirect
 	software.sslmate.com/src/go-pkcs12 v0.8.0 // indirect
 )
+
+replace github.com/jobmill/jobmill/modules/secretinject => ../secretinject

@@ -23,6 +23,7 @@ import (
 
 	"github.com/jobmill/jobmill/modules/flagrefresh"
 	"github.com/jobmill/jobmill/modules/msistorage"
+	"github.com/jobmill/jobmill/modules/secretinject"
 	"github.com/jobmill/jobmill/modules/settings"
 	"github.com/jobmill/jobmill/modules/work"
 )
@@ -151,4 +152,33 @@ func TestASourceThatGoesWrongFailsOnlyThatRefresh(t *testing.T) {
 		require.NoError(t, err)
 		require.ErrorContains(t, r.Refresh(t.Context()), says)
 	}
+}
+
+func TestARotatedSignatureIsFetchedPastTheCache(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("sig") != "new" {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		_, _ = w.Write([]byte(status("Enabled")))
+	}))
+	defer server.Close()
+	environment := map[string]string{"FeatureFlags__ConnectionString": server.URL + "?sig=$$signature$$"}
+	source, err := settings.Open("", settings.Config{Getenv: func(name string) string { return environment[name] }})
+	require.NoError(t, err)
+	signature := "old"
+	secrets, err := secretinject.New(secretinject.Use(secretinject.Environment(func(string) string { return signature })), secretinject.Config{})
+	require.NoError(t, err)
+	_, err = secrets.Resolve(t.Context(), "$$signature$$")
+	require.NoError(t, err)
+	signature = "new"
+
+	c := dig.New()
+	require.NoError(t, errors.Join(
+		c.Provide(func() *settings.Settings { return settings.New(source, secrets.Resolve) }), msistorage.Provide(c), flagrefresh.Provide(c),
+	))
+	require.NoError(t, c.Invoke(func(r *flagrefresh.Refresher) {
+		require.NoError(t, r.Refresh(t.Context()))
+		assert.True(t, r.Enabled("F", false))
+	}))
 }

@@ -66,7 +66,15 @@ func (in dependencies) interval() time.Duration {
 	return cmp.Or(i.RefreshInterval, i.RefreshInternal)
 }
 
-func (in dependencies) fetch(ctx context.Context, known string) ([]byte, string, error) {
+func (in dependencies) fetch(ctx context.Context, known string) (text []byte, version string, err error) {
+	err = settings.RetryRefused(ctx, msistorage.IsRefusal, func(ctx context.Context) (err error) {
+		text, version, err = in.fetchOnce(ctx, known)
+		return err
+	})
+	return text, version, err
+}
+
+func (in dependencies) fetchOnce(ctx context.Context, known string) ([]byte, string, error) {
 	var s Settings
 	switch err := in.Settings.Bind(ctx, SectionName, &s); {
 	case err != nil:

@@ -30,7 +30,7 @@ var accountName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompi
 
 // parseAccount reads text as .NET does. The SDK's own reader needs keys in one letter case, and knows
 // neither the emulator nor an endpoint that stands alone. No error repeats any of text.
-func parseAccount(text, service string) (a account, err error) {
+func parseAccount(text, service string, getenv func(string) string) (a account, err error) {
 	text = strings.TrimSpace(text)
 	pairs := map[string]string{}
 	switch lower := strings.ToLower(text); {
@@ -61,7 +61,11 @@ func parseAccount(text, service string) (a account, err error) {
 		if !accountName().MatchString(a.name) {
 			return a, fmt.Errorf("the connection string needs a %s endpoint, or an AccountName of 3 to 24 letters and digits", service)
 		}
-		endpoint = fmt.Sprintf("%s://%s.%s.%s", cmp.Or(pairs["defaultendpointsprotocol"], "https"), a.name, service, cmp.Or(pairs["endpointsuffix"], "core.windows.net"))
+		suffix, err := suffixOr(pairs["endpointsuffix"], getenv)
+		if err != nil {
+			return a, err
+		}
+		endpoint = fmt.Sprintf("%s://%s.%s.%s", cmp.Or(pairs["defaultendpointsprotocol"], "https"), a.name, service, suffix)
 	}
 	var query string
 	if a.endpoint, query, err = parseEndpoint(endpoint); err != nil {
@@ -72,6 +76,15 @@ func parseAccount(text, service string) (a account, err error) {
 		a.secondary, _, err = parseEndpoint(secondary)
 	}
 	return a, err
+}
+
+// suffixOr returns suffix, or else that of the cloud where the program signs in.
+func suffixOr(suffix string, getenv func(string) string) (string, error) {
+	if suffix != "" {
+		return suffix, nil
+	}
+	cloud, err := endpoint.CloudOf(getenv)
+	return cloud.Storage, err
 }
 
 func splitPairs(text string) (map[string]string, error) {

@@ -5,6 +5,7 @@ package msistorage
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 
@@ -21,12 +22,15 @@ type Config struct {
 	Credential azcore.TokenCredential
 	// Options go to each client: transport, retries, tracing. The zero value is the SDK's defaults.
 	Options azcore.ClientOptions
+	// Getenv supplies AZURE_AUTHORITY_HOST, whose cloud completes an account's name. Nil means os.Getenv.
+	Getenv func(name string) string
 }
 
 // Clients makes storage clients. Making one sends nothing, and they share connections and tokens,
 // so a job makes its own at each Init. It is safe for concurrent use.
 type Clients struct {
 	config func(needsIdentity bool) (Config, error)
+	getenv func(name string) string
 }
 
 // New checks cfg and returns Clients that follow it.
@@ -34,7 +38,13 @@ func New(cfg Config) (*Clients, error) {
 	if cfg.UseManagedIdentity && cfg.Credential == nil {
 		return nil, errors.New("msistorage: UseManagedIdentity is set and Credential is nil; pass the identity's credential")
 	}
-	return &Clients{config: func(bool) (Config, error) { return cfg, nil }}, nil
+	return &Clients{config: func(bool) (Config, error) { return cfg, nil }, getenv: cfg.Getenv}, nil
+}
+
+// IsRefusal reports whether err is Azure Storage turning down a key, a signature or an identity.
+func IsRefusal(err error) bool {
+	response, ok := errors.AsType[*azcore.ResponseError](err)
+	return ok && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden)
 }
 
 // Blobs is an SDK client for one account's blobs.
@@ -95,7 +105,7 @@ type access struct {
 }
 
 func (c *Clients) access(text, service string, options []Option) (a access, err error) {
-	if a.account, err = parseAccount(text, service); err != nil {
+	if a.account, err = parseAccount(text, service, c.getenv); err != nil {
 		return a, err
 	}
 	cfg, err := c.config(a.nameOnly)

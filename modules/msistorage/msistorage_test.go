@@ -168,7 +168,18 @@ func TestCopySourceCanOnlyRead(t *testing.T) {
 	require.NoError(t, err)
 	source, err := blobs.CopySource(t.Context(), "c", time.Hour)
 	require.NoError(t, err)
-	assert.Regexp(t, `^https://acct.blob.core.windows.net/c/b\?se=.*&sig=.*&sp=r&sr=c&`, source.NewBlobClient("b").URL())
+	assert.Regexp(t, `^https://acct.blob.core.windows.net/c/b\?se=.*&sig=.*&sp=r&sr=c&st=20`, source.NewBlobClient("b").URL())
+
+	_, err = blobs.CopySource(t.Context(), "c", -time.Hour)
+	assert.ErrorContains(t, err, "1s or more")
+}
+
+func TestAnAccountIsInTheCloudOfTheLogin(t *testing.T) {
+	clients, err := msistorage.New(msistorage.Config{Getenv: func(string) string { return "https://login.microsoftonline.us/" }})
+	require.NoError(t, err)
+	blobs, err := clients.Blobs("AccountName=acct;AccountKey=" + msistorage.EmulatorKey)
+	require.NoError(t, err)
+	assert.Equal(t, "https://acct.blob.core.usgovcloudapi.net/", blobs.URL())
 }
 
 func TestPaths(t *testing.T) {

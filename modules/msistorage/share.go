@@ -36,13 +36,14 @@ func (b *Blobs) CopySource(ctx context.Context, name string, life time.Duration)
 	case life > longestDelegation && a.credential != nil:
 		return nil, fmt.Errorf("msistorage: the life of a copy's source is %v; an identity can sign for at most 7 days", life)
 	}
-	values := sas.BlobSignatureValues{ContainerName: name, Permissions: "r", ExpiryTime: now.Add(life)}
+	// An account with an expiry policy measures a signature from its start, so it needs one.
+	values := sas.BlobSignatureValues{ContainerName: name, Permissions: "r", StartTime: now.Add(-clockSkew), ExpiryTime: now.Add(life)}
 	var signed sas.QueryParameters
 	var err error
 	switch {
 	case a.credential != nil:
 		var key *service.UserDelegationCredential
-		if key, err = a.delegationKey(ctx, now.Add(-clockSkew), values.ExpiryTime); err == nil {
+		if key, err = a.delegationKey(ctx, values.StartTime, values.ExpiryTime); err == nil {
 			signed, err = values.SignWithUserDelegation(key)
 		}
 	case a.key != "":

@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/dig"
 
+	"github.com/jobmill/jobmill/modules/argparse"
 	"github.com/jobmill/jobmill/modules/credential"
 	"github.com/jobmill/jobmill/modules/settings"
 )
@@ -19,13 +20,14 @@ const (
 type dependencies struct {
 	dig.In
 	Settings    *settings.Settings `optional:"true"`
+	Getenv      argparse.Getenv    `optional:"true"`
 	Credentials *credential.Cache  `optional:"true"`
 }
 
 // Provide adds *[Clients] that follow the container's settings as they change, and use its
 // *[credential.Cache] for tokens and connections.
 func Provide(c *dig.Container) error {
-	return c.Provide(func(in dependencies) *Clients { return &Clients{config: in.config} })
+	return c.Provide(func(in dependencies) *Clients { return &Clients{config: in.config, getenv: in.Getenv} })
 }
 
 func (in dependencies) config(needsIdentity bool) (cfg Config, err error) {
@@ -40,10 +42,8 @@ func (in dependencies) config(needsIdentity bool) (cfg Config, err error) {
 	case !needsIdentity && !cfg.UseManagedIdentity:
 	case in.Credentials == nil:
 		err = errors.New("a managed identity needs credential.Provide; add it to the program")
-	case clientID != "":
-		cfg.Credential, err = in.Credentials.Get(credential.Managed(clientID))
 	default:
-		cfg.Credential, err = in.Credentials.Default()
+		cfg.Credential, err = in.Credentials.DefaultOr(clientID)
 	}
 	return cfg, err
 }

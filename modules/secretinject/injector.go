@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/jobmill/jobmill/modules/settings"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -25,6 +26,7 @@ const (
 	fetchTimeout = 30 * time.Second
 	patience     = 5 * time.Second  // How long a caller with a stale value to fall back on waits.
 	outageRest   = 30 * time.Second // How long a reader that failed is left alone.
+	expiredRest  = time.Minute      // How long a secret serves that had expired when it was fetched.
 	refreshRest  = 5 * time.Second  // The same, after a Refresh that found nothing new.
 )
 
@@ -83,6 +85,8 @@ func (c cached) expiresWithin(d time.Duration) bool {
 	return !c.Expires.IsZero() && time.Until(c.Expires) <= d
 }
 
+func (c cached) cameExpired() bool { return !c.Expires.IsZero() && !c.Expires.After(c.fetched) }
+
 // New returns an Injector with an empty cache. With a nil selector, every placeholder is an error.
 func New(selector Selector, cfg Config) (*Injector, error) {
 	if cfg.Lifetime < 0 {
@@ -97,8 +101,9 @@ func New(selector Selector, cfg Config) (*Injector, error) {
 
 // Resolve returns text with each placeholder replaced by its secret, as it is and with no quoting.
 // To put secrets into a format that needs quoting, parse first and resolve each value.
+// Under [settings.WithRefresh] it is [Injector.Refresh].
 func (i *Injector) Resolve(ctx context.Context, text string) (string, error) {
-	return i.resolve(ctx, text, false)
+	return i.resolve(ctx, text, settings.WantsRefresh(ctx))
 }
 
 // Refresh is Resolve past the cache, for when a secret has been refused and may have been rotated.
@@ -135,7 +140,10 @@ func (i *Injector) secret(ctx context.Context, name string, refresh bool) (strin
 	last, known := i.cache[key]
 	canFallBack := known && !last.expiresWithin(0)
 	fresh := time.Since(last.fetched) < i.cfg.Lifetime && !last.expiresWithin(expiryMargin)
-	if canFallBack && (fresh || time.Now().Before(last.restUntil)) && (!refresh || time.Now().Before(last.refreshAfter)) {
+	serves := canFallBack && (fresh || time.Now().Before(last.restUntil))
+	// Key Vault goes on giving out an expired secret, and would throttle a job that asked at each read.
+	serves = serves || last.cameExpired() && time.Since(last.fetched) < min(expiredRest, i.cfg.Lifetime)
+	if serves && (!refresh || time.Now().Before(last.refreshAfter)) {
 		i.mu.Unlock()
 		return last.Value, nil
 	}
@@ -182,6 +190,9 @@ func (i *Injector) fetch(ctx context.Context, reader Reader, key cacheKey, refre
 	next := cached{Secret: secret, fetched: time.Now()}
 	if refresh && secret.Value == i.cache[key].Value {
 		next.refreshAfter = next.fetched.Add(refreshRest)
+	}
+	if next.cameExpired() && !i.cache[key].cameExpired() {
+		i.cfg.Telemetry.Log().WarnContext(ctx, "a secret has expired, and is used all the same; renew it", "secret", key.name)
 	}
 	i.cache[key] = next
 	return secret.Value, nil

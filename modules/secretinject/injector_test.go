@@ -148,6 +148,17 @@ func TestExpiry(t *testing.T) {
 	})
 }
 
+func TestAnExpiredSecretIsNotFetchedAtEachRead(t *testing.T) {
+	withVault(t, func(t *testing.T, v *vault) {
+		v.secret.Expires = time.Now().Add(-time.Hour)
+		v.expect(t, "first", 1)
+		v.expect(t, "first", 1)
+		time.Sleep(time.Minute)
+		v.expect(t, "first", 2)
+		assert.Equal(t, 1, strings.Count(v.logs.String(), "has expired"))
+	})
+}
+
 func TestAnOutageIsRiddenOut(t *testing.T) {
 	withVault(t, func(t *testing.T, v *vault) {
 		v.expect(t, "first", 1)

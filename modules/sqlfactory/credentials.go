@@ -3,17 +3,14 @@ package sqlfactory
 import (
 	"encoding/base64"
 	"fmt"
-	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/jobmill/jobmill/modules/credential"
 )
 
 // Credentials returns a [Config.Credential] that takes its credentials from cache.
 func Credentials(cache *credential.Cache) func(Identity) (azcore.TokenCredential, error) {
-	var principals sync.Map // The cache has no logins by client secret.
 	return func(id Identity) (azcore.TokenCredential, error) {
 		switch {
 		case id.Method == ClientCertificate:
@@ -23,16 +20,7 @@ func Credentials(cache *credential.Cache) func(Identity) (azcore.TokenCredential
 			}
 			return cache.Get(credential.Identity{TenantID: id.TenantID, ClientID: id.ClientID, Certificate: pfx, SendX5c: id.SendX5c})
 		case id.Method == ClientSecret:
-			principal, ok := principals.Load(id)
-			if !ok {
-				fresh, err := azidentity.NewClientSecretCredential(id.TenantID, id.ClientID, id.Secret,
-					&azidentity.ClientSecretCredentialOptions{ClientOptions: cache.ClientOptions(), DisableInstanceDiscovery: true})
-				if err != nil {
-					return nil, err
-				}
-				principal, _ = principals.LoadOrStore(id, fresh)
-			}
-			return principal.(azcore.TokenCredential), nil
+			return cache.Get(credential.Identity{TenantID: id.TenantID, ClientID: id.ClientID, ClientSecret: id.Secret})
 		case id.Method == DefaultIdentity && id.ClientID == "":
 			return cache.Default()
 		}

@@ -8,7 +8,6 @@ replace github.com/jobmill/jobmill/modules/work => ../work
 
 require (
 	github.com/Azure/azure-sdk-for-go/sdk/azcore v1.24.1
-	github.com/Azure/azure-sdk-for-go/sdk/azidentity v1.15.0
 	github.com/jobmill/jobmill/modules/argparse v0.1.0
 	github.com/jobmill/jobmill/modules/credential v0.1.0
 	github.com/jobmill/jobmill/modules/secretinject v0.1.0
@@ -26,6 +25,7 @@ require (
 )
 
 require (
+	github.com/Azure/azure-sdk-for-go/sdk/azidentity v1.15.0 // indirect
 	github.com/Azure/azure-sdk-for-go/sdk/internal v1.13.1 // indirect
 	github.com/AzureAD/microsoft-authentication-library-for-go v1.10.1 // indirect
 	github.com/agnivade/levenshtein v1.2.2 // indirect

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -106,6 +107,10 @@ func newExport(p *Pipeline, dimensions Dimensions, machine string, logAttrs []sl
 		x.logger, x.shutdowns = slog.New(handler.WithAttrs(logAttrs)), append(x.shutdowns, provider.Shutdown)
 	}
 	if traces != nil {
+		if os.Getenv("OTEL_TRACES_SAMPLER") == "" {
+			// Many .NET senders mark every message as not sampled, which would hide its handler.
+			traces = append(traces, sdktrace.WithSampler(sdktrace.AlwaysSample()))
+		}
 		x.traces = sdktrace.NewTracerProvider(append(traces, sdktrace.WithResource(res))...)
 		x.shutdowns = append(x.shutdowns, x.traces.Shutdown)
 	}

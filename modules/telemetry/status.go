@@ -11,7 +11,8 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-// HeartbeatMessage is the message of a heartbeat's log record, which carries [JobLoopExitCode].
+// HeartbeatMessage is the message of a heartbeat's log record, which carries [JobLoopExitCode],
+// and [FailingServices] if there are any.
 const HeartbeatMessage = "Heartbeat"
 
 // Status is what a job says of itself. It is safe for concurrent use.
@@ -19,6 +20,7 @@ type Status struct {
 	exitCode    atomic.Int64
 	initialized atomic.Bool
 	stopping    atomic.Bool
+	health      work.Health
 }
 
 // SetExitCode records the last pass's code, which is 0 until then. Only 0 is healthy.
@@ -30,8 +32,10 @@ func (s *Status) SetInitialized(ok bool) { s.initialized.Store(ok) }
 // SetStopping records that shutdown has begun.
 func (s *Status) SetStopping() { s.stopping.Store(true) }
 
-// Ready reports whether the last Init succeeded and shutdown has not begun.
-func (s *Status) Ready() bool { return s.initialized.Load() && !s.stopping.Load() }
+// Ready reports whether the last Init succeeded, no service is failing, and shutdown has not begun.
+func (s *Status) Ready() bool {
+	return s.initialized.Load() && s.health.Failing() == 0 && !s.stopping.Load()
+}
 
 func (s *Status) observe(meter metric.Meter) error {
 	_, err := meter.Int64ObservableGauge(JobLoopExitCode,
@@ -54,9 +58,12 @@ func (p *Pipeline) RunHeartbeat(ctx context.Context) error {
 }
 
 func (p *Pipeline) beat(ctx context.Context) {
-	code := slog.String(JobLoopExitCode, strconv.FormatInt(p.status.exitCode.Load(), 10))
-	p.console.DebugContext(ctx, HeartbeatMessage, code)
+	attrs := []any{slog.String(JobLoopExitCode, strconv.FormatInt(p.status.exitCode.Load(), 10))}
+	if failing := p.status.health.Failing(); failing > 0 {
+		attrs = append(attrs, slog.Int(FailingServices, failing))
+	}
+	p.console.DebugContext(ctx, HeartbeatMessage, attrs...)
 	if p.export != nil {
-		p.export.logger.InfoContext(ctx, HeartbeatMessage, code)
+		p.export.logger.InfoContext(ctx, HeartbeatMessage, attrs...)
 	}
 }

@@ -31,11 +31,12 @@ const (
 	ProcessID       = "ProcessId"
 	SourceContext   = "SourceContext"
 	JobLoopExitCode = "JobLoopExitCode"
+	FailingServices = "FailingServices"
 )
 
 const (
 	defaultHeartbeat = 15 * time.Minute
-	defaultFlush     = time.Second
+	defaultFlush     = 5 * time.Second
 	flushPatience    = 20 * time.Millisecond // After this, a flush asks whether anyone is listening.
 )
 
@@ -56,7 +57,7 @@ type Config struct {
 	Exporters         []Exporter
 	TrackDependencies bool          // Turns on [Pipeline.Dependencies].
 	HeartbeatInterval time.Duration // Zero means 15 min.
-	FlushTimeout      time.Duration // The longest that Shutdown waits for collectors. Zero means 1 s.
+	FlushTimeout      time.Duration // The longest that Shutdown waits for collectors. Zero means 5 s.
 }
 
 // Pipeline is a process's telemetry. It is safe for concurrent use.
@@ -145,7 +146,7 @@ func (p *Pipeline) Status() *Status { return &p.status }
 
 // Work returns what triggers report to. Its providers are nil where no exporter would hear them.
 func (p *Pipeline) Work() work.Telemetry {
-	t := work.Telemetry{Logger: p.logger, Secrets: p.cfg.Secrets}
+	t := work.Telemetry{Logger: p.logger, Secrets: p.cfg.Secrets, Health: &p.status.health}
 	if p.export != nil && p.export.traces != nil {
 		t.Traces = p.export.traces
 	}

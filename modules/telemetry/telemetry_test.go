@@ -165,7 +165,7 @@ func TestASilentCollectorHoldsUpNeitherTheJobNorItsExit(t *testing.T) {
 		}
 		assert.Zero(t, time.Since(started))
 		require.Error(t, p.Shutdown(t.Context()))
-		assert.Equal(t, time.Second, time.Since(started))
+		assert.Equal(t, 5*time.Second, time.Since(started))
 	})
 }
 

@@ -24,6 +24,7 @@ type Telemetry struct {
 	Traces  trace.TracerProvider // Nil means no spans. Pass otel.GetTracerProvider() for the global one.
 	Metrics metric.MeterProvider // Nil means no metrics.
 	Secrets *redact.Secrets      // Masked in error text. Nil masks only passwords, keys and signatures.
+	Health  *Health              // Hears of a trigger that cannot work. Nil is fine.
 }
 
 // Log returns the logger to use.
@@ -39,6 +40,7 @@ func (t Telemetry) Or(defaults Telemetry) Telemetry {
 	}
 	t.Logger = cmp.Or(t.Logger, defaults.Logger)
 	t.Secrets = cmp.Or(t.Secrets, defaults.Secrets)
+	t.Health = cmp.Or(t.Health, defaults.Health)
 	return t
 }
 

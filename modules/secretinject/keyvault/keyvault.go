@@ -23,11 +23,13 @@ type Reader struct {
 }
 
 // URL returns the address of the vault called name in Azure's public cloud.
-func URL(name string) (string, error) {
+func URL(name string) (string, error) { return urlIn(endpoint.PublicCloud(), name) }
+
+func urlIn(cloud endpoint.Cloud, name string) (string, error) {
 	if !isName(name) {
 		return "", errors.New("must be a vault's name, which has only letters, digits and hyphens")
 	}
-	return "https://" + name + ".vault.azure.net/", nil
+	return "https://" + name + "." + cloud.Vault + "/", nil
 }
 
 func isName(name string) bool {

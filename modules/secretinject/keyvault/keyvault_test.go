@@ -110,6 +110,7 @@ func TestArgumentsAndSettingsEachUseTheirOwnVault(t *testing.T) {
 func TestAVaultThatCannotBeUsedMattersOnlyToPlaceholders(t *testing.T) {
 	a := startAzure(t)
 	const vault = `"KeyVault_VaultUrl": "VAULT", `
+	const application = `"KeyVault_TenantId": "t", "KeyVault_ClientId": "c", `
 	for file, want := range map[string]string{
 		`"KeyVault_VaultName": ""`:            "no vault is named; set KeyVault_VaultName",
 		`"KeyVault_VaultName": "#{Template}"`: "KeyVault_VaultName must be a vault's name",
@@ -117,7 +118,7 @@ func TestAVaultThatCannotBeUsedMattersOnlyToPlaceholders(t *testing.T) {
 		`"KeyVault_VaultUrl": "http://127.0.0.1:1", "KeyVault_UseManagedIdentity": true`: "must look like https://",
 
 		vault + `"KeyVault_UseManagedIdentity": "yes"`:                              "the vault has no login",
-		vault + `"KeyVault_CertificateThumbprint": "AB12"`:                          "export it with its key as a PEM or PFX file and set KeyVault_CertificatePath",
+		vault + application + `"KeyVault_CertificateThumbprint": "AB12"`:            "must be 40 hex digits",
 		vault + `"KeyVault_CertificatePath": "c.pem", "KeyVault_ClientId": "c"`:     "needs both KeyVault_TenantId and KeyVault_ClientId",
 		vault + `"KeyVault_UseManagedIdentity": true, "KeyVault_TenantId": "t"`:     "keep one way to log in",
 		vault + `"KeyVault_UseManagedIdentity": true, "KeyVault_SendX5c": "please"`: "KeyVault_SendX5c (line 1) must be true or false",
@@ -151,4 +152,13 @@ func TestURL(t *testing.T) {
 	url, err := keyvault.URL("jobs-1")
 	require.NoError(t, err)
 	assert.Equal(t, "https://jobs-1.vault.azure.net/", url)
+}
+
+func TestAVaultIsInTheCloudOfTheLogin(t *testing.T) {
+	environment := map[string]string{"AZURE_AUTHORITY_HOST": "https://login.chinacloudapi.cn/"}
+	credentials := credential.New(credential.Config{Getenv: func(name string) string { return environment[name] }})
+	args := keyvault.Arguments{VaultName: "jobs", TenantID: "t", ClientID: "c", ClientSecret: "s"}
+	reader, err := keyvault.NewVaults(args, nil, credentials).Arguments() // It makes no call.
+	require.NoError(t, err)
+	assert.Equal(t, "https://jobs.vault.azure.cn/", reader.String())
 }

@@ -40,15 +40,11 @@ type readerKey struct {
 }
 
 func (r *readers) get(a Arguments, prefix string) (secretinject.Reader, error) {
-	url, err := a.url(prefix)
+	url, err := a.url(prefix, r.credentials)
 	if err != nil {
 		return nil, err
 	}
-	local, err := r.credentials.LocalDevelopment()
-	if err != nil {
-		return nil, err
-	}
-	identity, err := a.identity(prefix, local)
+	identity, err := a.identity(prefix, r.credentials)
 	if err != nil {
 		return nil, err
 	}

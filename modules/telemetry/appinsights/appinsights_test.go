@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +21,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/dig"
 
@@ -103,14 +106,16 @@ func TestEverySignalInItsShape(t *testing.T) {
 	p.Logger().Info("busy")
 	p.Logger().Warn("bad")
 	p.Status().SetExitCode(1)
+	p.Work().Health.Fail()
 	require.NoError(t, p.Shutdown(t.Context()))
 
 	for _, parts := range [][]string{
-		{`"baseType":"RequestData"`, operation, `"name":"loop demo"`, `"success":false`, `"error":"broken"`},
+		{`"baseType":"RequestData"`, operation, `"ai.operation.name":"loop demo"`, `"success":false`, `"error":"broken"`},
 		{`"baseType":"RemoteDependencyData"`, operation, `"type":"HTTP"`, `"resultCode":"404"`, `"duration":"1.01:00:01.5000000"`, `"ai.operation.parentId"`},
 		{`"baseType":"MessageData"`, operation, `"message":"handler failed"`, `"severityLevel":3`, `"ProcessId"`, `"MachineName"`},
+		{`"baseType":"ExceptionData"`, operation, `"message":"broken","typeName":"handler failed"`, `"problemId":"handler failed at demo"`},
 		{`"message":"busy"`, `"severityLevel":1`},
-		{`"baseType":"MetricData"`, `"name":"HeartbeatState","kind":0,"value":1`, `"JobLoopExitCode":"1"`},
+		{`"baseType":"MetricData"`, `"name":"HeartbeatState","kind":1,"value":2,"count":1`, `"seq":"0"`, `"JobLoopExitCode":"1"`},
 		{`"name":"jobmill.handler.duration","kind":1`, `"count":1`, `"jobmill.outcome":"failed"`},
 	} {
 		service.expectOne(t, append(parts, `"iKey":"k1"`, `"JobName":"demo"`, `"InstanceName":"east"`, `"ai.cloud.role":"demo"`)...)
@@ -158,4 +163,51 @@ func TestConnectionStrings(t *testing.T) {
 	require.ErrorContains(t, err, "must look like")
 	_, err = appinsights.New(appinsights.Connection{InstrumentationKey: "k", IngestionEndpoint: "http://in.example"})
 	require.ErrorContains(t, err, "must be an https:// URL")
+}
+
+func pipelineTo(t *testing.T, url string) *telemetry.Pipeline {
+	t.Helper()
+	exporter, err := appinsights.New(appinsights.Connection{InstrumentationKey: "k", IngestionEndpoint: url})
+	require.NoError(t, err)
+	p, err := telemetry.New(telemetry.Config{Console: io.Discard, Exporters: []telemetry.Exporter{exporter}})
+	require.NoError(t, err)
+	return p
+}
+
+func TestABatchOutlastsAFailedDial(t *testing.T) {
+	service := &ingestion{}
+	server := httptest.NewUnstartedServer(service)
+	defer server.Close()
+	address := server.Listener.Addr().String()
+	require.NoError(t, server.Listener.Close())
+	exporter, err := appinsights.New(appinsights.Connection{InstrumentationKey: "k", IngestionEndpoint: "http://" + address})
+	require.NoError(t, err)
+
+	var comeUp sync.Once
+	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{ConnectDone: func(string, string, error) {
+		comeUp.Do(func() {
+			if listener, err := net.Listen("tcp", address); assert.NoError(t, err) {
+				server.Listener = listener
+				server.Start()
+			}
+		})
+	}})
+	require.NoError(t, exporter.Spans.ExportSpans(ctx, tracetest.SpanStubs{{Name: "kept"}}.Snapshots()))
+	service.expectOne(t, `"name":"kept"`)
+}
+
+func TestAnExitWaitsForASlowServiceButNotForAClosedPort(t *testing.T) {
+	service := &ingestion{}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if work.Sleep(r.Context(), 1200*time.Millisecond) == nil {
+			service.ServeHTTP(w, r)
+		}
+	}))
+	p := pipelineTo(t, server.URL)
+	p.Logger().Error("the last words")
+	require.NoError(t, p.Shutdown(t.Context()))
+	service.expectOne(t, "the last words")
+
+	server.Close()
+	assert.ErrorContains(t, pipelineTo(t, server.URL).Shutdown(t.Context()), "no collector can be reached")
 }

@@ -20,11 +20,12 @@ const (
 )
 
 type envelope struct {
-	Name string            `json:"name"`
-	Time time.Time         `json:"time"`
-	Key  string            `json:"iKey"`
-	Tags map[string]string `json:"tags"`
-	Data struct {
+	Name     string            `json:"name"`
+	Time     time.Time         `json:"time"`
+	Sequence string            `json:"seq,omitempty"`
+	Key      string            `json:"iKey"`
+	Tags     map[string]string `json:"tags"`
+	Data     struct {
 		Type string `json:"baseType"`
 		Base fields `json:"baseData"`
 	} `json:"data"`

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -19,11 +19,11 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-const maxAttempts = 3
+const maxAttempts = 4
 
 // New returns an exporter to the resource that c names. It makes no call.
 func New(c Connection) (telemetry.Exporter, error) {
-	s := newSender()
+	s := newSender(c.RootCAs)
 	if err := s.connect(c); err != nil {
 		return telemetry.Exporter{}, err
 	}
@@ -32,13 +32,17 @@ func New(c Connection) (telemetry.Exporter, error) {
 
 // sender posts items to the ingestion service.
 type sender struct {
-	client    *http.Client
-	target    atomic.Pointer[target]
-	connected chan struct{} // Closed once there is a target, which may wait for a secret.
+	client     *http.Client
+	target     atomic.Pointer[target]
+	connected  chan struct{} // Closed once there is a target, which may wait for a secret.
+	heartbeats atomic.Int64  // How many have been made.
 }
 
-func newSender() *sender {
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 90 * time.Second}
+func newSender(roots RootCAs) *sender {
+	transport := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 90 * time.Second,
+		TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots.Pool},
+	}
 	return &sender{client: &http.Client{Transport: transport, Timeout: 20 * time.Second}, connected: make(chan struct{})}
 }
 
@@ -51,7 +55,15 @@ func (s *sender) connect(c Connection) error {
 }
 
 func (s *sender) exporter() telemetry.Exporter {
-	return telemetry.Exporter{Name: "Application Insights", Logs: logExporter{s}, Spans: spanExporter{s}, Metrics: metricExporter{s}}
+	return telemetry.Exporter{
+		Name: "Application Insights", Logs: logExporter{s}, Spans: spanExporter{s}, Metrics: metricExporter{s},
+		Unreachable: s.unreachable,
+	}
+}
+
+func (s *sender) unreachable(ctx context.Context) bool {
+	t := s.target.Load()
+	return t == nil || telemetry.NothingListens(ctx, t.url)
 }
 
 // ForceFlush has nothing to do: the SDK holds the buffers.
@@ -94,14 +106,20 @@ type postResult struct {
 }
 
 func (s *sender) post(ctx context.Context, items []envelope) postResult {
-	request, err := newRequest(ctx, s.target.Load(), items)
+	t := s.target.Load()
+	request, err := newRequest(ctx, t, items)
 	if err != nil {
 		return postResult{lost: err}
 	}
+	if t.token != nil {
+		token, err := t.token(ctx)
+		if err != nil {
+			return postResult{again: items, cause: err}
+		}
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
 	response, err := s.client.Do(request)
-	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
-		return postResult{lost: err} // Nobody is there, and waiting would only delay an exit.
-	} else if err != nil {
+	if err != nil {
 		return postResult{again: items, cause: err}
 	}
 	defer response.Body.Close()
@@ -119,6 +137,9 @@ func (s *sender) post(ctx context.Context, items []envelope) postResult {
 	case response.StatusCode == http.StatusOK:
 	case isTransient(response.StatusCode):
 		result.again = items
+	case response.StatusCode == http.StatusUnauthorized, response.StatusCode == http.StatusForbidden:
+		result.lost = fmt.Errorf("%w; set %s to Authorization=AAD, and give the identity the role Monitoring Metrics Publisher",
+			result.cause, EnvAuthentication)
 	case len(answer.Errors) == 0:
 		result.lost = result.cause
 	default:

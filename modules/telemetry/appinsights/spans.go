@@ -51,7 +51,11 @@ func fromSpan(span sdktrace.ReadOnlySpan) envelope {
 			base["type"] = "SQL"
 		}
 	}
-	return newEnvelope(kind, span.StartTime(), span.Resource(), attrs, base).within(span.SpanContext().TraceID(), span.Parent().SpanID())
+	e := newEnvelope(kind, span.StartTime(), span.Resource(), attrs, base)
+	if kind == "Request" {
+		e.Tags["ai.operation.name"] = redact.Cut(span.Name(), maxName) // The Performance view groups by it.
+	}
+	return e.within(span.SpanContext().TraceID(), span.Parent().SpanID())
 }
 
 // timeSpan formats d as d.hh:mm:ss.fffffff.

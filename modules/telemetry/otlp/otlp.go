@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -74,21 +72,7 @@ type target struct {
 }
 
 func (t target) unreachable(ctx context.Context) bool {
-	if t.url == "" {
-		return true
-	}
-	endpoint, _ := url.Parse(t.url) // targetOf has checked it.
-	// Behind a proxy a direct dial says nothing. gRPC takes the proxy of https whatever the scheme.
-	for _, scheme := range []string{endpoint.Scheme, "https"} {
-		if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: scheme, Host: endpoint.Host}}); proxy != nil {
-			return false
-		}
-	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(endpoint.Hostname(), cmp.Or(endpoint.Port(), endpoint.Scheme)))
-	if err == nil {
-		conn.Close()
-	}
-	return err != nil
+	return t.url == "" || telemetry.NothingListens(ctx, t.url)
 }
 
 func targetOf(getenv func(string) string, signal string) (target, error) {
