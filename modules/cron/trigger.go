@@ -33,6 +33,7 @@ type Trigger struct {
 	schedule *Schedule
 	runner   *work.Runner[time.Time]
 	log      *slog.Logger
+	now      func() time.Time // The wall clock.
 }
 
 // New checks cfg and returns an idle Trigger. Nothing happens until [Trigger.Run].
@@ -56,7 +57,8 @@ func New(handler work.Handler[time.Time], cfg Config) (*Trigger, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cron: %w", err)
 	}
-	return &Trigger{cfg, schedule, runner, cfg.Telemetry.Log().With("trigger", "cron", "handler", cfg.Name)}, nil
+	log := cfg.Telemetry.Log().With("trigger", "cron", "handler", cfg.Name)
+	return &Trigger{cfg: cfg, schedule: schedule, runner: runner, log: log, now: time.Now}, nil
 }
 
 // Run follows the schedule until ctx ends, waits for the runs in progress, and returns nil.
@@ -67,33 +69,60 @@ func (t *Trigger) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 
-	next := t.schedule.Next(time.Now())
-	t.log.InfoContext(ctx, "schedule started", "schedule", t.schedule.String(), "zone", t.schedule.Location().String(), "next", next)
-	for sleepUntil(ctx, next) {
-		tick, missed, now := next, 0, time.Now()
-		for next = t.schedule.Next(tick); !next.IsZero() && !next.After(now); next = t.schedule.Next(tick) {
-			tick, missed = next, missed+1
+	last := t.now()
+	t.log.InfoContext(ctx, "schedule started",
+		"schedule", t.schedule.String(), "zone", t.schedule.Location().String(), "next", t.schedule.Next(last))
+	for {
+		tick, ok := t.awaitTick(ctx, last)
+		if !ok {
+			return nil
 		}
-		if missed > 0 {
-			t.log.WarnContext(ctx, "missed ticks collapse into one run", "missed", missed, "tick", tick)
-		}
+		tick = t.latestTick(ctx, tick)
+		last = tick
 		if t.cfg.Overlap {
 			running.Go(func() { t.runner.Do(handlers, tick) })
 		} else {
 			t.runner.Do(handlers, tick)
 		}
 	}
-	return nil
 }
 
-// sleepUntil reports whether the clock reached at before ctx ended. It sleeps in short steps,
+// clockCorrection is how far back the clock must be set for the schedule to start over. A smaller step is sat out,
+// so that no tick runs twice.
+const clockCorrection = 3 * time.Hour
+
+// awaitTick waits for the first tick after last, and returns false if ctx ends first. It sleeps in short steps,
 // because a timer notices neither a clock that is set nor a machine that is suspended.
-func sleepUntil(ctx context.Context, at time.Time) bool {
-	if at.IsZero() {
-		<-ctx.Done()
+func (t *Trigger) awaitTick(ctx context.Context, last time.Time) (tick time.Time, ok bool) {
+	last = last.Round(0) // Without its monotonic reading, it is compared by the wall clock.
+	tick = t.schedule.Next(last)
+	for ctx.Err() == nil {
+		now := t.now()
+		switch {
+		case last.Sub(now) > clockCorrection:
+			t.log.WarnContext(ctx, "the clock was set back, so the schedule starts over", "from", last)
+			last = now.Round(0)
+			tick = t.schedule.Next(last)
+		case tick.IsZero():
+			<-ctx.Done()
+		case !now.Before(tick):
+			return tick, true
+		default:
+			_ = work.Sleep(ctx, min(tick.Sub(now), 15*time.Second)) // The loop's condition sees why it ended.
+		}
 	}
-	for ctx.Err() == nil && time.Now().Before(at) {
-		_ = work.Sleep(ctx, min(time.Until(at), 15*time.Second)) // The loop's condition sees why it ended.
+	return tick, false
+}
+
+// latestTick returns the last tick that is due, counting from one that is.
+func (t *Trigger) latestTick(ctx context.Context, tick time.Time) time.Time {
+	missed, now := 0, t.now()
+	for next := t.schedule.Next(tick); !next.IsZero() && !next.After(now); next = t.schedule.Next(tick) {
+		tick = next
+		missed++
 	}
-	return ctx.Err() == nil
+	if missed > 0 {
+		t.log.WarnContext(ctx, "missed ticks collapse into one run", "missed", missed, "tick", tick)
+	}
+	return tick
 }
