@@ -125,7 +125,8 @@ func (i *Injector) resolve(ctx context.Context, text string, refresh bool) (stri
 func (i *Injector) secret(ctx context.Context, name string, refresh bool) (string, error) {
 	var reader Reader
 	key := cacheKey{name: name}
-	err := work.Isolate(func() (err error) {
+	// This is the path of a cached secret, where a goroutine would cost ten times the rest.
+	err := work.Recover(func() (err error) {
 		reader, err = i.selector()
 		if err == nil {
 			key.reader = reader.String()
