@@ -1,5 +1,5 @@
-// Package broker holds what the Service Bus and Event Hubs triggers share: how they connect,
-// how they read a body, and how a handler learns the identity of what it was given.
+// Package broker holds what the Service Bus and Event Hubs modules share: how they connect,
+// how they read, write and send a body, and how a handler learns the identity of what it was given.
 package broker
 
 import (
@@ -33,39 +33,4 @@ func DeliveryFrom(ctx context.Context) Delivery {
 // It ends 3 s after handlers does.
 func Linger(handlers context.Context) (context.Context, context.CancelFunc) {
 	return work.WithGrace(work.WithCutoff(handlers, context.Background()), 3*time.Second)
-}
-
-// Outage spaces out the attempts to reach a service, and logs them. It is for one goroutine.
-type Outage struct {
-	Telemetry work.Telemetry
-	What      string // Completes "cannot ...".
-
-	failures int
-	retryAt  time.Time
-}
-
-const longestPause = 30 * time.Second
-
-// Wait logs err and pauses: for about 250 ms at first, and twice as long each time, up to 30 s.
-// It returns at once, and logs nothing, if ctx has ended.
-func (o *Outage) Wait(ctx context.Context, err error) {
-	if ctx.Err() != nil {
-		return
-	}
-	if time.Since(o.retryAt) > 5*longestPause { // The service worked in between, though it sent nothing.
-		o.failures = 0
-	}
-	o.failures++
-	pause := work.Backoff{Initial: 250 * time.Millisecond, Max: longestPause}.Delay(o.failures)
-	o.retryAt = time.Now().Add(pause)
-	o.Telemetry.Log().WarnContext(ctx, "cannot "+o.What, o.Telemetry.ErrorAttr(err), "failures", o.failures, "retry_in", pause)
-	_ = work.Sleep(ctx, pause) // The caller watches ctx.
-}
-
-// End notes that the service has answered.
-func (o *Outage) End(ctx context.Context) {
-	if o.failures > 0 {
-		o.Telemetry.Log().InfoContext(ctx, "can "+o.What+" again", "failures", o.failures)
-		o.failures = 0
-	}
 }

@@ -44,7 +44,9 @@ func TestDecodeReadsWhatDotNetWrites(t *testing.T) {
 		assert.Equal(t, want, got, body)
 	}
 	var raw []byte
-	require.NoError(t, broker.Decode(broker.Body([][]byte{[]byte("not "), []byte("JSON")}, nil), &raw))
+	body, err := broker.Body([][]byte{[]byte("not "), []byte("JSON")}, nil, nil)
+	require.NoError(t, err)
+	require.NoError(t, broker.Decode(body, &raw))
 	assert.Equal(t, "not JSON", string(raw))
 }
 
@@ -74,6 +76,7 @@ func TestEndpoint(t *testing.T) {
 	require.NoError(t, err)
 	for _, c := range []broker.Connection{
 		{Namespace: "shop"}, {Namespace: "shop.servicebus.windows.net"}, {Namespace: "https://shop.servicebus.windows.net:443/"},
+		{ConnectionString: "sb://shop.servicebus.windows.net/"}, {ConnectionString: "shop.servicebus.windows.net"},
 		{ConnectionString: "Endpoint=sb://shop.servicebus.windows.net/;Authentication=Managed Identity"},
 	} {
 		_, err := c.Endpoint()
@@ -88,7 +91,10 @@ func TestEndpoint(t *testing.T) {
 	const clean = "endpoint=sb://Shop.servicebus.windows.net/;entitypath=orders;sharedaccesskey=hunter2=;sharedaccesskeyname=k;"
 	assert.Equal(t, broker.Endpoint{Host: "shop.servicebus.windows.net", Entity: "orders", ConnectionString: clean}, endpoint)
 
-	for _, c := range []broker.Connection{{}, {Namespace: keyed}, {Namespace: "shop", ConnectionString: keyed}, {ConnectionString: "hunter2"}} {
+	for _, c := range []broker.Connection{
+		{}, {Namespace: keyed}, {Namespace: "shop", ConnectionString: keyed}, {ConnectionString: "hunter2"},
+		{ConnectionString: keyed + ";TransportType=NetMessaging"}, {ConnectionString: keyed, Proxy: "user:hunter2@proxy"},
+	} {
 		_, err := c.Endpoint()
 		require.Error(t, err)
 		assert.NotContains(t, err.Error(), "hunter2")
@@ -132,4 +138,31 @@ func TestOutageBacksOffAndStartsOver(t *testing.T) {
 		time.Sleep(time.Hour)
 		assert.InEpsilon(t, 250*time.Millisecond, pauseAfter(1), 0.2)
 	})
+}
+
+func TestAnyFailureThatLastsIsUnhealthy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		telemetry := work.Telemetry{Logger: slog.New(slog.DiscardHandler), Health: &work.Health{}}
+		monitor, err := broker.NewMonitor(telemetry, "servicebus", "orders")
+		require.NoError(t, err)
+		outage, began := broker.Outage{Telemetry: telemetry, Monitor: monitor}, time.Now()
+		for telemetry.Health.Failing() == 0 {
+			outage.Connected(t.Context()) // A connection that fails at once ends nothing.
+			outage.Wait(t.Context(), errors.New("no such host"))
+		}
+		assert.WithinRange(t, time.Now(), began.Add(2*time.Minute), began.Add(3*time.Minute))
+		outage.Connected(t.Context())
+		time.Sleep(4 * time.Second)
+		assert.Zero(t, telemetry.Health.Failing())
+	})
+}
+
+func TestANamespaceIsInTheCloudOfTheLogin(t *testing.T) {
+	environment := map[string]string{"AZURE_AUTHORITY_HOST": "https://login.microsoftonline.us/"}
+	credentials := credential.New(credential.Config{Getenv: func(name string) string { return environment[name] }})
+	c := struct{ broker.Connection }{broker.Connection{Namespace: "shop"}}
+	require.NoError(t, broker.Dependencies{Credentials: credentials}.Bind("Bus", &c, &c.Connection))
+	endpoint, err := c.Endpoint()
+	require.NoError(t, err)
+	assert.Equal(t, "shop.servicebus.usgovcloudapi.net", endpoint.Host)
 }

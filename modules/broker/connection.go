@@ -12,13 +12,15 @@ import (
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 
+	"github.com/jobmill/jobmill/modules/work"
 	"github.com/jobmill/jobmill/modules/work/endpoint"
 )
 
 // Connection says how to reach a namespace: by a connection string, or by its name and a credential.
 type Connection struct {
-	// ConnectionString has a key or a signature. One with only an Endpoint needs Credential.
+	// ConnectionString has a key or a signature. One with only an Endpoint, or a host alone, needs Credential.
 	ConnectionString string
 	// Namespace is a host such as "orders.servicebus.windows.net", or just "orders".
 	Namespace string
@@ -29,6 +31,13 @@ type Connection struct {
 	// TLS verifies the server. Nil means the system's roots.
 	TLS *tls.Config `settings:"-"`
 
+	// WebSockets connects over port 443, through the proxy of HTTPS_PROXY if that is set.
+	// TransportType=AmqpWebSockets in the connection string does the same.
+	WebSockets bool
+	// Proxy is the URL of another proxy. It implies WebSockets.
+	Proxy string
+
+	cloud  func() (endpoint.Cloud, error) // Nil means that of the process's environment.
 	reload func(context.Context) (Connection, error)
 }
 
@@ -39,6 +48,8 @@ type Endpoint struct {
 	ConnectionString string // Empty when Credential signs in.
 	Credential       azcore.TokenCredential
 	TLS              *tls.Config
+	WebSockets       bool
+	Proxy            *url.URL // Nil means that of the environment.
 }
 
 // Hostname returns Host without its port.
@@ -59,6 +70,25 @@ func (c Connection) Endpoint() (Endpoint, error) {
 // Current is like [Connection.Endpoint], but first reads again the settings that c came from,
 // so that a reconnection uses a key that has been rotated.
 func (c Connection) Current(ctx context.Context) (Endpoint, error) {
+	current, err := c.current(ctx)
+	if current.Credential != nil {
+		current.Credential = guardedCredential{current.Credential}
+	}
+	return current, err
+}
+
+// guardedCredential keeps the caller's credential from ending one of the SDK's goroutines.
+type guardedCredential struct{ azcore.TokenCredential }
+
+func (g guardedCredential) GetToken(ctx context.Context, options policy.TokenRequestOptions) (token azcore.AccessToken, err error) {
+	err = work.Isolate(func() (err error) {
+		token, err = g.TokenCredential.GetToken(ctx, options)
+		return err
+	})
+	return token, err
+}
+
+func (c Connection) current(ctx context.Context) (Endpoint, error) {
 	first, err := c.Endpoint()
 	if err != nil || c.reload == nil {
 		return first, err
@@ -74,28 +104,26 @@ func (c Connection) Current(ctx context.Context) (Endpoint, error) {
 }
 
 func (c Connection) parse() (Endpoint, error) {
-	e, address := Endpoint{Credential: c.Credential, TLS: c.TLS}, strings.TrimSpace(c.Namespace)
-	text := strings.TrimSpace(c.ConnectionString)
+	e := Endpoint{Credential: c.Credential, TLS: c.TLS, WebSockets: c.WebSockets}
+	address, text := strings.TrimSpace(c.Namespace), strings.TrimSpace(c.ConnectionString)
+	var err error
 	switch {
 	case !c.IsSet():
-		return e, errors.New("set ConnectionString or Namespace")
+		err = errors.New("set ConnectionString or Namespace")
 	case text != "" && address != "":
-		return e, errors.New("set ConnectionString or Namespace, not both")
+		err = errors.New("set ConnectionString or Namespace, not both")
+	case strings.Contains(text, ".") && !strings.ContainsAny(text, ";="): // As NuGet.Jobs names a namespace.
+		address = text
 	case text != "":
-		values, err := endpoint.Pairs(text)
-		if err != nil {
-			return e, fmt.Errorf("ConnectionString needs Endpoint=sb://HOST/ and other pairs; for a host alone, set Namespace: %w", err)
-		}
-		if address, e.Entity = values["endpoint"], values["entitypath"]; !strings.Contains(address, "://") {
-			return e, errors.New("ConnectionString needs Endpoint=sb://HOST/; for a host alone, set Namespace")
-		}
-		if _, named := values["sharedaccesskeyname"]; named || values["sharedaccesskey"]+values["sharedaccesssignature"] != "" {
-			for _, key := range slices.Sorted(maps.Keys(values)) { // The SDKs ignore a key's case, but not spaces around it.
-				e.ConnectionString += key + "=" + values[key] + ";"
-			}
-		}
+		address, err = e.readConnectionString(text)
 	case !strings.ContainsAny(address, ".:"):
-		address += ".servicebus.windows.net"
+		address, err = c.completeName(address)
+	}
+	if err != nil {
+		return e, err
+	}
+	if err := e.setProxy(c.Proxy); err != nil {
+		return e, err
 	}
 	if !strings.Contains(address, "://") {
 		address = "sb://" + address
@@ -110,4 +138,39 @@ func (c Connection) parse() (Endpoint, error) {
 		e.TLS.ServerName = e.Hostname() // The SDKs would look for the port in the certificate too.
 	}
 	return e, nil
+}
+
+// readConnectionString fills e from text, and returns the address in it.
+func (e *Endpoint) readConnectionString(text string) (address string, _ error) {
+	const form = "ConnectionString must be Endpoint=sb://HOST/ and other pairs, or a whole host; for a short name, set Namespace"
+	values, err := endpoint.Pairs(text)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", form, err)
+	}
+	if !strings.Contains(values["endpoint"], "://") {
+		return "", errors.New(form)
+	}
+	switch strings.ToLower(values["transporttype"]) {
+	case "", "amqp", "amqptcp":
+	case "amqpwebsockets":
+		e.WebSockets = true
+	default:
+		return "", errors.New("the connection string's TransportType must be Amqp or AmqpWebSockets")
+	}
+	e.Entity = values["entitypath"]
+	if _, named := values["sharedaccesskeyname"]; named || values["sharedaccesskey"]+values["sharedaccesssignature"] != "" {
+		for _, key := range slices.Sorted(maps.Keys(values)) { // The SDKs ignore a key's case, but not spaces around it.
+			e.ConnectionString += key + "=" + values[key] + ";"
+		}
+	}
+	return values["endpoint"], nil
+}
+
+// completeName returns the host of the namespace with a short name.
+func (c Connection) completeName(name string) (string, error) {
+	cloud, err := endpoint.CloudOf(nil)
+	if c.cloud != nil {
+		cloud, err = c.cloud()
+	}
+	return name + "." + cloud.ServiceBus, err
 }

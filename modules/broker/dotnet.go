@@ -19,43 +19,50 @@ import (
 // The milliseconds are since 1970 in UTC; an offset after them only says where the writer was.
 var legacyDate = regexp.MustCompile(`^/Date\((-?\d{1,15})(?:[+-]\d{4})?\)/$`)
 
-// translate rewrites the strings that .NET writes for times, durations and numbers into what
-// encoding/json reads for t. name is the field that holds value.
-func translate(value *hujson.Value, t reflect.Type, name string) (err error) {
+// translation rewrites the literals of a JSON document, led by the Go type that the document is for.
+type translation struct {
+	own     []reflect.Type // A type with one of these interfaces has its own form, and is left alone.
+	literal func(literal hujson.Literal, t reflect.Type, name string) (hujson.Literal, error)
+}
+
+// reading turns the strings that .NET writes for times, durations and numbers into what encoding/json reads.
+var reading = translation{
+	own:     []reflect.Type{reflect.TypeFor[json.Unmarshaler](), reflect.TypeFor[encoding.TextUnmarshaler]()},
+	literal: translateText,
+}
+
+// rewrite translates value, which is for a t. name is the field that holds it.
+func (tr translation) rewrite(value *hujson.Value, t reflect.Type, name string) (err error) {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	if t != reflect.TypeFor[time.Time]() && decodesItself(t) {
+	if t != reflect.TypeFor[time.Time]() && slices.ContainsFunc(tr.own, reflect.PointerTo(t).Implements) {
 		return nil
 	}
 	switch node := value.Value.(type) {
 	case hujson.Literal:
-		if node.Kind() == '"' {
-			value.Value, err = translateText(node, t, name)
-		}
+		value.Value, err = tr.literal(node, t, name)
 	case *hujson.Array:
 		for i := 0; i < len(node.Elements) && err == nil && (t.Kind() == reflect.Slice || t.Kind() == reflect.Array); i++ {
-			err = translate(&node.Elements[i], t.Elem(), name)
+			err = tr.rewrite(&node.Elements[i], t.Elem(), name)
 		}
 	case *hujson.Object:
 		for i := 0; i < len(node.Members) && err == nil; i++ {
 			member := &node.Members[i]
 			if t.Kind() == reflect.Map {
-				err = translate(&member.Value, t.Elem(), name)
+				err = tr.rewrite(&member.Value, t.Elem(), name)
 			} else if field, ok := fieldFor(t, member.Name.Value.(hujson.Literal).String()); ok {
-				err = translate(&member.Value, field.Type, field.Name)
+				err = tr.rewrite(&member.Value, field.Type, field.Name)
 			}
 		}
 	}
 	return err
 }
 
-func decodesItself(t reflect.Type) bool {
-	pointer := reflect.PointerTo(t)
-	return pointer.Implements(reflect.TypeFor[json.Unmarshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
-}
-
 func translateText(literal hujson.Literal, t reflect.Type, name string) (hujson.Literal, error) {
+	if literal.Kind() != '"' {
+		return literal, nil
+	}
 	text, target := literal.String(), reflect.New(t).Elem()
 	isTime, isDuration := t == reflect.TypeFor[time.Time](), t == reflect.TypeFor[time.Duration]()
 	switch {

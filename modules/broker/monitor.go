@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -18,6 +19,11 @@ type Monitor struct {
 	log        *slog.Logger
 	labels     metric.MeasurementOption
 	duplicates metric.Int64Counter
+	meter      metric.Meter
+	health     *work.Health
+
+	mu      sync.Mutex
+	outages int // Those that make the consumer unhealthy.
 }
 
 // NewMonitor returns the Monitor of the consumer with that trigger and name.
@@ -32,7 +38,44 @@ func NewMonitor(telemetry work.Telemetry, trigger, name string) (*Monitor, error
 		log:        telemetry.Log().With("trigger", trigger, "handler", name),
 		labels:     metric.WithAttributes(attribute.String("jobmill.trigger", trigger), attribute.String("jobmill.handler", name)),
 		duplicates: duplicates,
+		meter:      meter,
+		health:     telemetry.Health,
 	}, nil
+}
+
+// Observe exports the gauge jobmill.broker.failing until stop is called.
+func (m *Monitor) Observe() (stop func(), _ error) {
+	gauge, err := m.meter.Int64ObservableGauge("jobmill.broker.failing", metric.WithDescription("1 while a consumer cannot receive."))
+	if err != nil {
+		return nil, fmt.Errorf("create the metrics: %w", err)
+	}
+	registration, err := m.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		o.ObserveInt64(gauge, int64(min(m.outages, 1)), m.labels)
+		return nil
+	}, gauge)
+	if err != nil {
+		return nil, fmt.Errorf("create the metrics: %w", err)
+	}
+	return func() { _ = registration.Unregister() }, nil // Nothing is left to do about a failure.
+}
+
+// countOutage notes that an outage has begun or has ended. The consumer fails for as long as it has any.
+func (m *Monitor) countOutage(begun bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !begun {
+		m.outages--
+		if m.outages == 0 {
+			m.health.Recover()
+		}
+		return
+	}
+	m.outages++
+	if m.outages == 1 {
+		m.health.Fail()
+	}
 }
 
 type monitorKey struct{}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"fmt"
 
 	"go.uber.org/dig"
 
@@ -48,13 +49,37 @@ func (d Dependencies) connection(ctx context.Context, section string, defaults C
 	if c.TLS == nil {
 		c.TLS = d.Credentials.TLSConfig()
 	}
-	var err error
-	switch endpoint, invalid := c.parse(); {
-	case invalid != nil, endpoint.ConnectionString != "", c.Credential != nil:
-	case c.ManagedIdentityClientID != "":
-		c.Credential, err = d.Credentials.Get(credential.Managed(c.ManagedIdentityClientID))
-	default:
-		c.Credential, err = d.Credentials.Default()
+	c.cloud = d.Credentials.Cloud
+	endpoint, invalid := c.parse()
+	if invalid != nil || endpoint.ConnectionString != "" || c.Credential != nil {
+		return c, nil // Whoever uses an invalid connection says why.
 	}
+	var err error
+	c.Credential, err = d.Credentials.DefaultOr(c.ManagedIdentityClientID)
 	return c, err
+}
+
+// ProvideSender returns a provider of the sender that build makes from section, which adds its Close to the group
+// "closers". A nil sender is one that is off.
+func ProvideSender[S interface{ Close(context.Context) error }](section string, build func(Dependencies) (S, error)) func(*dig.Container) error {
+	construct := func(in Dependencies) (S, error) {
+		sender, err := build(in)
+		if err != nil {
+			err = fmt.Errorf("section %s: %w", section, err)
+		}
+		return sender, err
+	}
+	return func(c *dig.Container) error {
+		if err := c.Provide(construct); err != nil {
+			return fmt.Errorf("section %s: a program has one sender for each type of item, so define another type: %w", section, err)
+		}
+		return c.Provide(func(sender S) func(context.Context) error { return sender.Close }, dig.Group("closers"))
+	}
+}
+
+// BindSender fills cfg, of which sending is a part, from section. It reports whether the sender is on.
+func (d Dependencies) BindSender(section string, cfg any, sending *Sending) (on bool, _ error) {
+	sending.Telemetry = sending.Telemetry.Or(d.Telemetry)
+	err := d.Bind(section, cfg, &sending.Connection)
+	return err == nil && (sending.IsSet() || !sending.Optional), err
 }

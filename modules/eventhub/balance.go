@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jobmill/jobmill/modules/broker"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -24,6 +23,8 @@ type balancer struct {
 
 	partitions atomic.Pointer[[]string]
 	reading    sync.WaitGroup
+	startAt    time.Time   // Where a partition with no checkpoint starts. Zero means at its earliest event.
+	compacted  atomic.Bool // The hub has gaps that are no loss.
 }
 
 func (b *balancer) run() {
@@ -39,16 +40,15 @@ func (b *balancer) run() {
 	// Ownership is renewed for as long as a handler runs, so through the grace too.
 	renewing, stopRenewing := context.WithCancel(b.closing)
 	background.Go(func() {
-		for failures := 0; renewing.Err() == nil; {
-			pause := b.cfg.BalanceInterval - rand.N(b.cfg.BalanceInterval/10+1)
-			if err := b.balance(renewing); err == nil {
-				failures = 0
-			} else if renewing.Err() == nil {
-				failures++
-				pause = work.Backoff{Max: b.cfg.BalanceInterval}.Delay(failures)
-				b.log().WarnContext(renewing, "cannot claim or renew partitions", b.telemetry.ErrorAttr(err), "retry_in", pause)
+		outage := b.newOutage(b.telemetry, "claim or renew partitions")
+		defer outage.Close()
+		for renewing.Err() == nil {
+			if err := b.balance(renewing); err != nil {
+				outage.WaitWith(renewing, err, work.Backoff{Max: b.cfg.BalanceInterval})
+				continue
 			}
-			_ = work.Sleep(renewing, pause) // The loop's condition sees why it ended.
+			outage.End(renewing)
+			_ = work.Sleep(renewing, b.cfg.BalanceInterval-rand.N(b.cfg.BalanceInterval/10+1)) // The loop's condition sees why it ended.
 		}
 	})
 	<-b.running.Done()
@@ -65,9 +65,10 @@ func (b *balancer) run() {
 
 // discover reads the hub's partitions, and reports whether that succeeded before shutdown.
 func (b *balancer) discover() bool {
-	outage := broker.Outage{Telemetry: b.telemetry, What: "list the hub's partitions"}
+	outage := b.newOutage(b.telemetry, "list the hub's partitions")
+	defer outage.Close()
 	for b.running.Err() == nil {
-		ids, err := b.hub.partitions(b.running)
+		ids, err := b.hub.partitions(outage.Context(b.running))
 		if err == nil {
 			b.partitions.Store(&ids)
 			outage.End(b.running)

@@ -6,25 +6,29 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/jobmill/jobmill/modules/broker"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-// checkpointer writes a partition's progress. It never moves a checkpoint back, so it is safe even
+// checkpointer writes a partition's progress. It moves no checkpoint back but a stale one, so it is safe even
 // after the partition is lost: everything up to its position has been handled by someone.
 type checkpointer struct {
 	*partition
-	stored  position
-	version string
-	yielded bool // Another consumer wrote a checkpoint that cannot be compared with this one's.
+	stored   position
+	version  string
+	restarts int  // That of the last event that was saved.
+	yielded  bool // Another consumer wrote a checkpoint that cannot be compared with this one's.
 }
 
 // load reads the checkpoint, and reports whether that succeeded before it was time to stop.
 func (c *checkpointer) load() bool {
-	outage := broker.Outage{Telemetry: c.telemetry, What: "read a checkpoint"}
+	outage := c.newOutage(c.telemetry, "read a checkpoint")
+	defer outage.Close()
 	for c.taking.Err() == nil {
 		ctx, cancel := c.storeCall(c.taking)
 		err := c.refresh(ctx)
+		if err == nil && c.version == "" && !c.stored.namesEvent() && !c.startAt.IsZero() {
+			err = c.saveStart(ctx)
+		}
 		cancel()
 		if err != nil {
 			outage.Wait(c.taking, err)
@@ -36,12 +40,25 @@ func (c *checkpointer) load() bool {
 			c.telemetry.Logger.InfoContext(c.ctx, "reading a partition", "after_sequence_number", c.stored.sequence)
 		case c.stored.offset != "":
 			c.telemetry.Logger.InfoContext(c.ctx, "reading a partition", "after_offset", c.stored.offset)
+		case !c.stored.startAt.IsZero():
+			c.telemetry.Logger.InfoContext(c.ctx, "reading a partition", "from", c.stored.startAt)
 		default:
 			c.telemetry.Logger.InfoContext(c.ctx, "reading a partition from its earliest event, since it has no checkpoint")
 		}
 		return true
 	}
 	return false
+}
+
+// saveStart records where the partition starts, so that a restart before its first event does not start later.
+func (c *checkpointer) saveStart(ctx context.Context) error {
+	start := position{startAt: c.startAt}
+	version, err := c.store.save(ctx, c.id, start, "")
+	if errors.Is(err, errConflict) {
+		return c.refresh(ctx)
+	}
+	c.stored, c.version = start, version
+	return err
 }
 
 func (c *checkpointer) refresh(ctx context.Context) error {
@@ -70,13 +87,18 @@ func (c *checkpointer) saveLast() {
 	}
 }
 
+// isBehind reports whether the checkpoint should move to last. After a restart it is stale, whatever its number.
+func (c *checkpointer) isBehind(last *Event) bool {
+	return !c.stored.hasSequence || c.stored.sequence < last.SequenceNumber || c.restarts < last.restarts
+}
+
 func (c *checkpointer) save(ctx context.Context) error {
 	last := c.handled.Load()
-	for last != nil && !c.yielded && (!c.stored.hasSequence || c.stored.sequence < last.SequenceNumber) {
+	for last != nil && !c.yielded && c.isBehind(last) {
 		version, err := c.store.save(ctx, c.id, positionOf(last), c.version)
 		if !errors.Is(err, errConflict) {
 			if err == nil {
-				c.stored, c.version = positionOf(last), version
+				c.stored, c.version, c.restarts = positionOf(last), version, last.restarts
 			}
 			return err
 		}
@@ -84,7 +106,7 @@ func (c *checkpointer) save(ctx context.Context) error {
 		if err := c.refresh(ctx); err != nil {
 			return err
 		}
-		if c.stored != before && !c.stored.hasSequence && c.stored.offset != "" {
+		if c.stored.offset != before.offset && !c.stored.hasSequence && c.stored.offset != "" {
 			// It cannot be compared, and may be ahead. Whoever holds the partition next starts from it.
 			c.yielded = true
 			c.cancel(fmt.Errorf("%w: another consumer has written its checkpoint", ErrPartitionLost))

@@ -38,6 +38,10 @@ type Config struct {
 	// Storage is where [Provide] finds that container, if Checkpoints is nil.
 	Storage Storage
 
+	// A partition with no checkpoint is read from its earliest event, unless one of these is set.
+	StartAt       time.Time // Only events from this time on.
+	StartAtLatest bool      // Only events that come after Run has begun.
+
 	Name         string        // Labels logs, spans and metrics. Empty means the hub.
 	Prefetch     int           // Events that the SDK fetches ahead in each partition. Zero means 300.
 	BatchSize    int           // The most events in a batch, and the most read ahead of the handler. Zero means 300.
@@ -73,8 +77,12 @@ type Storage struct {
 }
 
 // complete checks cfg and fills in its defaults.
-func (cfg *Config) complete(endpoint broker.Endpoint) error {
-	cfg.EventHubName, cfg.ConsumerGroup = cmp.Or(cfg.EventHubName, endpoint.Entity), cmp.Or(cfg.ConsumerGroup, "$Default")
+func (cfg *Config) complete(endpoint broker.Endpoint) (err error) {
+	cfg.EventHubName, err = hubName(cfg.EventHubName, endpoint)
+	if err != nil {
+		return err
+	}
+	cfg.ConsumerGroup = cmp.Or(cfg.ConsumerGroup, "$Default")
 	cfg.Name = cmp.Or(cfg.Name, cfg.EventHubName)
 	cfg.Prefetch, cfg.BatchSize, cfg.MinBatchSize = cmp.Or(cfg.Prefetch, 300), cmp.Or(cfg.BatchSize, 300), cmp.Or(cfg.MinBatchSize, 1)
 	cfg.MaxWait, cfg.Grace = cmp.Or(cfg.MaxWait, 10*time.Second), cmp.Or(cfg.Grace, 20*time.Second)
@@ -84,12 +92,12 @@ func (cfg *Config) complete(endpoint broker.Endpoint) error {
 	cfg.Policy.Backoff.Max = cmp.Or(cfg.Policy.Backoff.Max, max(cfg.Policy.Backoff.Initial, time.Minute))
 
 	switch {
-	case cfg.EventHubName == "":
-		return errors.New("set EventHubName, or use a connection string with an EntityPath")
-	case endpoint.Entity != "" && !strings.EqualFold(endpoint.Entity, cfg.EventHubName):
-		return errors.New("the connection string's EntityPath is not EventHubName; make them agree")
 	case cfg.Checkpoints == nil:
 		return errors.New("set Checkpoints to a blob container, or in the settings Storage:ConnectionString and Storage:Container")
+	case cfg.StartAtLatest && !cfg.StartAt.IsZero():
+		return errors.New("set StartAt or StartAtLatest, not both")
+	case !cfg.StartAt.IsZero() && (cfg.StartAt.Year() < 1970 || cfg.StartAt.Year() > 9999):
+		return fmt.Errorf("field StartAt is in the year %d; set it from 1970 to 9999, or omit it for the earliest event", cfg.StartAt.Year())
 	case cfg.Prefetch < 0 || cfg.Prefetch > maxPrefetch:
 		return fmt.Errorf("field Prefetch is %d; set it from 1 to %d, or omit it for 300", cfg.Prefetch, maxPrefetch)
 	case cfg.BatchSize < 0 || cfg.BatchSize > maxPrefetch:
@@ -104,4 +112,16 @@ func (cfg *Config) complete(endpoint broker.Endpoint) error {
 		return fmt.Errorf("field OwnershipExpiry is %v; set it to at least twice BalanceInterval, which is %v", cfg.OwnershipExpiry, cfg.BalanceInterval)
 	}
 	return nil
+}
+
+// hubName returns the hub that EventHubName and the connection string agree on.
+func hubName(given string, endpoint broker.Endpoint) (string, error) {
+	name := cmp.Or(given, endpoint.Entity)
+	switch {
+	case name == "":
+		return "", errors.New("set EventHubName, or use a connection string with an EntityPath")
+	case endpoint.Entity != "" && !strings.EqualFold(endpoint.Entity, name):
+		return "", errors.New("the connection string's EntityPath is not EventHubName; make them agree")
+	}
+	return name, nil
 }

@@ -1,4 +1,5 @@
-// Package eventhub runs a handler for the events of an Azure event hub, one at a time or in batches.
+// Package eventhub runs a handler for the events of an Azure event hub, one at a time or in batches,
+// and sends events with a [Sender].
 //
 // Instances share the partitions and keep checkpoints in a blob container, as .NET's processor does.
 // Delivery is at least once and in order within a partition, and a checkpoint never passes an event
@@ -13,6 +14,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/jobmill/jobmill/modules/broker"
 	"github.com/jobmill/jobmill/modules/work"
@@ -53,7 +55,7 @@ func New[T any](handler work.Handler[T], cfg Config) (*Consumer, error) {
 // NewBatch is like [New] for a handler of batches, which finds their events with [EventsFrom].
 // A batch that keeps failing is split until the event at fault stands alone.
 func NewBatch[T any](handler work.Handler[[]T], cfg Config) (*Consumer, error) {
-	c, err := newConsumer(decoding(handler), cfg)
+	c, err := newConsumer(decoding(handler, cfg), cfg)
 	if err != nil {
 		return nil, fmt.Errorf("eventhub: %w", err)
 	}
@@ -73,41 +75,17 @@ func newConsumer(handler work.Handler[batch], cfg Config) (*Consumer, error) {
 	if _, err := events.newClient(endpoint); err != nil {
 		return nil, err
 	}
-	c := &Consumer{
-		cfg: cfg, perCall: cfg.BatchSize, telemetry: cfg.Telemetry, held: map[string]*partition{},
-		hub: events, store: blobStore{cfg.checkpoints, source + "/" + cfg.ConsumerGroup + "/"},
-	}
+	c := &Consumer{cfg: cfg, perCall: cfg.BatchSize, telemetry: cfg.Telemetry, held: map[string]*partition{}, hub: events}
 	c.telemetry.Logger = cfg.Telemetry.Log().With("trigger", "eventhub", "handler", cfg.Name)
+	c.store = &blobStore{container: cfg.checkpoints, prefix: source + "/" + cfg.ConsumerGroup + "/", log: c.log()}
 	c.monitor, err = broker.NewMonitor(cfg.Telemetry, "eventhub", cfg.Name)
 	if err != nil {
 		return nil, err
 	}
-	c.runner, err = work.NewRunner(handler, work.Config{Trigger: "eventhub", Name: cfg.Name, Policy: cfg.Policy, Telemetry: cfg.Telemetry, Describe: describe})
+	c.runner, err = work.NewRunner(handler, work.Config{
+		Trigger: "eventhub", Name: cfg.Name, Policy: cfg.Policy, Telemetry: cfg.Telemetry, Describe: describe,
+	})
 	return c, err
-}
-
-// decoding decodes for each attempt, so that a retry sees nothing that the handler changed.
-func decoding[T any](handler work.Handler[[]T]) work.Handler[batch] {
-	if handler == nil {
-		return nil
-	}
-	return func(ctx context.Context, events batch) error {
-		items := make([]T, len(events))
-		for i, event := range events {
-			if err := broker.Decode(event.Body, &items[i]); err != nil && len(events) > 1 {
-				return work.Permanent(&spoiledBatch{i, err})
-			} else if err != nil {
-				return err
-			}
-		}
-		return handler(ctx, items)
-	}
-}
-
-// spoiledBatch is the error of a batch in which one event cannot be decoded.
-type spoiledBatch struct {
-	index int
-	error
 }
 
 // Run takes its share of the partitions and handles their events until ctx ends. Then it lets running
@@ -123,12 +101,20 @@ func (c *Consumer) Run(ctx context.Context) error {
 		return fmt.Errorf("eventhub: create the metrics: %w", err)
 	}
 	defer func() { _ = gauges.Unregister() }() // Nothing is left to do about a failure.
+	stopObserving, err := c.monitor.Observe()
+	if err != nil {
+		return fmt.Errorf("eventhub: %w", err)
+	}
+	defer stopObserving()
 
 	handlers, release := work.WithGrace(c.monitor.Attach(ctx), c.cfg.Grace)
 	defer release()
 	closing, release := broker.Linger(handlers)
 	defer release()
-	b := &balancer{Consumer: c, id: rand.Text(), running: ctx, handlers: handlers, closing: closing}
+	b := &balancer{Consumer: c, id: rand.Text(), running: ctx, handlers: handlers, closing: closing, startAt: c.cfg.StartAt}
+	if c.cfg.StartAtLatest {
+		b.startAt = time.Now()
+	}
 	c.telemetry.Logger.InfoContext(ctx, "receiving", "hub", c.cfg.EventHubName, "consumer_group", c.cfg.ConsumerGroup, "owner", b.id)
 	b.run()
 	return nil
@@ -139,6 +125,10 @@ func (c *Consumer) setRunning(running bool) (was bool) {
 	defer c.mu.Unlock()
 	was, c.running = c.running, running
 	return was
+}
+
+func (c *Consumer) newOutage(telemetry work.Telemetry, what string) *broker.Outage {
+	return &broker.Outage{Telemetry: telemetry, Monitor: c.monitor, What: what}
 }
 
 func (c *Consumer) log() *slog.Logger { return c.telemetry.Logger }

@@ -105,7 +105,8 @@ func TestAFailingEventHoldsItsPartitionUntilItIsSkipped(t *testing.T) {
 				time.Sleep(time.Hour)
 				assert.Equal(t, []PartitionStatus{{"0", 2, true}, {"1", 0, false}}, n.Partitions())
 				assert.Equal(t, []int{0, 2}, []int{w.checkpointed("0"), w.checkpointed("1")})
-				assert.Equal(t, map[string]int64{"jobmill.eventhub.lag": 2, "jobmill.eventhub.stuck": 1}, gaugeSums(t, metrics))
+				gauges := map[string]int64{"jobmill.eventhub.lag": 2, "jobmill.eventhub.stuck": 1, "jobmill.broker.failing": 0}
+				assert.Equal(t, gauges, gaugeSums(t, metrics))
 				times := reports.all()
 				assert.Equal(t, name != "permanent", times[0].Sub(began) == 7*time.Second, "after 4 attempts")
 				assert.Equal(t, time.Minute, times[20].Sub(times[19]))
@@ -249,7 +250,7 @@ func TestS13ACutOffConsumerStopsAndLeavesTheCheckpoint(t *testing.T) {
 }
 
 func TestALateCheckpointLeavesANewerOne(t *testing.T) {
-	for _, newer := range []position{{"500", 500, true}, {offset: "500"}} {
+	for _, newer := range []position{{offset: "500", sequence: 500, hasSequence: true}, {offset: "500"}} {
 		synctest.Test(t, func(t *testing.T) {
 			w := newWorld(t, 1, 1000)
 			n := start(w, New[int], Config{}, slowly(time.Second, &journal[int]{}))
@@ -260,6 +261,17 @@ func TestALateCheckpointLeavesANewerOne(t *testing.T) {
 			assert.Equal(t, newer, w.records["checkpoint0"].at)
 		})
 	}
+}
+
+func TestAHubThatWaitsForAStaleCheckpointIsReadFromItsStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, done := newWorld(t, 1, 3), &journal[int]{}
+		w.records["checkpoint0"] = record{at: position{offset: "500", sequence: 500, hasSequence: true}, version: 1}
+		start(w, New[int], Config{CheckpointInterval: time.Hour}, slowly(0, done))
+		time.Sleep(time.Minute)
+		assert.Equal(t, upTo(3), done.all())
+		w.change(func() { delete(w.records, "checkpoint0") }) // The fake store lets no checkpoint move back.
+	})
 }
 
 func TestATakenPartitionCancelsItsHandlerAtOnce(t *testing.T) {

@@ -4,22 +4,57 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 
 	"github.com/jobmill/jobmill/modules/broker"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
+// deliverAll handles what comes from events until it is time to stop. First attempts run on one goroutine, which is
+// quicker than one for each. If a handler ends that goroutine, another takes over.
+func (p *partition) deliverAll(events <-chan *Event) {
+	for more := true; more; {
+		var handling sync.WaitGroup
+		handling.Go(func() {
+			for more {
+				next := p.collect(events)
+				if next == nil || p.stopped() {
+					more = false
+					return
+				}
+				ctx := p.contextFor(next)
+				p.runner.AttemptInline(ctx, next, 1, func(first work.Result) { more = p.settle(ctx, next, p.runner, first) })
+			}
+		})
+		handling.Wait()
+	}
+}
+
+func (p *partition) contextFor(events batch) context.Context {
+	ctx := broker.WithDelivery(p.ctx, events)
+	if len(events) > 1 {
+		return ctx
+	}
+	return broker.ContinueTrace(ctx, events[0].Properties)
+}
+
 // deliver returns true once every event is handled or skipped, and false if it had to stop first.
 func (p *partition) deliver(events batch, runner *work.Runner[batch]) bool {
-	switch len(events) {
-	case 0:
+	switch {
+	case len(events) == 0:
 		return true
-	case 1:
+	case p.stopped():
+		return false
+	case len(events) == 1:
 		runner = p.runner
 	}
-	ctx := broker.WithDelivery(p.ctx, events)
-	for attempt := 1; !p.stopped(); {
-		result := runner.Attempt(ctx, events, attempt)
+	ctx := p.contextFor(events)
+	return p.settle(ctx, events, runner, runner.Attempt(ctx, events, 1))
+}
+
+// settle is the rest of deliver, after a first attempt that ended with result.
+func (p *partition) settle(ctx context.Context, events batch, runner *work.Runner[batch], result work.Result) bool {
+	for attempt := 1; ; {
 		switch {
 		case result.Verdict == work.Succeeded:
 			p.pass(events)
@@ -41,9 +76,12 @@ func (p *partition) deliver(events batch, runner *work.Runner[batch]) bool {
 		if result.Verdict != work.Snoozed {
 			attempt++
 		}
-		_ = work.Sleep(p.taking, result.Delay) // The loop's condition sees why it ended.
+		_ = work.Sleep(p.taking, result.Delay) // The next line sees why it ended.
+		if p.stopped() {
+			return false
+		}
+		result = runner.Attempt(ctx, events, attempt)
 	}
-	return false
 }
 
 // split delivers a failed batch in parts, so that OnError hears only of the events at fault.

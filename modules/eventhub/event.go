@@ -11,14 +11,25 @@ import (
 
 // Event is what is known of an event beyond its decoded body. Handlers must not change it.
 type Event struct {
-	Source         string // The namespace and the hub, in lower case.
-	Partition      string
-	SequenceNumber int64
-	Offset         string
-	EnqueuedAt     time.Time
-	PartitionKey   string
-	Properties     map[string]any // The application properties.
-	Body           []byte
+	Source           string // The namespace and the hub, in lower case.
+	Partition        string
+	SequenceNumber   int64
+	Offset           string
+	EnqueuedAt       time.Time
+	PartitionKey     string
+	ID               string // Set by the sender; may be empty.
+	CorrelationID    string
+	ContentType      string
+	Properties       map[string]any // The application properties.
+	SystemProperties map[string]any // What else the hub noted, such as iothub-connection-device-id.
+	Body             []byte         // As it came. An AMQP map or sequence is given as JSON.
+
+	// Tombstone marks an event without a body, which in a compacted hub deletes its PartitionKey.
+	// A handler of a pointer, a map or a slice gets nil for it, and any other handler is not called.
+	Tombstone bool
+
+	bodyErr  error // Why there is no Body.
+	restarts int   // How often its reader had gone back to the start of the partition.
 }
 
 // batch is the events of one call of a handler. They follow each other in one partition.
@@ -51,12 +62,3 @@ func describe(ctx context.Context) []slog.Attr {
 	events := EventsFrom(ctx)
 	return []slog.Attr{slog.String("partition", events[0].Partition), slog.Int64("sequence_number", events[0].SequenceNumber), slog.Int("events", len(events))}
 }
-
-// position is the last event that was handled. The zero value is before the earliest.
-type position struct {
-	offset      string // Empty if unknown.
-	sequence    int64
-	hasSequence bool
-}
-
-func positionOf(e *Event) position { return position{e.Offset, e.SequenceNumber, true} }

@@ -47,3 +47,22 @@ func Example() {
 	fmt.Println(err)
 	// Output: <nil>
 }
+
+func ExampleSender() {
+	const connectionString = "Endpoint=sb://shop.invalid/;SharedAccessKeyName=send;SharedAccessKey=key"
+	ctx, stop := context.WithCancel(context.Background())
+	stop() // There is no broker here.
+
+	sender, err := eventhub.NewSender[Order](eventhub.SenderConfig{
+		Sending:      broker.Sending{Connection: broker.Connection{ConnectionString: connectionString}},
+		EventHubName: "orders",
+	})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer sender.Close(context.Background())
+	err = sender.SendWith(ctx, Order{ID: 17}, eventhub.Header{PartitionKey: "acme"})
+
+	fmt.Println(errors.Is(err, context.Canceled))
+	// Output: true
+}

@@ -123,7 +123,7 @@ func (n *node) open(_ context.Context, partition string, after position) (reader
 	}
 	r := &fakeReader{node: n, partition: partition}
 	if after.hasSequence {
-		r.next = int(after.sequence) + 1
+		r.next = int(after.sequence)
 	}
 	n.change(func() { n.readers[partition] = r })
 	return r, nil
@@ -155,6 +155,8 @@ func (r *fakeReader) bounds(context.Context) (first, last int64, _ error) {
 	r.change(func() { last = int64(len(r.bodies[r.partition]) - 1) })
 	return 0, last, nil
 }
+
+func (r *fakeReader) createdAt(context.Context) (time.Time, error) { return time.Time{}, nil }
 
 // reach hangs, as a store behind a dead network does.
 func (n *node) reach(ctx context.Context) error {

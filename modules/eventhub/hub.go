@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"regexp"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azeventhubs/v2"
@@ -16,15 +18,32 @@ import (
 type hub interface {
 	partitions(ctx context.Context) ([]string, error)
 	// open takes a partition from any other reader of the group, at the latest on the first receive.
-	open(ctx context.Context, partition string, after position) (reader, error)
+	// If from names an event, the reader starts with that one, so that it can be recognised.
+	open(ctx context.Context, partition string, from position) (reader, error)
 }
 
 // reader is a connection to one partition. It is closed when the context of open ends.
 type reader interface {
-	// receive waits for the next event. Its error wraps [ErrPartitionLost] if another reader took over.
+	// receive waits for the next event. Its error wraps [ErrPartitionLost] if another reader took over,
+	// and errStale if the hub refuses the position.
 	receive(ctx context.Context) (*Event, error)
 	// bounds returns the sequence numbers of the first and the last event that the partition holds.
 	bounds(ctx context.Context) (first, last int64, err error)
+	// createdAt returns when the hub was made.
+	createdAt(ctx context.Context) (time.Time, error)
+}
+
+// This package does the retrying, so that failures are logged and new keys are read.
+var noRetry = azeventhubs.RetryOptions{MaxRetries: -1}
+
+// webSocketDialer returns nil for an endpoint that is reached over plain AMQP.
+func webSocketDialer(endpoint broker.Endpoint) func(context.Context, azeventhubs.WebSocketConnParams) (net.Conn, error) {
+	if !endpoint.WebSockets {
+		return nil
+	}
+	return func(ctx context.Context, params azeventhubs.WebSocketConnParams) (net.Conn, error) {
+		return endpoint.DialWebSocket(ctx, params.Host)
+	}
 }
 
 type sdkHub struct {
@@ -34,8 +53,7 @@ type sdkHub struct {
 
 // newClient sends nothing; the SDK connects at the first call.
 func (h sdkHub) newClient(endpoint broker.Endpoint) (*azeventhubs.ConsumerClient, error) {
-	// The consumer does the retrying, so that failures are logged and new keys are read.
-	options := &azeventhubs.ConsumerClientOptions{TLSConfig: endpoint.TLS, RetryOptions: azeventhubs.RetryOptions{MaxRetries: -1}}
+	options := &azeventhubs.ConsumerClientOptions{TLSConfig: endpoint.TLS, RetryOptions: noRetry, NewWebSocketConn: webSocketDialer(endpoint)}
 	name := h.cfg.EventHubName
 	switch {
 	case endpoint.ConnectionString == "":
@@ -78,7 +96,7 @@ func (h sdkHub) partitions(ctx context.Context) ([]string, error) {
 	return properties.PartitionIDs, err
 }
 
-func (h sdkHub) open(ctx context.Context, partition string, after position) (reader, error) {
+func (h sdkHub) open(ctx context.Context, partition string, from position) (reader, error) {
 	client, err := h.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -86,10 +104,12 @@ func (h sdkHub) open(ctx context.Context, partition string, after position) (rea
 	// Owner level 0 is that of the .NET and Go processors: the latest reader displaces the one before.
 	options := &azeventhubs.PartitionClientOptions{OwnerLevel: new(int64(0)), Prefetch: int32(h.cfg.Prefetch)}
 	switch {
-	case after.offset != "":
-		options.StartPosition.Offset = &after.offset
-	case after.hasSequence:
-		options.StartPosition.SequenceNumber = &after.sequence
+	case from.hasSequence: // It comes before the offset, whose form changes when a hub becomes geo-replicated.
+		options.StartPosition = azeventhubs.StartPosition{SequenceNumber: &from.sequence, Inclusive: true}
+	case from.offset != "":
+		options.StartPosition = azeventhubs.StartPosition{Offset: &from.offset, Inclusive: true}
+	case !from.startAt.IsZero():
+		options.StartPosition = azeventhubs.StartPosition{EnqueuedTime: &from.startAt, Inclusive: true}
 	default:
 		options.StartPosition.Earliest = new(true)
 	}
@@ -100,6 +120,9 @@ func (h sdkHub) open(ctx context.Context, partition string, after position) (rea
 	context.AfterFunc(ctx, func() { _ = events.Close(ctx) }) // Ends the renewal of its token.
 	return &sdkReader{client, events, h.source, partition}, nil
 }
+
+// refusedPosition matches the hub's refusals of a start, which the SDK passes on only as text.
+var refusedPosition = regexp.MustCompile(`georeplication:invalid-offset|supplied (offset|sequence number) .* is invalid`)
 
 type sdkReader struct {
 	client            *azeventhubs.ConsumerClient
@@ -114,14 +137,31 @@ func (r *sdkReader) receive(ctx context.Context) (*Event, error) {
 		if failure, ok := errors.AsType[*azeventhubs.Error](err); ok && failure.Code == azeventhubs.ErrorCodeOwnershipLost {
 			return nil, fmt.Errorf("%w: another consumer is reading it", ErrPartitionLost)
 		}
+		if refusedPosition.MatchString(err.Error()) {
+			return nil, fmt.Errorf("%w: %w", errStale, err)
+		}
 		return nil, err
 	}
 	e := events[0]
-	return &Event{
+	event := &Event{
 		Source: r.source, Partition: r.partition, SequenceNumber: e.SequenceNumber, Offset: e.Offset,
 		EnqueuedAt: *cmp.Or(e.EnqueuedTime, &time.Time{}), PartitionKey: *cmp.Or(e.PartitionKey, new("")),
-		Properties: e.Properties, Body: broker.Body(e.RawAMQPMessage.Body.Data, e.RawAMQPMessage.Body.Value),
-	}, nil
+		ID: *cmp.Or(e.MessageID, new("")), CorrelationID: broker.IDText(e.CorrelationID), ContentType: *cmp.Or(e.ContentType, new("")),
+		Properties: e.Properties, SystemProperties: e.SystemProperties,
+	}
+	body := e.RawAMQPMessage.Body
+	event.Body, event.bodyErr = broker.Body(body.Data, body.Sequence, body.Value)
+	// Some SDKs send a null body as an empty one.
+	hasNoBody := body.Data == nil && body.Sequence == nil && body.Value == nil
+	event.Tombstone = hasNoBody || event.bodyErr == nil && len(event.Body) == 0 && event.PartitionKey != ""
+	return event, nil
+}
+
+func (r *sdkReader) createdAt(ctx context.Context) (time.Time, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	properties, err := r.client.GetEventHubProperties(ctx, nil)
+	return properties.CreatedOn, err
 }
 
 func (r *sdkReader) bounds(ctx context.Context) (first, last int64, err error) {

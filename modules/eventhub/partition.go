@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jobmill/jobmill/modules/broker"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -64,9 +63,7 @@ func (p *partition) run(before <-chan struct{}) {
 	saving, stopSaving := context.WithCancel(p.ctx)
 	background.Go(func() { marker.keepSaving(saving) })
 
-	for next := p.collect(events); next != nil && p.deliver(next, p.runner); {
-		next = p.collect(events)
-	}
+	p.deliverAll(events)
 	stop()
 	stopSaving()
 	background.Wait()
@@ -77,52 +74,6 @@ func (p *partition) run(before <-chan struct{}) {
 }
 
 func (p *partition) stopped() bool { return p.ctx.Err() != nil || p.running.Err() != nil }
-
-// read feeds events, and reconnects after failures. It runs beside the handler, so that it
-// notices when another consumer takes the partition.
-func (p *partition) read(after position, events chan<- *Event) {
-	outage := broker.Outage{Telemetry: p.telemetry, What: "receive from Event Hubs"}
-	for p.taking.Err() == nil {
-		err := p.readConnection(&after, events, &outage)
-		if errors.Is(err, ErrPartitionLost) {
-			p.cancel(err)
-			return
-		}
-		outage.Wait(p.taking, err)
-	}
-}
-
-func (p *partition) readConnection(after *position, events chan<- *Event, outage *broker.Outage) error {
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	ctx, disconnect := context.WithCancel(p.taking)
-	defer disconnect()
-	r, err := p.hub.open(ctx, p.id, *after)
-	if err != nil {
-		return err
-	}
-	watching.Go(func() { p.watchLag(ctx, r) })
-	for {
-		event, err := r.receive(ctx)
-		if err != nil {
-			return err
-		}
-		outage.End(ctx)
-		if gap := event.SequenceNumber - after.sequence - 1; after.hasSequence && gap > 0 {
-			p.telemetry.Logger.ErrorContext(ctx, "events left the hub before they were handled", "events", gap, "after", after.sequence)
-		}
-		raise(&p.enqueued, event.SequenceNumber+1)
-		if !after.hasSequence {
-			raise(&p.next, event.SequenceNumber)
-		}
-		select {
-		case events <- event:
-			*after = positionOf(event)
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
 
 // collect returns the events for the next call of the handler, or nil when it is time to stop.
 func (p *partition) collect(events <-chan *Event) batch {

@@ -35,14 +35,9 @@ func (c *Consumer) Partitions() []PartitionStatus {
 
 func (p *partition) watchLag(ctx context.Context, r reader) {
 	for ctx.Err() == nil {
-		next := p.next.Load()
-		switch first, last, err := r.bounds(ctx); {
-		case err != nil: // The reader reports a connection that fails.
+		if first, last, err := r.bounds(ctx); err != nil { // The reader reports a connection that fails.
 			p.telemetry.Logger.DebugContext(ctx, "cannot read the lag", p.telemetry.ErrorAttr(err))
-		case next > last+1:
-			p.telemetry.Logger.ErrorContext(ctx, "the checkpoint is past the end of the partition; if the hub was made again, stop the consumers and delete its checkpoints",
-				"checkpoint", next-1, "last_sequence_number", last)
-		default:
+		} else {
 			raise(&p.next, first)
 			raise(&p.enqueued, last+1)
 		}

@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -17,6 +19,9 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+
+	"github.com/jobmill/jobmill/modules/msistorage"
+	"github.com/jobmill/jobmill/modules/settings"
 )
 
 var errConflict = errors.New("the record has changed")
@@ -39,17 +44,34 @@ type ownership struct {
 // blobStore uses the names and the metadata of .NET's EventProcessorClient. The Go SDK's own store
 // keeps the case of names, and overwrites a checkpoint without looking.
 type blobStore struct {
-	container func(context.Context) (*container.Client, error)
-	prefix    string // "namespace/hub/group/", as it was written.
+	container  func(context.Context) (*container.Client, error)
+	prefix     string // "namespace/hub/group/", as it was written.
+	log        *slog.Logger
+	versioning sync.Once // Warns of it.
 }
 
-func (s blobStore) folder(kind string) string { return strings.ToLower(s.prefix) + kind + "/" }
+// use calls try with the container, and once more with a fresh key if the account refuses the one it has.
+func (s *blobStore) use(ctx context.Context, try func(*container.Client) error) error {
+	return settings.RetryRefused(ctx, msistorage.IsRefusal, func(ctx context.Context) error {
+		blobs, err := s.container(ctx)
+		if err != nil {
+			return err
+		}
+		return try(blobs)
+	})
+}
 
-func (s blobStore) owners(ctx context.Context) (map[string]ownership, error) {
-	blobs, err := s.container(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (s *blobStore) folder(kind string) string { return strings.ToLower(s.prefix) + kind + "/" }
+
+func (s *blobStore) owners(ctx context.Context) (owners map[string]ownership, err error) {
+	err = s.use(ctx, func(blobs *container.Client) (err error) {
+		owners, err = s.listOwners(ctx, blobs)
+		return err
+	})
+	return owners, err
+}
+
+func (s *blobStore) listOwners(ctx context.Context, blobs *container.Client) (map[string]ownership, error) {
 	folder, owners := s.folder("ownership"), map[string]ownership{}
 	pager := blobs.NewListBlobsFlatPager(&container.ListBlobsFlatOptions{Prefix: &folder, Include: container.ListBlobsInclude{Metadata: true}})
 	for pager.More() {
@@ -70,12 +92,12 @@ func (s blobStore) owners(ctx context.Context) (map[string]ownership, error) {
 	return owners, nil
 }
 
-func (s blobStore) claim(ctx context.Context, partition, owner, version string) error {
+func (s *blobStore) claim(ctx context.Context, partition, owner, version string) error {
 	_, err := s.write(ctx, s.folder("ownership")+partition, map[string]*string{"ownerid": &owner}, version)
 	return err
 }
 
-func (s blobStore) checkpoint(ctx context.Context, partition string) (position, string, error) {
+func (s *blobStore) checkpoint(ctx context.Context, partition string) (position, string, error) {
 	at, version, err := s.read(ctx, s.folder("checkpoint")+partition)
 	if err == nil && version == "" && s.prefix != strings.ToLower(s.prefix) {
 		at, _, err = s.read(ctx, s.prefix+"checkpoint/"+partition) // Where the Go SDK's processor puts it.
@@ -83,19 +105,25 @@ func (s blobStore) checkpoint(ctx context.Context, partition string) (position, 
 	return at, version, err
 }
 
-func (s blobStore) save(ctx context.Context, partition string, at position, version string) (string, error) {
-	metadata := map[string]*string{"offset": &at.offset, "sequencenumber": new(strconv.FormatInt(at.sequence, 10))}
+func (s *blobStore) save(ctx context.Context, partition string, at position, version string) (string, error) {
+	metadata := map[string]*string{"starttime": new(at.startAt.UTC().Format(time.RFC3339Nano))}
+	if at.hasSequence {
+		metadata = map[string]*string{
+			"offset": &at.offset, "sequencenumber": new(strconv.FormatInt(at.sequence, 10)),
+			"enqueuedtime": new(at.enqueuedAt.UTC().Format(time.RFC3339Nano)),
+		}
+	}
 	return s.write(ctx, s.folder("checkpoint")+partition, metadata, version)
 }
 
 var validOffset = regexp.MustCompile(`^\d[\w:.-]*$`)
 
-func (s blobStore) read(ctx context.Context, name string) (at position, version string, _ error) {
-	blobs, err := s.container(ctx)
-	if err != nil {
-		return at, "", err
-	}
-	properties, err := blobs.NewBlobClient(name).GetProperties(ctx, nil)
+func (s *blobStore) read(ctx context.Context, name string) (at position, version string, _ error) {
+	var properties blob.GetPropertiesResponse
+	err := s.use(ctx, func(blobs *container.Client) (err error) {
+		properties, err = blobs.NewBlobClient(name).GetProperties(ctx, nil)
+		return err
+	})
 	if bloberror.HasCode(err, bloberror.BlobNotFound) {
 		return at, "", nil
 	} else if err != nil {
@@ -108,30 +136,42 @@ func (s blobStore) read(ctx context.Context, name string) (at position, version 
 	if sequence, err := strconv.ParseInt(lookup(properties.Metadata, "sequencenumber"), 10, 64); err == nil && sequence >= 0 {
 		at.sequence, at.hasSequence = sequence, true
 	}
+	// Only this package writes these two, so either may be absent.
+	at.enqueuedAt, _ = time.Parse(time.RFC3339Nano, lookup(properties.Metadata, "enqueuedtime"))
+	at.startAt, _ = time.Parse(time.RFC3339Nano, lookup(properties.Metadata, "starttime"))
+	at.writtenAt = *cmp.Or(properties.LastModified, &time.Time{})
 	return at, string(*properties.ETag), nil
 }
 
-func (s blobStore) write(ctx context.Context, name string, metadata map[string]*string, version string) (string, error) {
-	blobs, err := s.container(ctx)
-	if err != nil {
-		return "", err
-	}
-	client, condition := blobs.NewBlockBlobClient(name), &blob.ModifiedAccessConditions{}
-	conditions := &blob.AccessConditions{ModifiedAccessConditions: condition}
+func (s *blobStore) write(ctx context.Context, name string, metadata map[string]*string, version string) (string, error) {
 	var etag *azcore.ETag
-	if version == "" {
-		condition.IfNoneMatch = new(azcore.ETagAny)
-		created, failure := client.Upload(ctx, streaming.NopCloser(bytes.NewReader(nil)), &blockblob.UploadOptions{Metadata: metadata, AccessConditions: conditions})
-		etag, err = created.ETag, failure
-	} else { // An upload would leave a deleted copy behind in an account with soft delete.
+	var blobVersion *string
+	err := s.use(ctx, func(blobs *container.Client) error {
+		client, condition := blobs.NewBlockBlobClient(name), &blob.ModifiedAccessConditions{}
+		conditions := &blob.AccessConditions{ModifiedAccessConditions: condition}
+		if version == "" {
+			condition.IfNoneMatch = new(azcore.ETagAny)
+			options := &blockblob.UploadOptions{Metadata: metadata, AccessConditions: conditions}
+			created, err := client.Upload(ctx, streaming.NopCloser(bytes.NewReader(nil)), options)
+			etag, blobVersion = created.ETag, created.VersionID
+			return err
+		}
+		// An upload would leave a deleted copy behind in an account with soft delete.
 		condition.IfMatch = new(azcore.ETag(version))
-		updated, failure := client.SetMetadata(ctx, metadata, &blob.SetMetadataOptions{AccessConditions: conditions})
-		etag, err = updated.ETag, failure
-	}
+		updated, err := client.SetMetadata(ctx, metadata, &blob.SetMetadataOptions{AccessConditions: conditions})
+		etag, blobVersion = updated.ETag, updated.VersionID
+		return err
+	})
 	if bloberror.HasCode(err, bloberror.ConditionNotMet, bloberror.BlobAlreadyExists, bloberror.BlobNotFound) {
 		return "", errConflict
 	} else if err != nil {
 		return "", fmt.Errorf("write %s: %w", name, err)
+	}
+	if blobVersion != nil {
+		s.versioning.Do(func() {
+			s.log.WarnContext(ctx, "the checkpoints' account has blob versioning, and keeps thousands of versions a day for each "+
+				"partition; turn it off, or use another account")
+		})
 	}
 	return string(*etag), nil
 }

@@ -33,6 +33,18 @@ func ProvideBatch[T any](section string, defaults Config, constructor any) func(
 	return provide(section, defaults, constructor, NewBatch[T])
 }
 
+// ProvideSender returns a provider of a *[Sender] of T, which is closed at exit.
+// The named settings section overrides defaults.
+func ProvideSender[T any](section string, defaults SenderConfig) func(*dig.Container) error {
+	return broker.ProvideSender(section, func(in broker.Dependencies) (*Sender[T], error) {
+		cfg := defaults
+		if on, err := in.BindSender(section, &cfg, &cfg.Sending); !on {
+			return nil, err
+		}
+		return NewSender[T](cfg)
+	})
+}
+
 func provide[T any](section string, defaults Config, constructor any, newConsumer func(work.Handler[T], Config) (*Consumer, error)) func(*dig.Container) error {
 	build := func(handler work.Handler[T], in dependencies) (func(context.Context) error, error) {
 		cfg := defaults

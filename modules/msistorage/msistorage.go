@@ -44,7 +44,11 @@ func New(cfg Config) (*Clients, error) {
 // IsRefusal reports whether err is Azure Storage turning down a key, a signature or an identity.
 func IsRefusal(err error) bool {
 	response, ok := errors.AsType[*azcore.ResponseError](err)
-	return ok && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden)
+	if !ok {
+		return false
+	}
+	return response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden ||
+		response.ErrorCode == "InvalidAuthenticationInfo" // This one comes with the status 400.
 }
 
 // Blobs is an SDK client for one account's blobs.

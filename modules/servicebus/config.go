@@ -12,7 +12,10 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-const maxWindow = 5000 // The most messages that the SDK asks for at once.
+const (
+	maxWindow   = 5000 // The most messages that the SDK asks for at once.
+	maxSessions = 500  // Each has a connection of its own.
+)
 
 // Config describes a [Consumer]. It needs a connection, and a queue or a subscription.
 type Config struct {
@@ -21,8 +24,13 @@ type Config struct {
 	TopicPath        string // Likewise, when SubscriptionName is set.
 	SubscriptionName string
 
+	// Sessions reads an entity that requires sessions: in order within each, and several at once.
+	Sessions bool
+	// SessionIdle is how long a session with no message is held before another gets its place. Zero means 2 s.
+	SessionIdle time.Duration
+
 	Name        string // Labels logs, spans and metrics. Empty means the queue or the subscription.
-	Concurrency int    // Messages handled at once. Zero means 1.
+	Concurrency int    // Messages handled at once. Zero means 1, or 8 with Sessions.
 	Prefetch    int    // Further messages held, locked, ahead of the handlers.
 	// MaxWaiting is how many messages may sit out a backoff or a snooze while others take their
 	// place. Past it, the consumer slows down. Zero means 100, or Concurrency if that is more.
@@ -48,6 +56,9 @@ func (cfg *Config) complete(endpoint broker.Endpoint) error {
 	} else if cfg.TopicPath == "" {
 		cfg.QueueName = cmp.Or(cfg.QueueName, endpoint.Entity)
 	}
+	if cfg.Sessions {
+		cfg.Concurrency = cmp.Or(cfg.Concurrency, 8)
+	}
 	cfg.Concurrency = cmp.Or(cfg.Concurrency, 1)
 	switch {
 	case cfg.QueueName != "" && cfg.TopicPath+cfg.SubscriptionName != "":
@@ -57,7 +68,12 @@ func (cfg *Config) complete(endpoint broker.Endpoint) error {
 	case endpoint.Entity != "" && !strings.EqualFold(endpoint.Entity, cfg.QueueName+cfg.TopicPath):
 		return errors.New("the connection string's EntityPath is another queue or topic; make them agree")
 	case cfg.Concurrency < 0 || cfg.Prefetch < 0 || cfg.Prefetch > maxWindow-cfg.Concurrency:
-		return fmt.Errorf("field Concurrency is %d and Prefetch is %d; neither may be negative, nor their sum above %d", cfg.Concurrency, cfg.Prefetch, maxWindow)
+		return fmt.Errorf("field Concurrency is %d and Prefetch is %d; neither may be negative, nor their sum above %d",
+			cfg.Concurrency, cfg.Prefetch, maxWindow)
+	case cfg.Sessions && (cfg.Prefetch > 0 || cfg.Concurrency > maxSessions):
+		return fmt.Errorf("with Sessions, omit Prefetch and set Concurrency to at most %d", maxSessions)
+	case cfg.SessionIdle != 0 && cfg.SessionIdle < 100*time.Millisecond:
+		return fmt.Errorf("field SessionIdle is %v; set it to 100ms or more, or omit it for 2s", cfg.SessionIdle)
 	case cfg.MaxWaiting < 0:
 		return fmt.Errorf("field MaxWaiting is %d; set it above 0, or omit it for 100", cfg.MaxWaiting)
 	case cfg.Grace < 0:
@@ -65,6 +81,7 @@ func (cfg *Config) complete(endpoint broker.Endpoint) error {
 	}
 	cfg.Name = cmp.Or(cfg.Name, cfg.path())
 	cfg.MaxWaiting = cmp.Or(cfg.MaxWaiting, max(100, cfg.Concurrency))
+	cfg.SessionIdle = cmp.Or(cfg.SessionIdle, 2*time.Second)
 	cfg.Grace = cmp.Or(cfg.Grace, 20*time.Second)
 	cfg.Policy = cfg.Policy.Or(work.Policy{
 		Timeout: 30 * time.Minute, MaxAttempts: math.MaxInt32, Backoff: work.Backoff{Initial: 5 * time.Second, Max: 5 * time.Minute},

@@ -1,4 +1,5 @@
-// Package servicebus runs a handler for each message of an Azure Service Bus queue or subscription.
+// Package servicebus runs a handler for each message of an Azure Service Bus queue or subscription,
+// and sends messages with a [Sender].
 //
 // Delivery is at least once. Success completes a message, an error abandons it after a backoff,
 // and [work.Permanent] or a body that cannot be decoded sends it to the dead-letter queue.
@@ -48,13 +49,7 @@ func New[T any](handler work.Handler[T], cfg Config) (_ *Consumer, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c.connect = func(ctx context.Context) (link, error) {
-		endpoint, err := cfg.Current(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return newSDKLink(endpoint, &cfg)
-	}
+	c.connect = c.openLink
 	c.runner, err = work.NewRunner(decoding(handler), work.Config{
 		Trigger: "servicebus", Name: cfg.Name, Policy: cfg.Policy, Telemetry: cfg.Telemetry, Describe: describe,
 	})
@@ -64,11 +59,26 @@ func New[T any](handler work.Handler[T], cfg Config) (_ *Consumer, err error) {
 	return c, nil
 }
 
+func (c *Consumer) openLink(ctx context.Context) (link, error) {
+	endpoint, err := c.cfg.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return newSDKLink(endpoint, &c.cfg)
+}
+
+func (c *Consumer) newOutage() *broker.Outage {
+	return &broker.Outage{Telemetry: c.telemetry, Monitor: c.monitor, What: "receive from Service Bus"}
+}
+
 func decoding[T any](handler work.Handler[T]) work.Handler[*Message] {
 	if handler == nil {
 		return nil
 	}
 	return func(ctx context.Context, m *Message) error {
+		if m.bodyErr != nil {
+			return work.Permanent(undecodable{m.bodyErr})
+		}
 		var item T
 		if err := broker.Decode(m.Body, &item); err != nil {
 			return work.Permanent(undecodable{err})
@@ -97,6 +107,11 @@ type run struct {
 // Run receives until ctx ends, and reconnects after any failure. Then it lets running handlers
 // finish within the grace, releases the other messages, and returns nil.
 func (c *Consumer) Run(ctx context.Context) error {
+	stopObserving, err := c.monitor.Observe()
+	if err != nil {
+		return fmt.Errorf("servicebus: %w", err)
+	}
+	defer stopObserving()
 	handlers, release := work.WithGrace(c.monitor.Attach(ctx), c.cfg.Grace)
 	defer release()
 	settling, release := broker.Linger(handlers)
@@ -109,13 +124,21 @@ func (c *Consumer) Run(ctx context.Context) error {
 	close(r.turn)
 
 	c.telemetry.Logger.InfoContext(ctx, "receiving", "source", c.source)
-	outage := broker.Outage{Telemetry: c.telemetry, What: "receive from Service Bus"}
+	if c.cfg.Sessions {
+		r.readSessions()
+		return nil
+	}
+	outage := c.newOutage()
+	defer outage.Close()
 	var links sync.WaitGroup
 	for ctx.Err() == nil {
-		l, err := c.connect(ctx)
+		l, err := c.connect(outage.Context(ctx))
 		if err == nil {
+			if outage.Ongoing() && l.probe(ctx) == nil { // Otherwise the receive says what is wrong.
+				outage.Connected(ctx)
+			}
 			var held sync.WaitGroup
-			err = r.receive(l, &held, &outage)
+			err = r.receive(l, &held, outage)
 			links.Go(func() { // The messages that a link brought are renewed and settled through it.
 				held.Wait()
 				l.close(settling)

@@ -64,6 +64,8 @@ func (e *entity) receive(ctx context.Context, limit int) (messages []*received, 
 	return messages, nil
 }
 
+func (*entity) probe(context.Context) error { return nil }
+
 func (e *entity) grant(m *received) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -33,12 +33,11 @@ type delivery struct {
 
 func (d *delivery) process() {
 	defer func() { <-d.place }()
-	message := newMessage(d.source, d.received)
-	message.keyedByID = d.cfg.DeduplicateByID
-	ctx, cancel := context.WithCancelCause(broker.WithDelivery(d.handlers, message))
+	ctx, message := d.unpack(d.handlers, d.received)
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var handled atomic.Bool // From then on, a renewal may fail because the message is settled.
-	stopRenewing := keepLocked(ctx, d.link, d.received, func(err error) {
+	stopRenewing := keepLocked(ctx, orZero(d.received.LockedUntil), d.renew, func(err error) {
 		if !handled.Load() {
 			d.warn(ctx, "a lock was lost, so the message will be delivered again", err)
 			cancel(err)
@@ -59,6 +58,18 @@ func (d *delivery) process() {
 	}
 }
 
+// unpack returns a message as its handler sees it, and the context that carries it and its sender's trace.
+func (c *Consumer) unpack(ctx context.Context, m *received) (context.Context, *Message) {
+	message := newMessage(c.source, m)
+	message.keyedByID = c.cfg.DeduplicateByID
+	return broker.WithDelivery(broker.ContinueTrace(ctx, message.Properties), message), message
+}
+
+func (d *delivery) renew(ctx context.Context) (time.Time, error) {
+	err := d.link.renew(ctx, d.received)
+	return orZero(d.received.LockedUntil), err
+}
+
 func (d *delivery) handle(ctx context.Context, message *Message) settlement {
 	<-d.after
 	mayRun := d.takeSlot(ctx)
@@ -70,7 +81,7 @@ func (d *delivery) handle(ctx context.Context, message *Message) settlement {
 		case work.Succeeded:
 			return settlement{complete: true}
 		case work.Failed:
-			return settlement{reason: reasonFor(result.Err), description: redact.Cut(d.telemetry.ErrorText(result.Err), maxDescription)}
+			return d.deadLetter(result.Err)
 		case work.Retry, work.Snoozed:
 			d.wait(ctx, result.Delay)
 		}
@@ -112,6 +123,10 @@ func (d *delivery) wait(ctx context.Context, delay time.Duration) {
 	}
 }
 
+func (c *Consumer) deadLetter(err error) settlement {
+	return settlement{reason: reasonFor(err), description: redact.Cut(c.telemetry.ErrorText(err), maxDescription)}
+}
+
 func reasonFor(err error) string {
 	switch {
 	case errors.As(err, new(undecodable)):
@@ -122,6 +137,6 @@ func reasonFor(err error) string {
 	return ReasonAttempts
 }
 
-func (d *delivery) warn(ctx context.Context, text string, err error) {
-	d.telemetry.Logger.LogAttrs(ctx, slog.LevelWarn, text, append(describe(ctx), d.telemetry.ErrorAttr(err))...)
+func (c *Consumer) warn(ctx context.Context, text string, err error) {
+	c.telemetry.Logger.LogAttrs(ctx, slog.LevelWarn, text, append(describe(ctx), c.telemetry.ErrorAttr(err))...)
 }

@@ -2,8 +2,12 @@ package servicebus_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
+	"time"
+
+	"go.uber.org/dig"
 
 	"github.com/jobmill/jobmill/modules/broker"
 	"github.com/jobmill/jobmill/modules/servicebus"
@@ -32,5 +36,32 @@ func Example() {
 	err = consumer.Run(ctx)
 
 	fmt.Println(err)
+	// Output: <nil>
+}
+
+func ExampleSender() {
+	const connectionString = "Endpoint=sb://shop.invalid/;SharedAccessKeyName=send;SharedAccessKey=key"
+	ctx, stop := context.WithCancel(context.Background())
+	stop() // There is no broker here.
+
+	sender, err := servicebus.NewSender[Order](servicebus.SenderConfig{
+		Sending:   broker.Sending{Connection: broker.Connection{ConnectionString: connectionString}},
+		QueueName: "orders",
+	})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer sender.Close(context.Background())
+	err = sender.SendWith(ctx, Order{ID: 17}, servicebus.Header{SessionID: "acme", At: time.Now().Add(time.Hour)})
+
+	fmt.Println(errors.Is(err, context.Canceled))
+	// Output: true
+}
+
+func ExampleProvideSender() {
+	providers := []func(*dig.Container) error{
+		servicebus.ProvideSender[Order]("Orders", servicebus.SenderConfig{}), // Constructors take a *servicebus.Sender[Order].
+	}
+	fmt.Println(providers[0](dig.New()))
 	// Output: <nil>
 }

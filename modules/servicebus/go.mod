@@ -16,6 +16,7 @@ replace github.com/jobmill/jobmill/modules/work => ../work
 
 require (
 	github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus v1.11.0
+	github.com/google/uuid v1.6.0
 	github.com/jobmill/jobmill/modules/broker v0.1.0
 	github.com/jobmill/jobmill/modules/work v0.1.0
 	github.com/stretchr/testify v1.12.1
@@ -30,11 +31,11 @@ require (
 	github.com/AzureAD/microsoft-authentication-library-for-go v1.10.1 // indirect
 	github.com/agnivade/levenshtein v1.2.2 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	github.com/coder/websocket v1.8.15 // indirect
 	github.com/felixge/httpsnoop v1.1.0 // indirect
 	github.com/go-logr/logr v1.4.4 // indirect
 	github.com/go-logr/stdr v1.2.2 // indirect
 	github.com/golang-jwt/jwt/v5 v5.4.0 // indirect
-	github.com/google/uuid v1.6.0 // indirect
 	github.com/jobmill/jobmill/modules/argparse v0.1.0 // indirect
 	github.com/jobmill/jobmill/modules/credential v0.1.0 // indirect
 	github.com/jobmill/jobmill/modules/settings v0.1.0 // indirect

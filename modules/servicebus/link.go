@@ -12,10 +12,14 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
+var errConnectionLost = errors.New("the connection was lost")
+
 type received = azservicebus.ReceivedMessage
 
 // link is one connection to the entity. Its errors wrap [ErrLockLost] where that is the cause.
 type link interface {
+	// probe connects now. A receive does not show that this has worked until there is a message.
+	probe(ctx context.Context) error
 	// receive waits for a message, and returns up to limit.
 	receive(ctx context.Context, limit int) ([]*received, error)
 	// renew extends the lock, and sets LockedUntil.
@@ -39,14 +43,8 @@ type sdkLink struct {
 
 // newSDKLink sends nothing; the SDK connects at the first call.
 func newSDKLink(endpoint broker.Endpoint, cfg *Config) (_ link, err error) {
-	// The consumer does the retrying, so that failures are logged and new keys are read.
-	options := &azservicebus.ClientOptions{TLSConfig: endpoint.TLS, RetryOptions: azservicebus.RetryOptions{MaxRetries: -1}}
 	l := &sdkLink{}
-	if endpoint.ConnectionString != "" {
-		l.client, err = azservicebus.NewClientFromConnectionString(endpoint.ConnectionString, options)
-	} else {
-		l.client, err = azservicebus.NewClient(endpoint.Host, endpoint.Credential, options)
-	}
+	l.client, err = newClient(endpoint, reconnectOnce) // A renewal must outlast its connection.
 	switch {
 	case err != nil:
 	case cfg.QueueName != "":
@@ -57,10 +55,17 @@ func newSDKLink(endpoint broker.Endpoint, cfg *Config) (_ link, err error) {
 	return l, err
 }
 
+func (l *sdkLink) probe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	_, err := l.receiver.PeekMessages(ctx, 1, nil)
+	return err
+}
+
 func (l *sdkLink) receive(ctx context.Context, limit int) ([]*received, error) {
 	messages, err := l.receiver.ReceiveMessages(ctx, limit, &azservicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: time.Millisecond})
 	if len(messages) == 0 && err == nil { // That is how the SDK reports it.
-		err = errors.New("the connection was lost")
+		err = errConnectionLost
 		l.failed.Store(true)
 	}
 	return messages, err
@@ -85,14 +90,28 @@ func (l *sdkLink) settle(ctx context.Context, m *received, how settlement) error
 }
 
 func (l *sdkLink) send(ctx context.Context, m *received, how settlement) error {
+	if how == (settlement{}) {
+		defer func() { l.abandoned.Store(new(time.Now())) }()
+	}
+	return how.apply(ctx, l.receiver, m)
+}
+
+// settler is a receiver of the SDK, with or without a session.
+type settler interface {
+	CompleteMessage(context.Context, *received, *azservicebus.CompleteMessageOptions) error
+	AbandonMessage(context.Context, *received, *azservicebus.AbandonMessageOptions) error
+	DeadLetterMessage(context.Context, *received, *azservicebus.DeadLetterOptions) error
+}
+
+func (how settlement) apply(ctx context.Context, receiver settler, m *received) error {
 	switch {
 	case how.complete:
-		return markLockLost(l.receiver.CompleteMessage(ctx, m, nil))
+		return markLockLost(receiver.CompleteMessage(ctx, m, nil))
 	case how.reason != "":
-		return markLockLost(l.receiver.DeadLetterMessage(ctx, m, &azservicebus.DeadLetterOptions{Reason: &how.reason, ErrorDescription: &how.description}))
+		options := &azservicebus.DeadLetterOptions{Reason: &how.reason, ErrorDescription: &how.description}
+		return markLockLost(receiver.DeadLetterMessage(ctx, m, options))
 	}
-	defer func() { l.abandoned.Store(new(time.Now())) }()
-	return markLockLost(l.receiver.AbandonMessage(ctx, m, nil))
+	return markLockLost(receiver.AbandonMessage(ctx, m, nil))
 }
 
 func (l *sdkLink) close(ctx context.Context) {
@@ -101,13 +120,11 @@ func (l *sdkLink) close(ctx context.Context) {
 	if last := l.abandoned.Load(); last != nil {
 		_ = work.Sleep(ctx, 300*time.Millisecond-time.Since(*last)) // Closing goes on either way.
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	_ = l.client.Close(ctx) // The broker clears up after a connection that ends badly.
+	closeClient(ctx, l.client)
 }
 
 func markLockLost(err error) error {
-	if failure, ok := errors.AsType[*azservicebus.Error](err); ok && failure.Code == azservicebus.CodeLockLost {
+	if hasCode(err, azservicebus.CodeLockLost) {
 		return ErrLockLost
 	}
 	return err

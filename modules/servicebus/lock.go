@@ -15,10 +15,10 @@ var ErrLockLost = errors.New("the message's lock was lost")
 // The range of an entity's LockDuration.
 const shortestLock, longestLock = 5 * time.Second, 5 * time.Minute
 
-// lockLife returns how long a lock that was just granted lasts. LockedUntil is on the broker's clock,
+// lockLife returns how long a lock that was just granted lasts. lockedUntil is on the broker's clock,
 // so a value that no fresh lock can have is put down to this machine's.
-func lockLife(m *received) time.Duration {
-	life := time.Until(orZero(m.LockedUntil))
+func lockLife(lockedUntil time.Time) time.Duration {
+	life := time.Until(lockedUntil)
 	if life < time.Second {
 		return shortestLock
 	}
@@ -28,22 +28,25 @@ func lockLife(m *received) time.Duration {
 // renewAfter leaves time for retries, and has a cap in case this machine's clock is behind.
 func renewAfter(life time.Duration) time.Duration { return min(life/3, 20*time.Second) }
 
-// keepLocked renews the lock of m until ctx ends or stop is called, and calls lost if it cannot.
+// renewal extends the lock of a message or a session, and returns its new end.
+type renewal func(context.Context) (time.Time, error)
+
+// keepLocked renews a lock until ctx ends or stop is called, and calls lost if it cannot.
 // A message that is settled soon costs only a timer.
-func keepLocked(ctx context.Context, l link, m *received, lost func(error)) (stop func() bool) {
-	life := lockLife(m)
+func keepLocked(ctx context.Context, lockedUntil time.Time, renew renewal, lost func(error)) (stop func() bool) {
+	life := lockLife(lockedUntil)
 	expiry := time.Now().Add(life)
 	return time.AfterFunc(renewAfter(life), func() {
 		for ctx.Err() == nil {
 			call, cancel := context.WithTimeout(ctx, min(time.Until(expiry), max(renewAfter(life), shortestLock)))
-			err := l.renew(call, m)
+			lockedUntil, err := renew(call)
 			cancel()
 			pause := min(life/10, time.Second, time.Until(expiry))
 			switch {
 			case ctx.Err() != nil:
 				return
 			case err == nil:
-				life = lockLife(m)
+				life = lockLife(lockedUntil)
 				expiry, pause = time.Now().Add(life), renewAfter(life)
 			case errors.Is(err, ErrLockLost):
 				lost(err)

@@ -13,17 +13,27 @@ import (
 
 // Message is what is known of a message beyond its decoded body. Handlers must not change it.
 type Message struct {
-	Source         string // The namespace and the queue or subscription, in lower case.
-	ID             string // Set by the sender; may be empty.
-	SequenceNumber int64
-	DeliveryCount  int // From 1.
-	EnqueuedAt     time.Time
-	Subject        string
-	CorrelationID  string
-	ContentType    string
-	Properties     map[string]any // The application properties.
-	Body           []byte
+	Source                string // The namespace and the queue or subscription, in lower case.
+	ID                    string // Set by the sender; may be empty.
+	SequenceNumber        int64
+	DeliveryCount         int // From 1.
+	EnqueuedAt            time.Time
+	Subject               string
+	CorrelationID         string
+	ContentType           string
+	SessionID             string
+	PartitionKey          string
+	To                    string
+	ReplyTo               string
+	ReplyToSessionID      string
+	ScheduledAt           time.Time      // Zero unless the sender put it off.
+	TimeToLive            time.Duration  // Zero if the message does not say.
+	DeadLetterReason      string         // Set on a message that is read from a dead-letter queue,
+	DeadLetterDescription string         // as is this.
+	Properties            map[string]any // The application properties.
+	Body                  []byte         // As it came. An AMQP map or sequence is given as JSON.
 
+	bodyErr   error // Why there is no Body.
 	keyedByID bool
 }
 
@@ -44,19 +54,27 @@ func (m *Message) Keys() []string {
 }
 
 func newMessage(source string, m *azservicebus.ReceivedMessage) *Message {
-	body := m.Body
-	if body == nil && m.RawAMQPMessage != nil {
-		body = broker.Body(m.RawAMQPMessage.Body.Data, m.RawAMQPMessage.Body.Value)
-	}
-	deliveries := m.DeliveryCount
-	if raw := m.RawAMQPMessage; deliveries == 0 && raw != nil && raw.Header != nil {
-		deliveries = raw.Header.DeliveryCount + 1 // The SDK leaves it out of a message that has no properties.
-	}
-	return &Message{
-		Source: source, ID: m.MessageID, SequenceNumber: orZero(m.SequenceNumber), DeliveryCount: max(int(deliveries), 1),
+	message := &Message{
+		Source: source, ID: m.MessageID, SequenceNumber: orZero(m.SequenceNumber), DeliveryCount: max(int(m.DeliveryCount), 1),
 		EnqueuedAt: orZero(m.EnqueuedTime), Subject: orZero(m.Subject), CorrelationID: orZero(m.CorrelationID),
-		ContentType: orZero(m.ContentType), Properties: m.ApplicationProperties, Body: body,
+		ContentType: orZero(m.ContentType), SessionID: orZero(m.SessionID), PartitionKey: orZero(m.PartitionKey),
+		To: orZero(m.To), ReplyTo: orZero(m.ReplyTo), ReplyToSessionID: orZero(m.ReplyToSessionID),
+		ScheduledAt: orZero(m.ScheduledEnqueueTime), TimeToLive: orZero(m.TimeToLive),
+		DeadLetterReason: orZero(m.DeadLetterReason), DeadLetterDescription: orZero(m.DeadLetterErrorDescription),
+		Properties: m.ApplicationProperties, Body: m.Body,
 	}
+	raw := m.RawAMQPMessage
+	if raw == nil {
+		return message
+	}
+	message.Body, message.bodyErr = broker.Body(raw.Body.Data, raw.Body.Sequence, raw.Body.Value)
+	if raw.Header != nil { // The SDK leaves the count out of a message that has no properties,
+		message.DeliveryCount = int(raw.Header.DeliveryCount) + 1
+	}
+	if raw.Properties != nil { // and leaves out an id that is a number or a UUID.
+		message.ID, message.CorrelationID = broker.IDText(raw.Properties.MessageID), broker.IDText(raw.Properties.CorrelationID)
+	}
+	return message
 }
 
 func orZero[T any](pointer *T) (value T) {

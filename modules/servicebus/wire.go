@@ -36,3 +36,32 @@ func Provide[T any](section string, defaults Config, constructor any) func(*dig.
 		return errors.Join(err, scope.Provide(build, dig.Group("sources"), dig.Export(true)))
 	}
 }
+
+// ProvideSender returns a provider of a *[Sender] of T, which is closed at exit.
+// The named settings section overrides defaults.
+func ProvideSender[T any](section string, defaults SenderConfig) func(*dig.Container) error {
+	return broker.ProvideSender(section, func(in broker.Dependencies) (*Sender[T], error) {
+		cfg := defaults
+		if on, err := in.BindSender(section, &cfg, &cfg.Sending); !on {
+			return nil, err
+		}
+		return NewSender[T](cfg)
+	})
+}
+
+// ProvideMailer adds a *[Mailer] for the section Email, whose mail is by default from its GalleryNoReplyAddress.
+func ProvideMailer(c *dig.Container) error {
+	return broker.ProvideSender("Email", func(in broker.Dependencies) (*Mailer, error) {
+		var email struct {
+			GalleryNoReplyAddress string `settings:",required"`
+		}
+		if err := in.Settings.Bind(context.Background(), "Email", &email); err != nil {
+			return nil, err
+		}
+		var cfg SenderConfig
+		if _, err := in.BindSender("Email:ServiceBus", &cfg, &cfg.Sending); err != nil {
+			return nil, err
+		}
+		return NewMailer(email.GalleryNoReplyAddress, cfg)
+	})(c)
+}

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azeventhubs/v2"
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azeventhubs/v2/checkpoints"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
@@ -82,6 +83,10 @@ func (h *hub) container(cut *atomic.Bool) *container.Client {
 		}
 		return h.azurite.Cache.HTTPClient().Do(r)
 	})
+	return h.containerWith(options)
+}
+
+func (h *hub) containerWith(options azcore.ClientOptions) *container.Client {
 	clients, err := msistorage.New(msistorage.Config{Options: options})
 	require.NoError(h.t, err)
 	blobs, err := clients.Blobs(h.cfg.Storage.ConnectionString)

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -153,4 +154,28 @@ func (r *relay) cut() {
 		connection.Close()
 	}
 	r.open = nil
+}
+
+// control tells the peer to change an entity. The commands are listed in amqppeer.js.
+func control(t testing.TB, b *testenv.Broker, command, entity string) {
+	t.Helper()
+	b.NeedPeer(t, "obey the command "+command)
+	client, err := azservicebus.NewClientFromConnectionString(b.ConnectionString, nil)
+	require.NoError(t, err)
+	defer client.Close(t.Context())
+	sender, err := client.NewSender("control", nil)
+	require.NoError(t, err)
+	require.NoError(t, sender.SendMessage(t.Context(), &azservicebus.Message{Subject: &command, Body: []byte(entity)}, nil))
+}
+
+// newPeerHub is newHub for a test that skips on any other broker. It skips first, as an emulator has only ten hubs.
+func newPeerHub(t *testing.T) *hub {
+	env.EventHubs(t).NeedPeer(t, "run this test")
+	return newHub(t)
+}
+
+// newPeerBus is the same for newBus.
+func newPeerBus(t *testing.T) *bus {
+	env.ServiceBus(t).NeedPeer(t, "run this test")
+	return newBus(t)
 }

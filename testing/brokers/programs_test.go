@@ -4,6 +4,7 @@ package brokers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -48,7 +49,7 @@ func TestBridgeMakesOneJobOfEachMessageAndEvent(t *testing.T) {
 	ship.Handle(worker, func(context.Context, order) error { return nil })
 	background(t, worker)
 	h.sendToAll(0, 250)
-	b.cfg.Concurrency = 8
+	b.cfg.Concurrency, b.cfg.DeduplicateByID = 8, true
 
 	for range 2 { // The second round comes after every job has finished.
 		b.send(orders(50)...)
@@ -77,6 +78,28 @@ func TestBridgeMakesOneJobOfEachMessageAndEvent(t *testing.T) {
 		})
 		assert.Equal(t, 1050, counts[queue.Succeeded])
 	}
+}
+
+func TestBridgeKeepsMessagesThatShareAnIDAndDropsARedelivery(t *testing.T) {
+	t.Parallel()
+	b, q := newBus(t), openQueue(t)
+	b.send(&azservicebus.Message{MessageID: new("order-42"), Body: body(1)})
+	b.send(&azservicebus.Message{MessageID: new("order-42"), Body: body(2)})
+	b.cfg.Policy.Backoff = work.Constant(0)
+	store, done := bridge.New(q, ship), make(chan error, 10)
+	b.consume(func(ctx context.Context, o order) error {
+		err := store(ctx, o)
+		if work.Attempt(ctx) == 1 {
+			return errors.New("stored, and not completed")
+		}
+		done <- err
+		return err
+	})
+	require.NoError(t, errors.Join(next(t, done), next(t, done)))
+	counts, err := q.Counts(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, 2, counts[queue.Ready])
+	assert.Equal(t, 2, strings.Count(b.log.String(), "duplicates were dropped"))
 }
 
 func TestOrdersServesAllFiveTriggers(t *testing.T) {
@@ -125,9 +148,7 @@ func runProgram(t *testing.T, h *hub, variables map[string]string, args ...strin
 }
 
 func TestANamespaceSignsInWithAManagedIdentity(t *testing.T) {
-	b, h, identity := newBus(t), newHub(t), testenv.StartIdentity(t)
-	b.NeedPeer(t, "accept a made-up token")
-	h.NeedPeer(t, "accept a made-up token")
+	b, h, identity := newPeerBus(t), newPeerHub(t), testenv.StartIdentity(t)
 	identity.Setenv(t)
 	b.send(orders(1)...)
 	h.send(0, body(0))
@@ -146,9 +167,7 @@ func TestANamespaceSignsInWithAManagedIdentity(t *testing.T) {
 
 func TestARotatedKeyNeedsNoRestart(t *testing.T) {
 	t.Parallel()
-	b, h, dir := newBus(t), newHub(t), t.TempDir()
-	b.NeedPeer(t, "revoke a key")
-	h.NeedPeer(t, "revoke a key")
+	b, h, dir := newPeerBus(t), newPeerHub(t), t.TempDir()
 	b.send(orders(1)...)
 	h.send(0, body(0))
 	file := filepath.Join(dir, "settings.json")

@@ -4,6 +4,7 @@ package brokers
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"testing"
@@ -193,6 +194,39 @@ func TestServiceBusReconnects(t *testing.T) {
 		b.requireEmpty()
 	}
 }
+
+func TestALoneHandlerKeepsItsLockThroughADroppedConnection(t *testing.T) {
+	t.Parallel()
+	b, ends := newPeerBus(t), make(chan error, 10)
+	relay := startRelay(t, b.Broker)
+	b.cfg.ConnectionString = relay.connectionString
+	b.send(orders(1)...)
+	stop := b.consume(func(ctx context.Context, _ order) error {
+		relay.cut()
+		ends <- work.Sleep(ctx, b.LockDuration+time.Second)
+		return nil
+	})
+	require.NoError(t, next(t, ends))
+	stop()
+	b.requireEmpty()
+}
+
+func TestBodiesOfDotNetAndOfOtherAMQPClients(t *testing.T) {
+	t.Parallel()
+	b, got := newBus(t), make(chan string, 10)
+	b.send(&azservicebus.Message{Body: []byte(envelopeStart + "\x99\x08" + `{"Id":1}`)})
+	sender, err := b.client.NewSender(b.cfg.QueueName, nil)
+	require.NoError(t, err)
+	for _, content := range []azservicebus.AMQPAnnotatedMessageBody{{Value: map[string]any{"ID": 2}}, {Sequence: [][]any{{"a", 3}}}} {
+		require.NoError(t, sender.SendAMQPAnnotatedMessage(t.Context(), &azservicebus.AMQPAnnotatedMessage{Body: content}, nil))
+	}
+	consumer, err := servicebus.New(func(_ context.Context, item json.RawMessage) error { got <- string(item); return nil }, b.cfg)
+	require.NoError(t, err)
+	background(t, consumer)
+	assert.Equal(t, []string{`{"Id":1}`, `{"ID":2}`, `["a",3]`}, []string{next(t, got), next(t, got), next(t, got)})
+}
+
+const envelopeStart = "@\x06string\x083http://schemas.microsoft.com/2003/10/Serialization/"
 
 func TestServiceBusShutdownReleasesWhatHasNotStarted(t *testing.T) {
 	t.Parallel()

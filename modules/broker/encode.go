@@ -1,0 +1,80 @@
+package broker
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tailscale/hujson"
+
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// writing turns the nanoseconds that encoding/json writes for a duration into a TimeSpan.
+var writing = translation{
+	own:     []reflect.Type{reflect.TypeFor[json.Marshaler](), reflect.TypeFor[encoding.TextMarshaler]()},
+	literal: writeTimeSpan,
+}
+
+// Encode returns item as JSON that both .NET and [Decode] read: a duration is a TimeSpan. A []byte is copied as it is.
+// Its errors are permanent.
+func Encode[T any](item T) ([]byte, error) {
+	if raw, ok := any(item).([]byte); ok {
+		return bytes.Clone(raw), nil
+	}
+	var body []byte
+	err := work.Isolate(func() (err error) { // MarshalJSON is the caller's code.
+		body, err = json.Marshal(item)
+		return err
+	})
+	if err != nil {
+		return nil, work.Permanent(fmt.Errorf("encode a %T: %w", item, err))
+	}
+	t := reflect.TypeOf(item)
+	switch {
+	case string(body) == "null":
+		return nil, work.Permanent(fmt.Errorf("the %v is nil, which no consumer can decode", reflect.TypeFor[T]()))
+	case string(body) == "{}" && hidesAllFields(t):
+		return nil, work.Permanent(fmt.Errorf("no field of %v is exported, so its JSON is empty; start their names with capitals", t))
+	}
+	document, err := hujson.Parse(body)
+	if err == nil {
+		err = writing.rewrite(&document, t, "the body")
+	}
+	return document.Pack(), work.Permanent(err)
+}
+
+func hidesAllFields(t reflect.Type) bool {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct || t.NumField() == 0 {
+		return false
+	}
+	return !slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported)
+}
+
+func writeTimeSpan(literal hujson.Literal, t reflect.Type, _ string) (hujson.Literal, error) {
+	if t != reflect.TypeFor[time.Duration]() || literal.Kind() != '0' {
+		return literal, nil
+	}
+	digits, negative := bytes.CutPrefix(literal, []byte("-"))
+	nanoseconds, err := strconv.ParseUint(string(digits), 10, 64)
+	seconds := nanoseconds / 1e9
+	text := fmt.Sprintf("%02d:%02d:%02d", seconds/3600%24, seconds/60%60, seconds%60)
+	if days := seconds / 86400; days > 0 {
+		text = fmt.Sprintf("%d.%s", days, text)
+	}
+	if ticks := nanoseconds % 1e9 / 100; ticks > 0 {
+		text = fmt.Sprintf("%s.%07d", text, ticks)
+	}
+	if negative {
+		text = "-" + text
+	}
+	return hujson.String(text), err
+}
