@@ -27,7 +27,10 @@ var envelopes = map[string]string{
 }
 
 func TestDecodeOpensTheLegacyEnvelope(t *testing.T) {
-	bodies := map[string]string{"bytes": "@\x0cbase64Binary" + namespace + "\x9f\x08\"å🙂\"", "ours": string(broker.Envelope([]byte(`"å🙂"`)))}
+	bodies := map[string]string{
+		"bytes": "@\x0cbase64Binary" + namespace + "\x9f\x08\"å🙂\"",
+		"ours":  string(broker.Envelope([]byte(`"å🙂"`))),
+	}
 	for name, records := range envelopes {
 		bodies[name] = "@\x06string" + namespace + records
 	}
@@ -73,7 +76,8 @@ func TestEncodeWritesTimeSpansThatDecodeReads(t *testing.T) {
 		want := order{ID: 7, Waits: map[string][]*time.Duration{"a": {&wait, nil}}}
 		body, err := broker.Encode(want)
 		require.NoError(t, err)
-		assert.JSONEq(t, `{"At": "0001-01-01T00:00:00Z", "orderId": 7, "Quoted": "0", "Note": "", "Waits": {"a": ["`+text+`", null]}}`, string(body))
+		assert.JSONEq(t, `{"At": "0001-01-01T00:00:00Z", "orderId": 7, "Quoted": "0", "Note": "",
+			"Waits": {"a": ["`+text+`", null]}}`, string(body))
 		var got order
 		require.NoError(t, broker.Decode(body, &got))
 		assert.Equal(t, want, got)

@@ -12,7 +12,7 @@ var lastingFaults = []struct {
 	advice string
 }{
 	{refusalSigns, "check the key, or give the identity a role that may do this"},
-	{[]string{"amqp:not-found", "(notfound)", "status code 404", "does not exist", "argument-out-of-range"}, "check the name, or create it"},
+	{absenceSigns, "check the name, or create it"},
 	{[]string{"com.microsoft:entity-disabled"}, "enable the entity"},
 	{[]string{notAllowed}, "check that Sessions, and each message's keys, suit the entity"},
 }
@@ -22,6 +22,8 @@ var refusalSigns = []string{
 	"RESPONSE 401", "RESPONSE 403", "InvalidAuthenticationInfo", // from storage,
 	"AADSTS", // and from Microsoft Entra.
 }
+
+var absenceSigns = []string{"amqp:not-found", "(notfound)", "status code 404", "does not exist", "argument-out-of-range"}
 
 const notAllowed = "amqp:not-allowed"
 

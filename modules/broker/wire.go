@@ -61,7 +61,9 @@ func (d Dependencies) connection(ctx context.Context, section string, defaults C
 
 // ProvideSender returns a provider of the sender that build makes from section, which adds its Close to the group
 // "closers". A nil sender is one that is off.
-func ProvideSender[S interface{ Close(context.Context) error }](section string, build func(Dependencies) (S, error)) func(*dig.Container) error {
+func ProvideSender[S interface{ Close(context.Context) error }](
+	section string, build func(Dependencies) (S, error),
+) func(*dig.Container) error {
 	construct := func(in Dependencies) (S, error) {
 		sender, err := build(in)
 		if err != nil {

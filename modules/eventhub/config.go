@@ -97,7 +97,7 @@ func (cfg *Config) complete(endpoint broker.Endpoint) (err error) {
 	case cfg.StartAtLatest && !cfg.StartAt.IsZero():
 		return errors.New("set StartAt or StartAtLatest, not both")
 	case !cfg.StartAt.IsZero() && (cfg.StartAt.Year() < 1970 || cfg.StartAt.Year() > 9999):
-		return fmt.Errorf("field StartAt is in the year %d; set it from 1970 to 9999, or omit it for the earliest event", cfg.StartAt.Year())
+		return fmt.Errorf("field StartAt is in the year %d; set it from 1970 to 9999, or omit it", cfg.StartAt.Year())
 	case cfg.Prefetch < 0 || cfg.Prefetch > maxPrefetch:
 		return fmt.Errorf("field Prefetch is %d; set it from 1 to %d, or omit it for 300", cfg.Prefetch, maxPrefetch)
 	case cfg.BatchSize < 0 || cfg.BatchSize > maxPrefetch:

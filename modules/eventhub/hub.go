@@ -53,7 +53,9 @@ type sdkHub struct {
 
 // newClient sends nothing; the SDK connects at the first call.
 func (h sdkHub) newClient(endpoint broker.Endpoint) (*azeventhubs.ConsumerClient, error) {
-	options := &azeventhubs.ConsumerClientOptions{TLSConfig: endpoint.TLS, RetryOptions: noRetry, NewWebSocketConn: webSocketDialer(endpoint)}
+	options := &azeventhubs.ConsumerClientOptions{
+		TLSConfig: endpoint.TLS, RetryOptions: noRetry, NewWebSocketConn: webSocketDialer(endpoint),
+	}
 	name := h.cfg.EventHubName
 	switch {
 	case endpoint.ConnectionString == "":

@@ -113,7 +113,9 @@ func (s *Sender[T]) Close(ctx context.Context) error {
 type wire struct{ client *azeventhubs.ProducerClient }
 
 func newWire(endpoint broker.Endpoint, name string) (w wire, err error) {
-	options := &azeventhubs.ProducerClientOptions{TLSConfig: endpoint.TLS, RetryOptions: noRetry, NewWebSocketConn: webSocketDialer(endpoint)}
+	options := &azeventhubs.ProducerClientOptions{
+		TLSConfig: endpoint.TLS, RetryOptions: noRetry, NewWebSocketConn: webSocketDialer(endpoint),
+	}
 	if endpoint.ConnectionString == "" {
 		w.client, err = azeventhubs.NewProducerClient(endpoint.Host, name, endpoint.Credential, options)
 		return w, err

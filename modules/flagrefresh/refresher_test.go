@@ -167,7 +167,8 @@ func TestARotatedSignatureIsFetchedPastTheCache(t *testing.T) {
 	source, err := settings.Open("", settings.Config{Getenv: func(name string) string { return environment[name] }})
 	require.NoError(t, err)
 	signature := "old"
-	secrets, err := secretinject.New(secretinject.Use(secretinject.Environment(func(string) string { return signature })), secretinject.Config{})
+	vault := secretinject.Environment(func(string) string { return signature })
+	secrets, err := secretinject.New(secretinject.Use(vault), secretinject.Config{})
 	require.NoError(t, err)
 	_, err = secrets.Resolve(t.Context(), "$$signature$$")
 	require.NoError(t, err)
@@ -175,7 +176,8 @@ func TestARotatedSignatureIsFetchedPastTheCache(t *testing.T) {
 
 	c := dig.New()
 	require.NoError(t, errors.Join(
-		c.Provide(func() *settings.Settings { return settings.New(source, secrets.Resolve) }), msistorage.Provide(c), flagrefresh.Provide(c),
+		c.Provide(func() *settings.Settings { return settings.New(source, secrets.Resolve) }),
+		msistorage.Provide(c), flagrefresh.Provide(c),
 	))
 	require.NoError(t, c.Invoke(func(r *flagrefresh.Refresher) {
 		require.NoError(t, r.Refresh(t.Context()))

@@ -43,9 +43,10 @@ func NewSender[T any](cfg SenderConfig) (*Sender[T], error) {
 	case endpoint.Entity != "" && !strings.EqualFold(endpoint.Entity, entity):
 		return nil, errors.New("servicebus: the connection string's EntityPath is another queue or topic; make them agree")
 	}
-	dispatcher, err := broker.NewDispatcher(cfg.Sending, entity, func(endpoint broker.Endpoint) (broker.Wire[*azservicebus.Message], error) {
+	open := func(endpoint broker.Endpoint) (broker.Wire[*azservicebus.Message], error) {
 		return newWire(endpoint, entity)
-	})
+	}
+	dispatcher, err := broker.NewDispatcher(cfg.Sending, entity, open)
 	if err != nil {
 		return nil, fmt.Errorf("servicebus: %w", err)
 	}

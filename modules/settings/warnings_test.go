@@ -44,7 +44,7 @@ func TestALikelyMistakeIsLoggedOnce(t *testing.T) {
 		`{"WhatIff": true}`:             "Initialization:WhatIff (line 1) is unknown, and is ignored; the nearest known key is WhatIf",
 		`{"what_if": true}`:             "known key is WhatIf",
 		`{"Prot": 1}`:                   "known key is Port",
-		`{"Regions": [{"Nmae": "x"}]}`:  "Initialization:Regions:0:Nmae",
+		`{"Regions": [{"Naem": "x"}]}`:  "Initialization:Regions:0:Naem",
 		`{"Regoins": [{"Name": "x"}]}`:  "known key is Regions",
 		`{"KeepFor": 30}`:               "KeepFor (line 1) starts with a number of days",
 		`{"KeepFor": "24:00:00"}`:       "number of days",

@@ -77,7 +77,7 @@ func TestWhateverACallbackDoesFailsOnlyThatCall(t *testing.T) {
 			assert.Equal(t, work.Retry, result.Verdict)
 			for _, err := range []error{result.Err, work.Isolate(c.fn)} {
 				require.ErrorContains(t, err, c.says)
-				require.ErrorIs(t, err, err)
+				require.ErrorIs(t, errors.Join(err), err)
 				require.NotErrorIs(t, err, io.EOF)
 				assert.NotErrorAs(t, err, new(*os.PathError))
 			}

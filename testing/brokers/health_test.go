@@ -23,10 +23,11 @@ import (
 	"github.com/jobmill/jobmill/testing/testenv"
 )
 
-func get(t *testing.T, url string) string {
+// get returns the page at url, or why it cannot.
+func get(url string) string {
 	response, err := http.Get(url)
-	if !assert.NoError(t, err) {
-		return ""
+	if err != nil {
+		return err.Error()
 	}
 	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
@@ -66,12 +67,12 @@ func TestAConsumerThatCannotReceiveIsUnhealthyUntilItCan(t *testing.T) {
 			eventually(t, "an error is logged", func() bool {
 				return regexp.MustCompile(`level=ERROR msg="cannot receive.*` + c.advice).MatchString(b.log.String() + h.log.String())
 			})
-			assert.Equal(t, "not ready\n", get(t, base+"/readyz"))
-			assert.Equal(t, "1", gauge.FindStringSubmatch(get(t, base+"/metrics"))[1])
+			assert.Equal(t, "not ready\n", get(base+"/readyz"))
+			assert.Equal(t, "1", gauge.FindStringSubmatch(get(base + "/metrics"))[1])
 
 			control(t, peer, "allow", entity)
-			eventually(t, "it is ready, with nothing to receive", func() bool { return get(t, base+"/readyz") == "ok\n" })
-			assert.Equal(t, "0", gauge.FindStringSubmatch(get(t, base+"/metrics"))[1])
+			eventually(t, "it is ready, with nothing to receive", func() bool { return get(base+"/readyz") == "ok\n" })
+			assert.Equal(t, "0", gauge.FindStringSubmatch(get(base + "/metrics"))[1])
 		})
 	}
 }

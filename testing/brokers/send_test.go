@@ -31,7 +31,8 @@ import (
 )
 
 func (b *bus) senderConfig() servicebus.SenderConfig {
-	return servicebus.SenderConfig{Sending: broker.Sending{Connection: b.cfg.Connection, Telemetry: b.cfg.Telemetry}, QueueName: b.cfg.QueueName}
+	sending := broker.Sending{Connection: b.cfg.Connection, Telemetry: b.cfg.Telemetry}
+	return servicebus.SenderConfig{Sending: sending, QueueName: b.cfg.QueueName}
 }
 
 func busSender[T any](t *testing.T, cfg servicebus.SenderConfig) *servicebus.Sender[T] {
@@ -191,15 +192,17 @@ func TestATraceGoesOnThroughBothBrokers(t *testing.T) {
 	t.Parallel()
 	const traceID = "0af7651916cd43dd8448eb211c80319c"
 	b, h, spans := newPeerBus(t), newPeerHub(t), tracetest.NewSpanRecorder()
-	pipeline, err := telemetry.New(telemetry.Config{Console: io.Discard, Exporters: []telemetry.Exporter{{Spans: tracetest.NewNoopExporter()}}})
+	exporters := []telemetry.Exporter{{Spans: tracetest.NewNoopExporter()}}
+	pipeline, err := telemetry.New(telemetry.Config{Console: io.Discard, Exporters: exporters})
 	require.NoError(t, err)
-	defer pipeline.Shutdown(t.Context())
+	defer func() { assert.NoError(t, pipeline.Shutdown(t.Context())) }()
 	traces := pipeline.Work().Traces.(*sdktrace.TracerProvider)
 	traces.RegisterSpanProcessor(spans)
 	b.cfg.Telemetry.Traces, h.cfg.Telemetry.Traces = traces, traces
 
 	// As .NET sends it, marked as not sampled.
-	b.send(&azservicebus.Message{Body: body(0), ApplicationProperties: map[string]any{"Diagnostic-Id": "00-" + traceID + "-b7ad6b7169203331-00"}})
+	incoming := map[string]any{"Diagnostic-Id": "00-" + traceID + "-b7ad6b7169203331-00"}
+	b.send(&azservicebus.Message{Body: body(0), ApplicationProperties: incoming})
 	b.consume(hubSender[order](t, h).Send)
 	h.consume(func(ctx context.Context, _ order) error {
 		properties := eventhub.EventFrom(ctx).Properties

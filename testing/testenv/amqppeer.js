@@ -58,7 +58,8 @@ class Queue {
   deliver(link, entry) {
     const tag = crypto.randomBytes(16); // A GUID in .NET's byte order.
     const token = Buffer.from([3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15].map((i) => tag[i])).toString('hex');
-    const timer = link.sessionId ? null : setTimeout(() => settle(token, 'abandoned'), lockMs(entry)); // A session's lock covers its messages.
+    // A session's lock covers its messages.
+    const timer = link.sessionId ? null : setTimeout(() => settle(token, 'abandoned'), lockMs(entry));
     locks.set(token, { queue: this, entry, timer });
     link.sent++;
     link.send({

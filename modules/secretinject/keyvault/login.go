@@ -37,11 +37,11 @@ type Arguments struct {
 	UseManagedIdentity    bool   `settings:"-" help:"log in to the vault as a managed identity"`
 	ClientID              string `arg:"ClientId" settings:"KeyVault_ClientId" help:"the application, or the user-assigned managed identity"`
 	TenantID              string `arg:"TenantId" settings:"KeyVault_TenantId" help:"the application's tenant"`
-	ClientSecret          string `settings:"KeyVault_ClientSecret" help:"the application's secret; AZURE_CLIENT_SECRET keeps it off the command line"`
+	ClientSecret          string `settings:"KeyVault_ClientSecret" help:"the application's secret; prefer AZURE_CLIENT_SECRET"`
 	CertificatePath       string `settings:"KeyVault_CertificatePath" help:"the application's certificate and key, as a PEM or PFX file"`
 	CertificatePassword   string `settings:"KeyVault_CertificatePassword" help:"the password of a PFX file"`
 	SendX5c               bool   `settings:"KeyVault_SendX5c" help:"send the certificate's chain, for login by subject name and issuer"`
-	CertificateThumbprint string `settings:"KeyVault_CertificateThumbprint" help:"finds the certificate where App Service and .NET on Linux keep it"`
+	CertificateThumbprint string `settings:"KeyVault_CertificateThumbprint" help:"finds the certificate in App Service's or .NET's store"`
 	StoreName             string `settings:"KeyVault_StoreName" help:"unused"`
 	StoreLocation         string `settings:"KeyVault_StoreLocation" help:"unused"`
 	ValidateCertificate   bool   `settings:"KeyVault_ValidateCertificate" help:"unused: an expired certificate is always refused"`
@@ -59,7 +59,8 @@ func fromSettings(file *settings.File) (Arguments, error) {
 		return a, nil
 	}
 	if a.TenantID != "" || a.CertificateThumbprint != "" || a.CertificatePath != "" || a.ClientSecret != "" {
-		return a, file.Problem(KeyPrefix+ArgUseManagedIdentity, errors.New("is true, but a tenant, a secret or a certificate is set too; keep one way to log in"))
+		return a, file.Problem(KeyPrefix+ArgUseManagedIdentity,
+			errors.New("is true, but a tenant, a secret or a certificate is set too; keep one way to log in"))
 	}
 	shared, _ := file.Lookup(credential.KeyManagedIdentityClientID)
 	a.ClientID = cmp.Or(a.ClientID, shared)

@@ -71,7 +71,9 @@ func (l logEntry) exception() envelope {
 	if handler := l.text["handler"]; handler != "" {
 		problem += " at " + handler
 	}
-	return l.envelope("Exception", fields{"exceptions": []fields{details}, "severityLevel": l.level(), "problemId": redact.Cut(problem, maxName)})
+	return l.envelope("Exception", fields{
+		"exceptions": []fields{details}, "severityLevel": l.level(), "problemId": redact.Cut(problem, maxName),
+	})
 }
 
 // heartbeat has the shape of .NET's: a numbered aggregate of one, whose value counts the unhealthy properties.

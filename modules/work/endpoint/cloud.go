@@ -49,5 +49,5 @@ func CloudOf(getenv func(name string) string) (Cloud, error) {
 	if IsLoopback(host) {
 		return PublicCloud(), nil // A stand-in for the login.
 	}
-	return Cloud{}, errors.New("a short name cannot be completed, because AZURE_AUTHORITY_HOST names an unknown cloud; give the whole address")
+	return Cloud{}, errors.New("AZURE_AUTHORITY_HOST names an unknown cloud, so a short name is not enough; give the whole address")
 }
