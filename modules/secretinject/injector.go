@@ -122,17 +122,21 @@ func (i *Injector) resolve(ctx context.Context, text string, refresh bool) (stri
 	})
 }
 
-func (i *Injector) secret(ctx context.Context, name string, refresh bool) (string, error) {
-	var reader Reader
-	key := cacheKey{name: name}
-	// This is the path of a cached secret, where a goroutine would cost ten times the rest.
-	err := work.Recover(func() (err error) {
+// choose asks the selector for the reader of a secret. It is on the path of a cached one, where a goroutine
+// would cost ten times the rest, so it guards only against panics and unsound errors.
+func (i *Injector) choose(name string) (reader Reader, key cacheKey, err error) {
+	err = work.Recover(func() (err error) {
 		reader, err = i.selector()
 		if err == nil {
-			key.reader = reader.String()
+			key = cacheKey{reader.String(), name}
 		}
 		return err
 	})
+	return reader, key, err
+}
+
+func (i *Injector) secret(ctx context.Context, name string, refresh bool) (string, error) {
+	reader, key, err := i.choose(name)
 	if err != nil {
 		return "", err
 	}
