@@ -33,6 +33,7 @@ func (c *chore) wake() { engine.Signal(c.woken) }
 // chores is a shift's upkeep. The survey finds what is due, and wakes the chore for it.
 type chores struct {
 	shift *shift
+	began time.Time
 
 	survey, promote, ticks, strayNotes, purge, retime, rescue *chore
 	// These two finish what the shift's own outcomes have begun, so they go on while it drains.
@@ -48,7 +49,7 @@ func (c *chores) init(s *shift) {
 	add := func(name string, do func(context.Context) (time.Duration, error)) *chore {
 		return &chore{name: name, do: do, woken: make(chan struct{}, 1)}
 	}
-	c.shift = s
+	c.shift, c.began = s, time.Now()
 	c.survey = add("look for upkeep", c.doSurvey)
 	c.promote = add("make due jobs ready", inBatches(s.engine.Promote))
 	c.ticks = add("fire recurring jobs", inBatches(c.fire))

@@ -59,6 +59,10 @@ func (c *contact) calm() bool {
 	return !time.Now().Before(c.calmAt)
 }
 
+// newcomersWait is how long a worker has run before it rescues a silent one. It may have started just after an outage
+// that it never saw, and this outlasts the pause between the other workers' tries.
+const newcomersWait = 5 * time.Second
+
 // databaseIsCalm proves that the database takes writes, and gives workers that were only shut out a moment to renew.
 func (s *shift) databaseIsCalm(ctx context.Context) bool {
 	proof := s.contact.await()
@@ -67,7 +71,9 @@ func (s *shift) databaseIsCalm(ctx context.Context) bool {
 	case <-proof:
 	case <-ctx.Done():
 	}
-	return work.Sleep(ctx, min(s.cfg.Lease/3, 250*time.Millisecond)) == nil && s.contact.calm()
+	moment := min(s.cfg.Lease/3, 250*time.Millisecond)
+	asNewcomer := min(s.cfg.Lease, newcomersWait) - time.Since(s.chores.began)
+	return work.Sleep(ctx, max(moment, asNewcomer)) == nil && s.contact.calm()
 }
 
 // doRescue evicts the workers that are dead or silent, and releases their jobs.
