@@ -32,6 +32,7 @@ require (
 	github.com/jobmill/jobmill/modules/host v0.1.0
 	github.com/jobmill/jobmill/modules/loop v0.1.0
 	github.com/jobmill/jobmill/modules/msistorage v0.1.0
+	github.com/jobmill/jobmill/modules/pgstore v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
 	github.com/jobmill/jobmill/modules/secretinject v0.1.0
 	github.com/jobmill/jobmill/modules/servicebus v0.1.0
@@ -76,6 +77,10 @@ require (
 	github.com/google/flatbuffers v25.12.19+incompatible // indirect
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/grpc-ecosystem/grpc-gateway/v2 v2.34.0 // indirect
+	github.com/jackc/pgpassfile v1.0.0 // indirect
+	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
+	github.com/jackc/pgx/v5 v5.13.0 // indirect
+	github.com/jackc/puddle/v2 v2.2.3 // indirect
 	github.com/jmoiron/sqlx v1.4.0 // indirect
 	github.com/jobmill/jobmill/modules/broker v0.1.0 // indirect
 	github.com/klauspost/compress v1.19.2 // indirect
@@ -83,6 +88,7 @@ require (
 	github.com/kylelemons/godebug v1.1.0 // indirect
 	github.com/microsoft/go-mssqldb v1.12.0 // indirect
 	github.com/mitchellh/colorstring v0.0.0-20190213212951-d06e56a500db // indirect
+	github.com/moby/sys/mountinfo v0.8.0 // indirect
 	github.com/ncruces/go-sqlite3 v0.39.1 // indirect
 	github.com/ncruces/go-sqlite3-wasm/v6 v6.9.35500 // indirect
 	github.com/ncruces/julianday v1.0.0 // indirect
@@ -155,3 +161,5 @@ replace github.com/jobmill/jobmill/modules/servicebus => ../modules/servicebus
 replace github.com/jobmill/jobmill/modules/sqlserverstore => ../modules/sqlserverstore
 
 replace github.com/jobmill/jobmill/modules/dashboard => ../modules/dashboard
+
+replace github.com/jobmill/jobmill/modules/pgstore => ../modules/pgstore

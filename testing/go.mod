@@ -17,6 +17,7 @@ require (
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
 	github.com/coder/websocket v1.8.15
+	github.com/jackc/pgx/v5 v5.14.1
 	github.com/jobmill/jobmill/modules/bridge v0.1.0
 	github.com/jobmill/jobmill/modules/broker v0.1.0
 	github.com/jobmill/jobmill/modules/channel v0.1.0
@@ -27,6 +28,7 @@ require (
 	github.com/jobmill/jobmill/modules/host v0.1.0
 	github.com/jobmill/jobmill/modules/loop v0.1.0
 	github.com/jobmill/jobmill/modules/msistorage v0.1.0
+	github.com/jobmill/jobmill/modules/pgstore v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
 	github.com/jobmill/jobmill/modules/secretinject v0.1.0
 	github.com/jobmill/jobmill/modules/servicebus v0.1.0
@@ -88,6 +90,9 @@ require (
 	github.com/golang-sql/sqlexp v0.1.0 // indirect
 	github.com/google/flatbuffers v25.12.19+incompatible // indirect
 	github.com/google/uuid v1.6.0 // indirect
+	github.com/jackc/pgpassfile v1.0.0 // indirect
+	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
+	github.com/jackc/puddle/v2 v2.2.4 // indirect
 	github.com/jmoiron/sqlx v1.4.0 // indirect
 	github.com/jobmill/jobmill/modules/argparse v0.1.0 // indirect
 	github.com/jobmill/jobmill/modules/cron v0.1.0 // indirect
@@ -101,6 +106,7 @@ require (
 	github.com/moby/go-archive v0.3.3 // indirect
 	github.com/moby/moby/client v0.6.2 // indirect
 	github.com/moby/patternmatcher v0.6.1 // indirect
+	github.com/moby/sys/mountinfo v0.8.0 // indirect
 	github.com/moby/sys/sequential v0.7.0 // indirect
 	github.com/moby/sys/user v0.4.1 // indirect
 	github.com/moby/sys/userns v0.1.0 // indirect
@@ -189,3 +195,5 @@ replace github.com/jobmill/jobmill/modules/sqlserverstore => ../modules/sqlserve
 replace github.com/jobmill/jobmill/modules/dashboard => ../modules/dashboard
 
 replace github.com/jobmill/jobmill/modules/channel => ../modules/channel
+
+replace github.com/jobmill/jobmill/modules/pgstore => ../modules/pgstore

@@ -22,7 +22,7 @@ jobs:
       - run: make test RACE=-race
       - run: make soak
 
-  # SQL Server, Azurite and the broker emulators run in containers, and no server is left out.
+  # SQL Server, Azurite and the broker emulators run in containers, PostgreSQL runs from its package, and no server is left out.
   integration:
     runs-on: ubuntu-latest
     timeout-minutes: 25
@@ -32,6 +32,7 @@ jobs:
         with:
           go-version: "1.26"
           cache-dependency-path: "**/go.sum"
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq postgresql pgbouncer
       - run: make integration RACE=-race ACCEPT_EULA=Y
         env:
           JOBMILL_TEST_CHROMIUM: google-chrome

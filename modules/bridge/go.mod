@@ -51,6 +51,7 @@ require (
 	github.com/jobmill/jobmill/modules/settings v0.1.0 // indirect
 	github.com/jobmill/jobmill/modules/telemetry v0.1.0 // indirect
 	github.com/kylelemons/godebug v1.1.0 // indirect
+	github.com/moby/sys/mountinfo v0.8.0 // indirect
 	github.com/ncruces/go-sqlite3 v0.39.1 // indirect
 	github.com/ncruces/go-sqlite3-wasm/v6 v6.9.35500 // indirect
 	github.com/ncruces/julianday v1.0.0 // indirect

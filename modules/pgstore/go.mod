@@ -7,6 +7,7 @@ require (
 	github.com/jobmill/jobmill/modules/queue v0.1.0
 	github.com/jobmill/jobmill/modules/settings v0.1.0
 	github.com/jobmill/jobmill/modules/work v0.1.0
+	github.com/stretchr/testify v1.12.1
 	go.uber.org/dig v1.19.0
 )
 
@@ -25,6 +26,7 @@ require (
 	go.opentelemetry.io/otel v1.48.0 // indirect
 	go.opentelemetry.io/otel/metric v1.48.0 // indirect
 	go.opentelemetry.io/otel/trace v1.48.0 // indirect
+	go.yaml.in/yaml/v3 v3.0.6 // indirect
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/text v0.45.0 // indirect
 )

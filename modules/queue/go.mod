@@ -13,6 +13,7 @@ require (
 	go.opentelemetry.io/otel/metric v1.48.0
 	go.opentelemetry.io/otel/trace v1.48.0
 	go.uber.org/dig v1.19.0
+	golang.org/x/sync v0.25.0
 )
 
 require (

@@ -38,7 +38,7 @@ func execute(t *testing.T, db *sql.DB, statement string) {
 
 // conform runs the suite on one database, in which each test has its own schema.
 func conform(t *testing.T, address string) {
-	storetest.Run(t, storetest.Harness{Second: 250 * time.Millisecond, NewDatabase: func(t *testing.T) storetest.Database {
+	storetest.Run(t, storetest.Harness{AtOnce: 4, Second: 250 * time.Millisecond, NewDatabase: func(t *testing.T) storetest.Database {
 		var offset atomic.Int64
 		cfg := pgstore.Config{Schema: "s" + rand.Text(), ClockOffset: func() time.Duration { return time.Duration(offset.Load()) }}
 		db := open(t, address, cfg).DB()

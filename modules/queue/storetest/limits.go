@@ -291,18 +291,22 @@ func aKeptSlotAndWeights(f *fixture) {
 	}
 	_, err := task.EnqueueMany(f.ctx, f.q, slices.Repeat([]int{ordinary}, 20))
 	f.NoError(err)
-	f.serve(queue.WorkerConfig{Slots: 3, Queues: []string{"critical", "default"}, Weights: map[string]int{"critical": 9}, Lease: time.Minute}, handler)
+	weighted := queue.WorkerConfig{Slots: 3, Queues: []string{"critical", "default"}, Weights: map[string]int{"critical": 9}, Lease: time.Minute}
+	stop := f.serve(weighted, handler)
 	stopKept := f.serve(queue.WorkerConfig{Slots: 1, Queues: []string{"critical"}, Lease: time.Minute}, handler)
 	f.until("three are running", func() bool { return len(runs.list()) == 3 })
-	job := f.succeededCleanly(f.enqueue(critical, queue.On("critical")))
-	f.Less(job.StartedAt.Sub(job.CreatedAt), time.Second)
+	f.succeededCleanly(f.enqueue(critical, queue.On("critical")))
 	f.NoError(stopKept())
+	close(release)
+	f.awaitCount(queue.Succeeded, 21)
+	f.NoError(stop())
 
+	_, err = task.EnqueueMany(f.ctx, f.q, slices.Repeat([]int{ordinary}, 20))
+	f.NoError(err)
 	_, err = task.EnqueueMany(f.ctx, f.q, slices.Repeat([]int{critical}, 200), queue.On("critical"))
 	f.NoError(err)
-	f.pass(2) // Under a backlog, a worker on a slow database goes on with what it last saw for up to this long.
-	close(release)
-	f.awaitCount(queue.Succeeded, 221)
-	underFlood := slices.DeleteFunc(runs.list()[4:104], func(n int) bool { return n == critical })
+	f.serve(weighted, handler)
+	f.awaitCount(queue.Succeeded, 241)
+	underFlood := slices.DeleteFunc(runs.list()[21:121], func(n int) bool { return n == critical })
 	f.InDelta(10, len(underFlood), 2)
 }

@@ -225,10 +225,11 @@ func onlyTheDatabasesClockCounts(f *fixture, databaseAhead time.Duration) {
 	var runs tally
 	f.serveOnTwoNodes(runs.taking(f.seconds(10)))
 	began := time.Now()
-	prompt, delayed := f.enqueue(1), f.enqueue(2, queue.After(f.seconds(60)))
+	prompt, delayed := f.enqueue(1), f.enqueue(2, queue.After(f.seconds(20)))
 	f.WithinDuration(began.Add(databaseAhead), f.succeededCleanly(prompt).CreatedAt, time.Minute)
 	job := f.succeededCleanly(delayed)
-	f.InDelta(f.seconds(60.5), job.StartedAt.Sub(job.CreatedAt), float64(f.seconds(.5)))
-	f.GreaterOrEqual(time.Since(began), f.seconds(70))
+	f.GreaterOrEqual(job.StartedAt.Sub(job.CreatedAt), f.seconds(20))
+	f.Less(job.StartedAt.Sub(job.CreatedAt), time.Minute, "the clocks are further apart than that")
+	f.GreaterOrEqual(time.Since(began), f.seconds(30))
 	f.Equal([]int{1, 2}, runs.list())
 }

@@ -8,11 +8,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/jobmill/jobmill/modules/queue"
 )
 
 // Harness connects the suite to a store.
 type Harness struct {
+	// AtOnce is how many tests run side by side. Zero means one. In real time, most of a test is waiting.
+	AtOnce int
 	// NewDatabase returns an empty database, and arranges its removal with t.Cleanup.
 	NewDatabase func(t *testing.T) Database
 	// Second is the real time that stands for one second in the suite's scenarios. Zero runs each
@@ -41,6 +45,8 @@ type testCase struct {
 
 // Run runs the whole suite, each test on a database of its own.
 func Run(t *testing.T, h Harness) {
+	var tests errgroup.Group
+	tests.SetLimit(max(h.AtOnce, 1))
 	for _, group := range []struct {
 		name  string
 		cases []testCase
@@ -64,14 +70,20 @@ func Run(t *testing.T, h Harness) {
 		{"Model", modelCases()},
 	} {
 		for _, c := range group.cases {
-			t.Run(group.name+"/"+c.name, func(t *testing.T) {
-				run := func(t *testing.T) { c.run(newFixture(t, h)) }
-				if h.Second == 0 {
-					synctest.Test(t, run)
-				} else {
-					run(t)
-				}
+			tests.Go(func() error {
+				t.Run(group.name+"/"+c.name, func(t *testing.T) { c.runOn(t, h) })
+				return nil
 			})
 		}
+	}
+	_ = tests.Wait()
+}
+
+func (c testCase) runOn(t *testing.T, h Harness) {
+	run := func(t *testing.T) { c.run(newFixture(t, h)) }
+	if h.Second == 0 {
+		synctest.Test(t, run)
+	} else {
+		run(t)
 	}
 }
