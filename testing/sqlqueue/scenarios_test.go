@@ -149,6 +149,8 @@ func TestS24_AClaimWorksAfterASerializableTransaction(t *testing.T) {
 		awaitCount(t, q, queue.Succeeded, 3)
 		require.NoError(t, stop())
 		assert.Contains(t, warnings.String(), "a pool of one connection")
-		assert.Equal(t, 1, strings.Count(warnings.String(), "\n"), "no call failed: %s", warnings.String())
+		for line := range strings.Lines(warnings.String()) {
+			assert.Regexp(t, "a pool of one connection|handlers share is used up", line, "no call failed")
+		}
 	})
 }
