@@ -25,6 +25,7 @@ require (
 	github.com/jobmill/jobmill/modules/dashboard v0.1.0
 	github.com/jobmill/jobmill/modules/eventhub v0.1.0
 	github.com/jobmill/jobmill/modules/flagrefresh v0.1.0
+	github.com/jobmill/jobmill/modules/flow v0.1.0
 	github.com/jobmill/jobmill/modules/host v0.1.0
 	github.com/jobmill/jobmill/modules/loop v0.1.0
 	github.com/jobmill/jobmill/modules/msistorage v0.1.0
@@ -197,3 +198,5 @@ replace github.com/jobmill/jobmill/modules/dashboard => ../modules/dashboard
 replace github.com/jobmill/jobmill/modules/channel => ../modules/channel
 
 replace github.com/jobmill/jobmill/modules/pgstore => ../modules/pgstore
+
+replace github.com/jobmill/jobmill/modules/flow => ../modules/flow

@@ -17,12 +17,13 @@ type Action uint8
 const (
 	// Cancel ends an unfinished job as Cancelled. A running handler's context ends with the cause
 	// [ErrCancelled] at its worker's next poll, and nothing that it reports afterwards counts.
+	// A flow that may have compensations stays unfinished until a worker has run them.
 	Cancel = Action(rules.Cancel)
 	// Retry gives a finished job a fresh set of attempts, and revives the jobs that were cancelled
 	// for its sake. It keeps the job's errors and checkpoint. The job waits again for its unfinished parents,
 	// and for its own handler if that was cancelled and has not returned yet.
 	Retry = Action(rules.Retry)
-	// RunNow makes a Scheduled job ready.
+	// RunNow makes a Scheduled job ready. It ends the sleep of a flow.
 	RunNow = Action(rules.RunNow)
 	// Delete removes a job, which it first cancels if that is unfinished.
 	Delete = Action(rules.Delete)

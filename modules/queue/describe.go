@@ -141,7 +141,8 @@ func readJobOnce(ctx context.Context, e *engine.Engine, id ID) (_ *Job, settled 
 		return nil, false, err
 	}
 	settled = len(rows.Jobs) == 1 && rows.Jobs[0].Version == row.Version
-	return job, settled, errors.Join(job.addLogs(rows.Ranges[0]), job.addLinks(ctx, e, links, rows.Ranges[1]))
+	err = errors.Join(job.addLogs(rows.Ranges[0]), job.addLinks(ctx, e, links, rows.Ranges[1]), job.addTimeline(ctx, e, &links.Flow))
+	return job, settled, err
 }
 
 func keepData(field *json.RawMessage) func(*driver.Record) error {

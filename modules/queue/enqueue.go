@@ -39,7 +39,7 @@ func (q *Queue) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
 		return nil, err
 	}
 	if worker.InsideComplete(ctx) {
-		return nil, errors.New("queue: Enqueue inside Complete would wait for Complete's own transaction; use EnqueueTx")
+		return nil, errors.New("queue: Enqueue inside Complete or flow.StepTx would wait for that very transaction; use EnqueueTx")
 	}
 	ordered, restore := parentsFirst(jobs)
 	receipts, err := q.engine.Enqueue(ctx, ordered)

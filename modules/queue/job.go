@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/journal"
 )
 
 // Job is a stored job at the moment it was read. Its times are the database's.
@@ -41,6 +42,8 @@ type Job struct {
 	Children   []Link          `json:"children,omitempty"` // The first [MaxChildLinks] jobs and batches that wait for it.
 	Batch      *Batch          `json:"batch,omitempty"`    // Set on a batch's follow-up.
 	Reason     string          `json:"reason,omitempty"`   // Why it is Cancelled or Expired.
+
+	Flow *journal.Timeline `json:"flow,omitempty"` // Set if the job has durable steps or signals.
 }
 
 // AttemptError is why an attempt failed. Its text is valid UTF-8 with secrets masked,

@@ -99,7 +99,7 @@ func failed(what string, err error) error {
 // mayWrite refuses a write from inside Complete, which would wait for itself.
 func mayWrite(ctx context.Context) error {
 	if worker.InsideComplete(ctx) {
-		return errors.New("inside Complete this would wait for Complete's own transaction; do it before or after")
+		return errors.New("inside Complete or flow.StepTx this would wait for that very transaction; do it before or after")
 	}
 	return nil
 }

@@ -123,7 +123,7 @@ func (k Kind[T]) Handle(w *Worker, handler work.Handler[T], options ...HandleOpt
 			if err := json.Unmarshal(data, &payload); err != nil {
 				return work.Permanent(fmt.Errorf("the payload does not decode into %T: %w", payload, err))
 			}
-			return worker.Current(ctx).Reconcile(work.Recover(func() error { return handler(ctx, payload) }))
+			return worker.Current(ctx).Conclude(ctx, work.Recover(func() error { return handler(ctx, payload) }))
 		}
 	}
 	w.register(string(k), decoding, options)
@@ -135,7 +135,7 @@ func (w *Worker) register(kind string, handler work.Handler[[]byte], options []H
 		option(&policy)
 	}
 	runner, err := work.NewRunner(handler, work.Config{
-		Trigger: "queue", Name: kind, Policy: policy, Telemetry: w.q.cfg.Telemetry, Describe: describe,
+		Trigger: "queue", Name: kind, Policy: policy, Telemetry: w.q.cfg.Telemetry, Describe: describe, Recount: worker.Recount,
 	})
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -189,6 +189,7 @@ func (w *Worker) onShift(run func(worker.Config) error) error {
 		Name: w.cfg.Name, Slots: w.cfg.Slots, Queues: w.cfg.Queues, Weights: w.cfg.Weights,
 		Lease: w.cfg.Lease, Grace: w.cfg.Grace, PollInterval: w.cfg.PollInterval,
 		Runners: runners, MaxPayload: w.q.cfg.MaxPayload, Telemetry: w.q.cfg.Telemetry, Metrics: w.q.metrics.worker,
+		AdmitChild: w.q.admitChild, EncodeResult: w.q.encodeResult,
 	}
 	if w.q.cfg.OnFailed != nil {
 		cfg.HookAttempts = w.q.cfg.MaxAttempts

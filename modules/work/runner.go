@@ -16,6 +16,9 @@ type Config struct {
 
 	// Describe returns what identifies the current item, for logs and spans. Nil adds nothing.
 	Describe func(ctx context.Context) []slog.Attr
+	// Recount returns the number that an attempt counts as once it has failed, for a trigger whose items
+	// can earn fresh attempts as they run. Nil leaves the number as it is.
+	Recount func(ctx context.Context, attempt int) int
 }
 
 // Runner calls a handler under a [Policy] and reports each attempt. Triggers are built on it.
@@ -73,6 +76,9 @@ func (r *Runner[T]) AttemptInline(ctx context.Context, item T, attempt int, done
 	guard(func() error { return r.handler(call, item) }, func(err error) {
 		err = r.markTimeout(call, err)
 		cancel()
+		if recount := r.observer.cfg.Recount; err != nil && recount != nil {
+			attempt = recount(ctx, attempt)
+		}
 		result := r.policy.Decide(attempt, err)
 		if (result.Verdict == Retry || result.Verdict == Failed) && ctx.Err() != nil && !IsPermanent(err) {
 			result = Result{Verdict: Interrupted, Err: err}

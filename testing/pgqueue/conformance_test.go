@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/jobmill/jobmill/modules/flow/conformance"
 	"github.com/jobmill/jobmill/modules/pgstore"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/storetest"
@@ -36,9 +37,9 @@ func execute(t *testing.T, db *sql.DB, statement string) {
 	require.NoError(t, err)
 }
 
-// conform runs the suite on one database, in which each test has its own schema.
-func conform(t *testing.T, address string) {
-	storetest.Run(t, storetest.Harness{AtOnce: 4, Second: 250 * time.Millisecond, NewDatabase: func(t *testing.T) storetest.Database {
+// harness runs a suite on one database, in which each test has its own schema.
+func harness(address string) storetest.Harness {
+	return storetest.Harness{AtOnce: 4, Second: 250 * time.Millisecond, NewDatabase: func(t *testing.T) storetest.Database {
 		var offset atomic.Int64
 		cfg := pgstore.Config{Schema: "s" + rand.Text(), ClockOffset: func() time.Duration { return time.Duration(offset.Load()) }}
 		db := open(t, address, cfg).DB()
@@ -55,8 +56,12 @@ func conform(t *testing.T, address string) {
 			},
 			ShiftClock: func(d time.Duration) { offset.Store(int64(d)) },
 		}
-	}})
+	}}
 }
+
+func conform(t *testing.T, address string) { storetest.Run(t, harness(address)) }
+
+func TestFlows(t *testing.T) { conformance.Run(t, harness(env.Postgres(t).NewDatabase(t))) }
 
 func TestConformance(t *testing.T) { conform(t, env.Postgres(t).NewDatabase(t)) }
 

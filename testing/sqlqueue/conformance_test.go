@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/jobmill/jobmill/modules/flow/conformance"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/storetest"
 	"github.com/jobmill/jobmill/modules/sqlserverstore"
@@ -86,12 +87,16 @@ func withAndWithoutSnapshots(t *testing.T, test func(t *testing.T, snapshotReads
 	t.Run("LockingReads", func(t *testing.T) { test(t, false) })
 }
 
-func TestConformance(t *testing.T) {
+func TestConformance(t *testing.T) { conform(t, storetest.Run) }
+
+func TestFlows(t *testing.T) { conform(t, conformance.Run) }
+
+func conform(t *testing.T, suite func(*testing.T, storetest.Harness)) {
 	withAndWithoutSnapshots(t, func(t *testing.T, snapshotReads bool) {
 		if server := env.SQLServer(t); !snapshotReads {
 			server.SkipOnBabelfish(t, "locking reads: its reads always see a snapshot")
 		}
-		storetest.Run(t, storetest.Harness{Second: time.Second, NewDatabase: func(t *testing.T) storetest.Database {
+		suite(t, storetest.Harness{Second: time.Second, NewDatabase: func(t *testing.T) storetest.Database {
 			t.Parallel()
 			d := newDatabase(t, snapshotReads)
 			var offset atomic.Int64

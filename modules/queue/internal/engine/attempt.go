@@ -89,7 +89,7 @@ func (e *Engine) storeSuccess(ctx context.Context, tables driver.Tables, cause s
 		if job != nil && job.State == driver.Succeeded && success.Ended(&job.Job) {
 			return errStoredBefore
 		}
-		if !u.Settle(success) {
+		if u.Undoing(job) || !u.Settle(success) {
 			return rules.ErrLeaseLost
 		}
 		return nil

@@ -22,6 +22,7 @@ type Engine struct {
 
 	// A job with a key or a link may have to wait for a row, so plain jobs commit apart from those.
 	plainInserts, otherInserts combine.Group[*insertion]
+	shares                     combine.Group[*Share]
 	// duplicatesLikely is set while enqueues find their keys taken, so that reading first is the shorter way.
 	duplicatesLikely atomic.Bool
 
@@ -36,6 +37,7 @@ type Engine struct {
 func New(store driver.Store, prefix string) *Engine {
 	e := &Engine{Store: store, Prefix: prefix}
 	e.plainInserts.Flush, e.otherInserts.Flush = e.flushInserts, e.flushInserts
+	e.shares.Flush = e.flushShares
 	return e
 }
 

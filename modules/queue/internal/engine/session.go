@@ -159,7 +159,7 @@ func (s *Session) compose(ctx context.Context, request Request, reply *Reply, tr
 	}
 	for _, outcome := range x.outcomes {
 		if trustClaims && outcome.Row != nil {
-			snapshot.AddJob(outcome.Row)
+			snapshot.AddJob(outcome.LatestRow())
 		}
 	}
 	d := &decision{known: snapshot, cause: s.Cause, urgent: true, rule: func(u *rules.Unit) error {

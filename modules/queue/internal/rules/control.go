@@ -36,10 +36,11 @@ func (u *Unit) Act(action Action, states []driver.State, target Target) error {
 	}
 	switch action {
 	case Cancel:
-		u.cancel(job)
+		u.cancelOrUndo(job)
 	case Retry:
-		return u.retry(job)
+		return u.retry(job, "")
 	case RunNow:
+		u.endSleeps(job)
 		u.move(job, driver.Ready, driver.Now)
 	case Delete:
 		u.remove(job)
@@ -58,8 +59,8 @@ func (u *Unit) cancel(job *Job) {
 }
 
 // retry gives a finished job fresh attempts. It waits again for those of its parents and members that
-// are unfinished, and for its own handler if that is still running.
-func (u *Unit) retry(job *Job) error {
+// are unfinished, and for its own handler if that is still running. A flow goes back to fromStep, if that is set.
+func (u *Unit) retry(job *Job, fromStep string) error {
 	links := *u.links(job)
 	links.Parents = u.presentParents(links.Parents)
 	if !links.Gated { // It has been let through before, so no end that is past holds it back.
@@ -77,6 +78,7 @@ func (u *Unit) retry(job *Job) error {
 
 	links.Gated, links.Reason = true, ""
 	*u.editLinks(job) = links
+	u.rewindFlow(job, fromStep)
 	job.Attempt, job.Crashes, job.Failure = 0, 0, 0
 	u.Drop(ProgressKey(job.ID))
 	if job.is(HasResult) {
@@ -115,12 +117,13 @@ func (u *Unit) presentParents(parents []Parent) []Parent {
 
 // remove deletes a job and all that is kept about it.
 func (u *Unit) remove(job *Job) {
+	u.forgetFlow(job)
 	if !job.State.Finished() {
 		u.cancel(job)
 	}
 	u.freeKey(job)
 	u.unlink(job)
-	if job.StartedAt != 0 {
+	if job.StartedAt != 0 || u.links(job).Flow.Journal {
 		u.clears = append(u.clears, Details(job.ID))
 	}
 	u.edit(job).deleted = true

@@ -106,6 +106,8 @@ func (u *Unit) move(job *Job, state driver.State, at driver.Time) {
 	}
 	if !state.Finished() {
 		u.editLinks(job).RevivedAt = u.Now()
+	} else {
+		u.noteForAwaiters(job)
 	}
 	if job.is(Watched) {
 		u.noteForChildren(job)

@@ -62,6 +62,8 @@ type Links struct {
 	Reason string `json:"reason,omitempty"`
 	// RevivedAt is when the job last came back from a finished state.
 	RevivedAt driver.Time `json:"revived_at,omitempty"`
+
+	Flow Flow `json:"flow,omitzero"`
 }
 
 // DecodeLinks reads a job's links.

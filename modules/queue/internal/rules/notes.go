@@ -30,6 +30,8 @@ type note struct {
 	Members *batchNews `json:"members,omitempty"`
 	// Orphaned means that the job is gone, and that its result can go once it has no children left.
 	Orphaned bool `json:"orphaned,omitempty"`
+	// Flow is set in a note about a flow and its children.
+	Flow *flowNote `json:"flow,omitempty"`
 }
 
 // batchNews is what has happened to some members of a batch.
@@ -106,6 +108,8 @@ func (u *Unit) ApplyNotes(records []driver.Record) {
 		switch {
 		case content.Members != nil:
 			u.tellFollowUp(content.Job, content.Members)
+		case content.Flow != nil:
+			u.applyFlowNote(content, max(childrenAtOnce/len(records), 1))
 		case content.Orphaned:
 			u.dropOrphanedResult(content.Job)
 		default:

@@ -39,6 +39,7 @@ type Outcome struct {
 	Checkpointed bool   // The attempt has saved a checkpoint.
 	// HookAttempts, if it is set, has a failure enqueue a [FailureHook] with that many attempts.
 	HookAttempts int
+	Flow         *FlowEnd // Nil unless the handler has used durable steps.
 }
 
 // CountStarts adds attempts that have begun to the history.
@@ -60,6 +61,7 @@ func (u *Unit) Settle(outcome *Outcome) bool {
 		u.move(job, driver.Expired, driver.Now)
 		return true
 	}
+	outcome = u.steerFlow(job, outcome)
 	mayHaveCheckpoint := outcome.Checkpointed || job.StartedAt != 0
 	u.endAttempt(job, &outcome.Hold)
 	if outcome.Error != "" {
@@ -77,12 +79,15 @@ func (u *Unit) Settle(outcome *Outcome) bool {
 		u.succeed(job, outcome.Result, mayHaveCheckpoint)
 	case outcome.State == driver.Failed:
 		u.fail(job, outcome)
+	case outcome.State == driver.Cancelled: // A flow has been undone.
+		u.move(job, driver.Cancelled, driver.Now)
 	case outcome.State == driver.Scheduled && outcome.Delay >= time.Microsecond:
 		u.move(job, driver.Scheduled, driver.Now.Add(outcome.Delay))
 	default:
 		u.move(job, driver.Ready, driver.Now)
 		u.setFlag(job, Returned, outcome.State == driver.Ready)
 	}
+	u.settleFlow(job, outcome)
 	return true
 }
 

@@ -16,6 +16,9 @@ func Complete[Tx any](ctx context.Context, e *Execution, transact engine.Transac
 		return errors.New("queue: Complete was called twice for one job; do all the writes in one call")
 	}
 	defer e.completing.Store(false)
+	if err := e.halted(); err != nil {
+		return err
+	}
 
 	var effectErr error
 	noted, err := engine.Complete(ctx, e.shift.engine, e.shift.cause, transact, func(tx Tx) (*rules.Outcome, error) {
@@ -41,10 +44,10 @@ func Complete[Tx any](ctx context.Context, e *Execution, transact engine.Transac
 	return err
 }
 
-// InsideComplete reports whether ctx is that of a handler whose Complete is running.
+// InsideComplete reports whether ctx is that of a handler whose Complete is running, or of a step in a transaction.
 func InsideComplete(ctx context.Context) bool {
 	e := Current(ctx)
-	return e != nil && e.completing.Load()
+	return e != nil && (e.completing.Load() || ctx.Value(transactionKey{}) != nil)
 }
 
 // SetResult sets what the job stores if this attempt succeeds.

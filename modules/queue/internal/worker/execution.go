@@ -31,6 +31,8 @@ type Execution struct {
 	checkpointed atomic.Bool
 	revoked      atomic.Bool // Its context has been ended because the job may no longer be this worker's.
 
+	flow atomic.Pointer[Flow] // Nil unless the handler uses durable steps.
+
 	watchdog atomic.Pointer[time.Timer]
 	settled  atomic.Bool
 	outcome  rules.Outcome
@@ -141,6 +143,9 @@ func (e *Execution) outcomeOf(result work.Result) rules.Outcome {
 		outcome.Error = cmp.Or(cfg.Telemetry.ErrorText(result.Err), "(an error with no text)")
 		outcome.Stack = redact.Cut(work.Stack(result.Err), work.MaxErrorText)
 	}
+	if flow := e.flow.Load(); flow != nil {
+		(*flow).Amend(&outcome)
+	}
 	return outcome
 }
 
@@ -175,7 +180,7 @@ func (e *Execution) watch(in time.Duration, cause error) {
 	e.arm(min(in, rules.Forever)+linger, func() {
 		e.Log().Warn("the job is stuck: its handler ignores that its context has ended", "cause", cause)
 		e.arm(e.shift.cfg.Lease, func() {
-			result := e.runner().Policy().Decide(e.claim.Attempt(), fmt.Errorf("the handler is stuck and was left behind: %w", cause))
+			result := e.runner().Policy().Decide(Recount(e.ctx, e.claim.Attempt()), fmt.Errorf("the handler is stuck and was left behind: %w", cause))
 			if e.settle(e.outcomeOf(result), false) {
 				e.Log().Error("the job is stuck: its slot is freed and its handler is left behind", "cause", cause)
 			}

@@ -42,6 +42,10 @@ type Config struct {
 	HookAttempts int // See [rules.Outcome].
 	Telemetry    work.Telemetry
 	Metrics      Metrics
+
+	// Durable steps use these checks of package queue. A spec is a queue.Spec.
+	AdmitChild   func(ctx context.Context, spec any) (*rules.NewJob, error)
+	EncodeResult func(value any) ([]byte, error)
 }
 
 // shift is one run of a worker. One goroutine owns it and exchanges with the store. Handlers run on

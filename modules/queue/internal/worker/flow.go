@@ -1,0 +1,68 @@
+package worker
+
+import (
+	"context"
+
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
+	"github.com/jobmill/jobmill/modules/work"
+)
+
+// Flow is the part that durable steps play in an attempt. An attempt has one from its first step on.
+type Flow interface {
+	// Halted returns why the job must not succeed in this attempt, or nil.
+	Halted() error
+	// Progressed reports whether a step has succeeded in this attempt.
+	Progressed() bool
+	// Conclude is called once the handler has returned, and gives the attempt's true error.
+	Conclude(ctx context.Context, err error) error
+	// Amend adds to the attempt's outcome.
+	Amend(outcome *rules.Outcome)
+}
+
+// Flow returns the attempt's flow. If it has none yet, it gets the one that begin makes.
+func (e *Execution) Flow(begin func() Flow) Flow {
+	if e.flow.Load() == nil {
+		flow := begin()
+		e.flow.CompareAndSwap(nil, &flow)
+	}
+	return *e.flow.Load()
+}
+
+// Conclude returns the error of an attempt whose handler has returned err.
+func (e *Execution) Conclude(ctx context.Context, err error) error {
+	if flow := e.flow.Load(); flow != nil && !e.completed.Load() {
+		return (*flow).Conclude(ctx, e.Reconcile(err))
+	}
+	return e.Reconcile(err)
+}
+
+// Recount returns the number that the attempt which received ctx counts as: 1, if a step has succeeded in it.
+func Recount(ctx context.Context, attempt int) int {
+	if flow := Current(ctx).flow.Load(); flow != nil && (*flow).Progressed() {
+		return 1
+	}
+	return attempt
+}
+
+func (e *Execution) halted() error {
+	if flow := e.flow.Load(); flow != nil {
+		return (*flow).Halted()
+	}
+	return nil
+}
+
+// Policy returns the job's own attempts, backoff and timeout.
+func (e *Execution) Policy() work.Policy { return e.runner().Policy() }
+
+// Completes reports whether the handler has called Complete, and that has not failed.
+func (e *Execution) Completes() bool { return e.completing.Load() || e.completed.Load() }
+
+// Calls returns a context that lasts for as long as the worker may still write.
+func (e *Execution) Calls() context.Context { return e.shift.calls }
+
+type transactionKey struct{}
+
+// InTransaction marks the context of a step that runs inside a transaction, for [InsideComplete].
+func InTransaction(ctx context.Context) context.Context {
+	return context.WithValue(ctx, transactionKey{}, true)
+}
