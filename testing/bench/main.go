@@ -38,6 +38,8 @@ type bench struct {
 	dir    string                                   // Scratch space.
 	server string                                   // A PostgreSQL URL or a SQL Server connection string, or empty for SQLite.
 	peers  map[string]map[string]queuebench.Figures // By shape, and then by peer.
+
+	peersFile string
 }
 
 // benchCase measures one thing, and returns a row for each of its targets.
@@ -54,9 +56,9 @@ func run(ctx context.Context, args []string) (err error) {
 	flags.IntVar(&b.load.Bytes, "bytes", 150, "length of a job's body")
 	flags.IntVar(&b.runs, "runs", 3, "runs to take the median of")
 	flags.IntVar(&b.shrink, "shrink", 1, "divide the millions of jobs of the large cases by this")
-	flags.StringVar(&b.server, "sqlserver", os.Getenv("SQLSERVER"), "time the four workloads on this SQL Server connection string, and nothing else")
-	flags.StringVar(&b.server, "postgres", cmp.Or(os.Getenv("POSTGRES"), b.server), "time the four workloads on this PostgreSQL URL, and nothing else")
-	peersFile := flags.String("peers", "", "file of other queues' figures: on each line a name, then JSON")
+	flags.StringVar(&b.server, "sqlserver", os.Getenv("SQLSERVER"), "time the four workloads and durable steps on this SQL Server connection string, and nothing else")
+	flags.StringVar(&b.server, "postgres", cmp.Or(os.Getenv("POSTGRES"), b.server), "time the four workloads and durable steps on this PostgreSQL URL, and nothing else")
+	flags.StringVar(&b.peersFile, "peers", "", "file of other queues' figures: on each line a name, then JSON")
 	only := flags.String("only", "", "regular expression that picks cases by name")
 	profile := flags.String("cpuprofile", "", "file to write a CPU profile to")
 	if err := flags.Parse(args); err != nil {
@@ -69,7 +71,7 @@ func run(ctx context.Context, args []string) (err error) {
 	if min(b.load.Jobs, b.load.Slots, b.runs, b.shrink) < 1 {
 		return errors.New("-jobs, -slots, -runs and -shrink must be 1 or more")
 	}
-	if b.peers, err = readPeers(*peersFile); err != nil {
+	if b.peers, err = readPeers(b.peersFile); err != nil {
 		return err
 	}
 	if *profile != "" {
@@ -88,6 +90,7 @@ func run(ctx context.Context, args []string) (err error) {
 	if b.server != "" {
 		cases = peerCases()[:1]
 	}
+	cases = append(cases, stepCase())
 	printRow(os.Stdout, "Case", "Figure", "Target", "")
 	for _, c := range cases {
 		if picked.MatchString(c.name) {

@@ -143,16 +143,21 @@ func (b *bench) fourWorkloads(load queuebench.Workload) (queuebench.Figures, err
 	return figuresOf(medians), nil
 }
 
-func (b *bench) onServer(load queuebench.Workload) (_ queuebench.Figures, err error) {
-	var store interface {
-		queue.Store
-		io.Closer
-	}
+// serverStore is a store on a database server.
+type serverStore interface {
+	queue.Store
+	io.Closer
+}
+
+func (b *bench) openServer() (serverStore, error) {
 	if pgstore.IsConnectionString(b.server) {
-		store, err = pgstore.Open(b.ctx, b.server, pgstore.Config{})
-	} else {
-		store, err = sqlserverstore.Open(b.ctx, b.server, sqlserverstore.Config{Telemetry: quiet()})
+		return pgstore.Open(b.ctx, b.server, pgstore.Config{})
 	}
+	return sqlserverstore.Open(b.ctx, b.server, sqlserverstore.Config{Telemetry: quiet()})
+}
+
+func (b *bench) onServer(load queuebench.Workload) (queuebench.Figures, error) {
+	store, err := b.openServer()
 	if err != nil {
 		return queuebench.Figures{}, err
 	}

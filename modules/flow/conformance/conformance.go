@@ -84,7 +84,7 @@ func (f *fixture) node() (*queue.Queue, *faultyStore) {
 }
 
 func (f *fixture) worker(q *queue.Queue, lease time.Duration) *queue.Worker {
-	worker, err := queue.NewWorker(q, queue.WorkerConfig{Slots: 20, Lease: lease, Backoff: work.Constant(0)})
+	worker, err := queue.NewWorker(q, queue.WorkerConfig{Slots: 20, Lease: lease, Grace: f.second, Backoff: work.Constant(0)})
 	require.NoError(f, err)
 	process.Handle(worker, f.process)
 	if f.errand != nil {

@@ -57,7 +57,7 @@ const (
 // Final reports whether every later attempt gets the step's stored outcome.
 func (s State) Final() bool { return s == Succeeded || s == Failed }
 
-// Step is one entry of a flow's timeline. Its JSON is stored.
+// Step is one entry of a flow's timeline.
 type Step struct {
 	Name     string          `json:"name"`
 	Kind     Kind            `json:"kind"`

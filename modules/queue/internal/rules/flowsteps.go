@@ -1,9 +1,7 @@
 package rules
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -33,14 +31,6 @@ func (u *Unit) decodeSteps(records []driver.Record) []journal.Step {
 	return steps
 }
 
-func (u *Unit) decodeStep(record *driver.Record) (step journal.Step) {
-	u.decode("step of a flow", record.Data, &step)
-	if step.StartedAt.IsZero() && record.At > 0 { // It was stored without a look at the database's clock.
-		step.StartedAt = record.At.UTC().Add(-step.Took)
-	}
-	return step
-}
-
 // Step returns a job's step as this unit has left it so far.
 func (u *Unit) Step(job driver.ID, name string) (_ journal.Step, exists bool) {
 	record := u.Record(stepKey(job, name))
@@ -50,13 +40,8 @@ func (u *Unit) Step(job driver.ID, name string) (_ journal.Step, exists bool) {
 	return u.decodeStep(record), true
 }
 
-// putStep stores a step. Its result keeps its very bytes, so that each attempt gets the same.
 func (u *Unit) putStep(job driver.ID, step *journal.Step) {
-	var data bytes.Buffer
-	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(step) // Its result is JSON already.
-	u.Put(driver.Record{RecordKey: stepKey(job, step.Name), Data: bytes.TrimSpace(data.Bytes())})
+	u.Put(driver.Record{RecordKey: stepKey(job, step.Name), Data: encodeStep(step)})
 }
 
 // Holding returns the job of an attempt that still may write, and makes the change depend on that.
