@@ -138,7 +138,7 @@ func TestMistakesInTheCommandLine(t *testing.T) {
 		"stast":                    "stats",
 		"stats --nope":             "jobmill stats --help",
 		"stats --db=":              "JOBMILL_DB",
-		"stats --schema x":         "is for SQL Server",
+		"stats --schema x":         "is for PostgreSQL and SQL Server",
 		"stats -w --interval 0s":   "at least 10ms",
 		"jobs show":                "argument is missing",
 		"jobs show 12":             "not a job's id",

@@ -217,8 +217,9 @@ func TestProcessesShareATreeAndEachPrintsItsManifest(t *testing.T) {
 	for range 4 {
 		processes.Go(func() {
 			manifest, err := s.child().Output()
-			assert.NoError(t, err)
-			assert.Equal(t, want, string(manifest))
+			if assert.NoError(t, err) {
+				assert.Equal(t, want, string(manifest))
+			}
 		})
 	}
 	processes.Wait()

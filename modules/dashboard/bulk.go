@@ -84,7 +84,7 @@ type bulkRequest struct {
 	AsOf   time.Time     `json:"as_of"`
 	Count  *int          `json:"count"`     // The most jobs that an action by filter may change: the number that was confirmed.
 	After  *queue.Cursor `json:"after"`     // The "next" of an answer that had more to do.
-	Within time.Duration `json:"within_ns"` // How soon an action by filter answers. Zero means bulkTime.
+	Within time.Duration `json:"within_ns"` // How soon an action by filter answers. Zero means half of bulkTime.
 }
 
 func (h *Handler) actOnJobs(ctx context.Context, r *http.Request, o *outcome) error {
@@ -132,7 +132,8 @@ func (h *Handler) actByFilter(ctx context.Context, r *http.Request, body bulkReq
 		values[0] = h.cfg.Telemetry.Secrets.Mask(values[0]) // Once encoded, a password is not known by its form.
 	}
 	o.action, o.target = verb.Name, fmt.Sprintf("jobs with %q as of %s", query.Encode(), body.AsOf.Format(time.RFC3339))
-	confirmed := queue.Confirmed{AsOf: body.AsOf, Count: math.MaxInt, After: body.After, Within: cmp.Or(body.Within, bulkTime)}
+	within := min(cmp.Or(body.Within, bulkTime), bulkTime/2) // The last step needs time to end.
+	confirmed := queue.Confirmed{AsOf: body.AsOf, Count: math.MaxInt, After: body.After, Within: within}
 	if body.Count != nil {
 		confirmed.Count = *body.Count
 	}

@@ -31,7 +31,7 @@ func (s *Store) Tx(tx pgx.Tx) driver.Tables { return &txTables{store: s, send: s
 func sendInSQL(tx *sql.Tx) sender {
 	return func(ctx context.Context, statements []statement) error {
 		for _, one := range statements {
-			rows, err := tx.QueryContext(ctx, one.sql, one.args...)
+			rows, err := tx.QueryContext(ctx, one.sql, one.args...) //nolint:rowserrcheck // The scan checks it.
 			if err != nil {
 				return err
 			}

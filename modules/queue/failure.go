@@ -58,7 +58,7 @@ func (q *Queue) callOnFailed(ctx context.Context, report rules.FailureReport) er
 	failedAt := worker.Current(ctx).Claim().Row.CreatedAt.UTC()
 	earlier := slices.DeleteFunc(job.Errors, func(e AttemptError) bool { return e.Number >= report.Errors })
 	last := AttemptError{Number: report.Errors, Attempt: report.Last.Attempt, At: failedAt, Text: report.Last.Text, Stack: report.Last.Stack}
-	job.Errors, job.ErrorCount = append(earlier, last), report.Errors
+	job.Errors, job.ErrorCount = slices.Concat(earlier, []AttemptError{last}), report.Errors
 	job.Logs = slices.DeleteFunc(job.Logs, func(line LogLine) bool { return line.At.After(failedAt) })
 	job.State, job.At, job.EnteredAt, job.Failure = Failed, failedAt, failedAt, FailureID(report.Failure)
 	job.Attempt, job.Crashes, job.Node, job.StartedAt = report.Attempt, report.Crashes, report.Worker, report.StartedAt.UTC()

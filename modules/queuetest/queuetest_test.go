@@ -133,7 +133,10 @@ func TestTheFileStopsGrowingUnderSteadyLoad(t *testing.T) {
 		}
 	}
 	require.NoError(t, rows.Err())
-	assert.ElementsMatch(t, []string{"schema", "stream", "setting", "history", "purge"}, filled, "nothing of a purged job is left")
+	assert.ElementsMatch(t, []string{"schema", "tally", "record"}, filled, "nothing of a purged job is left")
+	var records int
+	require.NoError(t, b.Store.DB().QueryRow(`SELECT count(*) FROM jobmill_record WHERE type NOT IN ('setting', 'upkeep')`).Scan(&records))
+	assert.Zero(t, records)
 }
 
 func TestAReaderServesListsAndThePrimaryAllElse(t *testing.T) {
@@ -157,13 +160,4 @@ func TestAReaderServesListsAndThePrimaryAllElse(t *testing.T) {
 	require.NoError(t, err)
 	_, err = Remind.Enqueue(t.Context(), misused, "")
 	require.ErrorContains(t, err, "read-only")
-}
-
-func TestAPrefixIsStoredWithTheQueuesName(t *testing.T) {
-	b := queuetest.New(t, queuetest.Config{Queue: queue.Config{Prefix: "myapp"}})
-	_, err := Remind.Enqueue(t.Context(), b.Queue, "")
-	require.NoError(t, err)
-	var stored string
-	require.NoError(t, b.Store.DB().QueryRow(`SELECT queue FROM jobmill_stream`).Scan(&stored))
-	assert.Equal(t, "myapp.default", stored)
 }

@@ -161,7 +161,7 @@ func writeSample(t *testing.T, path string) {
 	})
 	stopped := make(chan error)
 	go func() { stopped <- worker.Run(ctx) }()
-	t.Cleanup(func() { <-stopped })
+	t.Cleanup(func() { assert.NoError(t, <-stopped) })
 	<-started
 	require.NoError(t, q.Pause(ctx, "default"))
 	enqueue(batch, step.Job("member", queue.InBatch(batch.ID()), queue.LimitKey("tenant", "a")),

@@ -142,13 +142,12 @@ func (t *txn) insertJobAt(seq int64, job *driver.Job, version driver.Version, pa
 	const insert = `INSERT OR IGNORE INTO jobmill_job
 		(seq, id, version, state, at, entered_at, ticket, prefix, queue, kind, priority, max_attempts, created_at, overflow, payload`
 	const values = `) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?`
-	args := append(t.args[:0], seq, job.ID[:], int64(version), int(job.State), t.resolve(job.At), t.resolve(job.EnteredAt), int64(job.Ticket),
+	t.args = append(t.args[:0], seq, job.ID[:], int64(version), int(job.State), t.resolve(job.At), t.resolve(job.EnteredAt), int64(job.Ticket),
 		t.prefix, job.Queue, job.Kind, job.Priority, job.MaxAttempts, t.resolve(job.CreatedAt), overflow, payload)
-	t.args = args
 	if isPlain(job) {
-		return t.exec(insert+values+`)`, args...) > 0
+		return t.exec(insert+values+`)`, t.args...) > 0
 	}
-	t.args = append(args, job.Attempt, cmp.Or(int64(job.Worker), neverStarted), cmp.Or(int64(job.StartedAt), neverStarted),
+	t.args = append(t.args, job.Attempt, cmp.Or(int64(job.Worker), neverStarted), cmp.Or(int64(job.StartedAt), neverStarted),
 		job.Crashes, job.Errors, t.resolve(job.Deadline), job.Failure, job.Flags, sqlite.JSON(job.Links),
 		job.UniqueKey, job.LimitKey, sqlite.JSON(job.Meta))
 	return t.exec(insert+`, attempt, worker, started_at, crashes, errors, deadline, failure, flags, links, unique_key, limit_key, meta`+

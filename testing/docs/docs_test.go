@@ -20,7 +20,7 @@ func files(t *testing.T, extension string) map[string]string {
 	found := map[string]string{}
 	root := os.DirFS(repository)
 	require.NoError(t, fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && (entry.Name() == ".git" || entry.Name() == "node_modules" || name == "bin") {
+		if err == nil && entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules" || name == "bin") {
 			return fs.SkipDir
 		}
 		if err != nil || path.Ext(name) != extension {

@@ -33,7 +33,9 @@ func newQueue(t *testing.T, store queue.Store) *queue.Queue {
 	return q
 }
 
-func node(t *testing.T, address string) *queue.Queue { return newQueue(t, open(t, address, pgstore.Config{})) }
+func node(t *testing.T, address string) *queue.Queue {
+	return newQueue(t, open(t, address, pgstore.Config{}))
+}
 
 func proxy(t *testing.T, address string) (_ *testenv.Proxy, proxied string) {
 	p, proxied, err := testenv.ProxyPostgres(address)

@@ -195,7 +195,7 @@ func TestTextIsStoredWholeOrRefusedByName(t *testing.T) {
 
 	for name, option := range map[string]queue.Option{"unique key": queue.Unique(odd), "limit key": queue.LimitKey("g", odd), "queue": queue.On(odd)} {
 		_, err := task.Enqueue(t.Context(), q, 1, option)
-		assert.ErrorContains(t, err, name)
+		require.ErrorContains(t, err, name)
 	}
 	for _, filter := range []queue.Filter{{Queue: odd}, {Kind: odd}, {Text: odd + "\xff"}} {
 		page, err := q.List(t.Context(), filter, queue.Page{})
@@ -203,6 +203,6 @@ func TestTextIsStoredWholeOrRefusedByName(t *testing.T) {
 		assert.Empty(t, page.Jobs)
 	}
 	_, err = q.Search(t.Context(), queue.Filter{}, odd+"\xff")
-	assert.NoError(t, err)
+	require.NoError(t, err)
 	assert.NotContains(t, errors.Join(q.PauseRecurring(t.Context(), odd), q.Pause(t.Context(), odd)).Error(), "SQLSTATE")
 }

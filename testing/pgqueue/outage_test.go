@@ -45,7 +45,7 @@ func TestAFrozenNodeLosesItsJobsAndCannotFinishThem(t *testing.T) {
 	thaw()
 	close(thawed)
 	for range jobs {
-		assert.Error(t, <-late)
+		require.Error(t, <-late)
 	}
 	requireEachEffectOnce(t, store.DB(), jobs)
 }

@@ -52,8 +52,9 @@ func FilehashTogether(t *testing.T, processes int, database, tree string) {
 			cmd.Stderr = &messages
 			manifest, err := cmd.Output()
 			t.Log(strings.TrimSpace(messages.String()))
-			assert.NoError(t, err)
-			assert.Equal(t, want, slices.Collect(strings.Lines(string(manifest))))
+			if assert.NoError(t, err) {
+				assert.Equal(t, want, slices.Collect(strings.Lines(string(manifest))))
+			}
 		})
 	}
 	running.Wait()

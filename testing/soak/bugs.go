@@ -7,7 +7,6 @@ import (
 	"context"
 	"database/sql"
 	"slices"
-	"sync/atomic"
 
 	"github.com/jobmill/jobmill/modules/queue"
 	rows "github.com/jobmill/jobmill/modules/queue/driver"
@@ -31,7 +30,6 @@ type buggyStore struct {
 	queue.Store
 	bug   bug
 	sound *queue.Queue
-	first atomic.Pointer[rows.Job] // The first job that the bug has met.
 }
 
 func (s *buggyStore) Write(ctx context.Context, prefix string, change *rows.Change) (*rows.Written, error) {
@@ -39,9 +37,11 @@ func (s *buggyStore) Write(ctx context.Context, prefix string, change *rows.Chan
 	spoiled.Inserts, spoiled.Joining, spoiled.Records = slices.Clone(change.Inserts), slices.Clone(change.Joining), slices.Clone(change.Records)
 	for i, job := range spoiled.Inserts {
 		switch copied := *job; {
-		case s.bug == "lose" && job.Kind == string(limited), s.bug == "tick" && job.Kind == string(tick):
-			s.first.CompareAndSwap(nil, job)
-			copied.Payload, copied.Meta = s.first.Load().Payload, s.first.Load().Meta
+		case s.bug == "lose" && job.Kind == string(limited):
+			copied.Payload = []byte("1")
+			spoiled.Inserts[i] = &copied
+		case s.bug == "tick" && job.Kind == string(tick):
+			copied.Meta = []byte(`{"recurring":"tick","tick":"2000-01-01T00:00:00Z"}`)
 			spoiled.Inserts[i] = &copied
 		case s.bug == "strand" && job.Kind == string(limited):
 			spoiled.Joining = slices.DeleteFunc(spoiled.Joining, func(place rows.Place) bool { return place.Job == job.ID })

@@ -123,13 +123,13 @@ func (d *driver) storm(ctx context.Context) error {
 		}
 		d.children = append(d.children, p)
 	}
-	for accepted, ticks, progress := 0, 0, time.Now(); accepted < d.jobs || d.done["kills"] < d.kills || ticks == 0; {
+	for accepted, ticks, progress := 0, 0, time.Now(); accepted < d.jobs || d.done["kills"] < d.kills || ticks < 2; {
 		time.Sleep(time.Duration(d.random.Int64N(int64(2 * d.pace))))
 		if err := d.fault(ctx); err != nil {
 			return err
 		}
 		before := accepted
-		if d.ledger.locked(func() { accepted, ticks = d.ledger.accepted, len(d.ledger.ticks) }); accepted > before {
+		if d.ledger.locked(func() { accepted, ticks = d.ledger.accepted, d.ledger.tickJobs }); accepted > before {
 			progress = time.Now()
 		} else if time.Since(progress) > max(d.settle, time.Minute) {
 			return errors.New("no job has been accepted for a minute or more")

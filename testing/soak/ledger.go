@@ -38,7 +38,8 @@ type ledger struct {
 	jobs     map[int64][]mark // By producer's life, and then by count.
 	accepted int
 	reruns   int
-	ticks    map[int64]int
+	ticks    map[int64]int // The jobs of each tick,
+	tickJobs int           // and their sum.
 	series   map[string][]int64
 	faults   map[string]int    // How often each promise was broken,
 	examples map[string]string // and the first time.
@@ -106,6 +107,7 @@ func (l *ledger) listen(child io.Reader) {
 func (l *ledger) effect(n int64) {
 	if n < 0 {
 		l.ticks[-n]++
+		l.tickJobs++
 	} else if l.set(n, wrote) {
 		l.broken("an effect happened twice", n)
 	}

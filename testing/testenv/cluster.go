@@ -85,10 +85,14 @@ func (c *Cluster) LogFile() string { return filepath.Join(c.dir, "log") }
 func (c *Cluster) Stop(ctx context.Context) error { return c.run(ctx, "pg_ctl", "stop", "--mode=fast") }
 
 // Crash ends the server at once, so that its next start has to recover.
-func (c *Cluster) Crash(ctx context.Context) error { return c.run(ctx, "pg_ctl", "stop", "--mode=immediate") }
+func (c *Cluster) Crash(ctx context.Context) error {
+	return c.run(ctx, "pg_ctl", "stop", "--mode=immediate")
+}
 
 // Promote makes a replica a primary.
-func (c *Cluster) Promote(ctx context.Context) error { return c.run(ctx, "pg_ctl", "promote", "--wait") }
+func (c *Cluster) Promote(ctx context.Context) error {
+	return c.run(ctx, "pg_ctl", "promote", "--wait")
+}
 
 // Remove ends the server and deletes its files.
 func (c *Cluster) Remove() error {

@@ -91,7 +91,7 @@ type LaneChange struct {
 	Wake Time
 }
 
-// AtHead, as a [LaneChange.Wake], stands for the time of the lane's head.
+// AtHead is the [LaneChange.Wake] that stands for the time of the lane's head.
 const AtHead Time = -1
 
 // Written is the answer to a [Change].

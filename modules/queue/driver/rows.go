@@ -129,5 +129,5 @@ type Tally struct {
 	Amount      int64
 }
 
-// ThisMinute, as the Item of a tally in a [Change], stands for the [Time.Minute] of the write.
+// ThisMinute is the Item of a tally in a [Change] that stands for the [Time.Minute] of the write.
 const ThisMinute = -1

@@ -40,7 +40,7 @@ func cancelReachesAHandlerOnAnotherNode(f *fixture) {
 			ends <- err // The job is gone.
 		}
 		if err := queue.Complete(context.WithoutCancel(ctx), f.write(n)); !errors.Is(err, queue.ErrLeaseLost) {
-			ends <- errors.New("Complete was not refused")
+			ends <- errors.New("the call of Complete was not refused")
 		}
 		return errors.New("this must not be retried")
 	})

@@ -82,10 +82,11 @@ func (w *world) store(change *driver.Change) {
 		w.jobs[job.ID] = &job
 	}
 	for _, write := range change.Records {
-		if write.Action == driver.Put {
+		switch write.Action {
+		case driver.Put:
 			write.Version, write.At = change.Version, write.At.Resolve(w.now)
 			w.records[write.RecordKey] = write.Record
-		} else if write.Action == driver.Delete {
+		case driver.Delete:
 			delete(w.records, write.RecordKey)
 		}
 	}
