@@ -41,18 +41,19 @@ type store interface {
 	Close() error
 }
 
+func quiet() work.Telemetry { return work.Telemetry{Logger: slog.New(slog.DiscardHandler)} }
+
 func openQueue(ctx context.Context, database, plant string) (s store, q *queue.Queue, err error) {
-	quiet := work.Telemetry{Logger: slog.New(slog.DiscardHandler)}
 	switch {
 	case pgstore.IsConnectionString(database):
 		s, err = pgstore.Open(ctx, database, pgstore.Config{})
 	case sqlserverstore.IsConnectionString(database):
-		s, err = sqlserverstore.Open(ctx, database, sqlserverstore.Config{Telemetry: quiet})
+		s, err = sqlserverstore.Open(ctx, database, sqlserverstore.Config{Telemetry: quiet()})
 	default:
 		s, err = sqlitestore.Open(ctx, database)
 	}
 	if err == nil {
-		q, err = bug(plant).newQueue(s, queue.Config{MaxAttempts: 10_000, Telemetry: quiet})
+		q, err = bug(plant).newQueue(s, queue.Config{MaxAttempts: 10_000, Telemetry: quiet()})
 	}
 	return s, q, err
 }
@@ -65,17 +66,25 @@ func playChild(ctx context.Context, role string) error {
 	if _, err := fmt.Sscan(role, &name, &life, &seed, &lease, &plant); err != nil {
 		return err
 	}
-	_, q, err := openQueue(ctx, os.Getenv(databaseVariable), plant)
-	for ; err != nil; _, q, err = openQueue(ctx, os.Getenv(databaseVariable), plant) {
+	s, q, err := openQueue(ctx, os.Getenv(databaseVariable), plant)
+	for ; err != nil; s, q, err = openQueue(ctx, os.Getenv(databaseVariable), plant) {
 		time.Sleep(50 * time.Millisecond) // It started during a fault.
 	}
+	flows, err := openFlows(s, plant)
+	if err != nil {
+		return err
+	}
 	if name == "producer" {
+		go produceFlows(ctx, flows, life)
 		produce(ctx, q, life, bug(plant), rand.New(rand.NewPCG(seed, uint64(life))))
 	}
 	if name == "elder" {
 		go reportHealth()
 	}
-	return serve(ctx, q, lease)
+	ended := make(chan error)
+	go func() { ended <- serve(ctx, q, lease) }()
+	go func() { ended <- serveFlows(ctx, flows, lease) }()
+	return <-ended
 }
 
 func reportHealth() {

@@ -25,7 +25,7 @@ type driver struct {
 	database, childDatabase string
 	proxy                   *testenv.Proxy // Nil on SQLite.
 	store                   store
-	q                       *queue.Queue
+	q, flows                *queue.Queue
 	ledger                  *ledger
 	random                  *rand.Rand
 
@@ -64,6 +64,7 @@ func soak(ctx context.Context, cfg config, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	fmt.Fprintln(out, d.ledger.auditFlows())
 	verdict := d.ledger.audit(stored)
 	fmt.Fprintf(out, "%d jobs accepted in %v, %d ticks, %d runs repeated after a fault; faults: %v\n",
 		d.ledger.accepted, time.Since(began).Round(time.Second), len(d.ledger.ticks), d.ledger.reruns, d.done)
@@ -77,7 +78,7 @@ func soak(ctx context.Context, cfg config, out io.Writer) error {
 // run returns the number of successes that the queue has stored.
 func (d *driver) run(ctx context.Context) (stored int, err error) {
 	_, err = d.store.DB().ExecContext(ctx, `CREATE TABLE soak_effect (n bigint NOT NULL)`)
-	err = errors.Join(err,
+	err = errors.Join(err, d.prepareFlows(ctx),
 		d.q.SetRetention(ctx, queue.Succeeded, time.Second),
 		d.q.SetLimit(ctx, queue.Scope{Group: "tenant"}, queue.Limit{Concurrency: tenantLimit}),
 		tick.Recur(ctx, d.q, "tick", queue.Recurrence{Cron: "* * * * * *", Seconds: true, Overlap: true, CatchUp: 1000}, 0))
@@ -154,14 +155,16 @@ func (d *driver) calm(ctx context.Context) error {
 	}
 	for least, progress := -1, time.Now(); ; time.Sleep(2 * d.store.PollInterval()) {
 		counts, err := d.q.Counts(ctx)
-		left := counts.Unfinished() + counts[queue.Failed] + counts[queue.Cancelled]
+		flows, flowErr := d.flows.Counts(ctx)
+		err = errors.Join(err, flowErr)
+		left := counts.Unfinished() + counts[queue.Failed] + counts[queue.Cancelled] + flows.Unfinished()
 		switch {
 		case err != nil || left == 0:
 			return err
 		case least < 0 || left < least:
 			least, progress = left, time.Now()
 		case time.Since(progress) > d.settle:
-			d.ledger.locked(func() { d.ledger.broken("jobs are stranded", counts) })
+			d.ledger.locked(func() { d.ledger.broken("jobs are stranded", fmt.Sprint(counts, ", and of the flows ", flows)) })
 			return nil
 		}
 	}
@@ -187,9 +190,17 @@ func (d *driver) checkLimits(ctx context.Context) error {
 
 // harvest moves the effects into the ledger, so that their table stays small, and notes the file's size.
 func (d *driver) harvest(ctx context.Context) error {
-	query := `DELETE FROM soak_effect RETURNING n`
+	if info, err := os.Stat(d.database); err == nil {
+		d.ledger.locked(func() { d.ledger.series["file size"] = append(d.ledger.series["file size"], info.Size()) })
+	}
+	return errors.Join(d.empty(ctx, "soak_effect", d.ledger.effect), d.empty(ctx, "soak_step", func(n int64) { d.ledger.story(n).writes++ }))
+}
+
+// empty deletes the rows of a table, and hands each to the ledger.
+func (d *driver) empty(ctx context.Context, table string, note func(n int64)) error {
+	query := `DELETE FROM ` + table + ` RETURNING n`
 	if d.server != "" && !pgstore.IsConnectionString(d.server) {
-		query = `DELETE FROM soak_effect OUTPUT deleted.n`
+		query = `DELETE FROM ` + table + ` OUTPUT deleted.n`
 	}
 	rows, err := d.store.DB().QueryContext(ctx, query)
 	if err != nil {
@@ -201,10 +212,7 @@ func (d *driver) harvest(ctx context.Context) error {
 		if err := rows.Scan(&n); err != nil {
 			return err
 		}
-		d.ledger.locked(func() { d.ledger.effect(n) })
-	}
-	if info, err := os.Stat(d.database); err == nil {
-		d.ledger.locked(func() { d.ledger.series["file size"] = append(d.ledger.series["file size"], info.Size()) })
+		d.ledger.locked(func() { note(n) })
 	}
 	return rows.Err()
 }

@@ -19,6 +19,7 @@ const (
 	lineTwin       = 't' // A job with the unique key of the one before it, which must never run.
 	lineRan        = 'r'
 	lineEarly      = 'e' // A job that ran before what it waited for.
+	lineFlow       = 'f' // See [flowEvent].
 	lineHeap       = 'h'
 	lineGoroutines = 'g'
 )
@@ -36,6 +37,7 @@ const (
 type ledger struct {
 	mu       sync.Mutex
 	jobs     map[int64][]mark // By producer's life, and then by count.
+	flows    map[int64]*flowStory
 	accepted int
 	reruns   int
 	ticks    map[int64]int // The jobs of each tick,
@@ -46,7 +48,7 @@ type ledger struct {
 }
 
 func newLedger() *ledger {
-	return &ledger{jobs: map[int64][]mark{}, ticks: map[int64]int{}, series: map[string][]int64{}, faults: map[string]int{}, examples: map[string]string{}}
+	return &ledger{jobs: map[int64][]mark{}, flows: map[int64]*flowStory{}, ticks: map[int64]int{}, series: map[string][]int64{}, faults: map[string]int{}, examples: map[string]string{}}
 }
 
 func (l *ledger) locked(do func()) {
@@ -83,6 +85,8 @@ func (l *ledger) listen(child io.Reader) {
 		n, err := strconv.ParseInt(string(line[2:len(line)-1]), 10, 64)
 		l.locked(func() {
 			switch letter := line[0]; {
+			case letter == lineFlow:
+				l.hearFlow(string(line[1:]))
 			case err != nil:
 				l.broken("a child's line is unreadable", string(line))
 			case letter == lineAccepted:
