@@ -29,11 +29,13 @@ require (
 	github.com/jobmill/jobmill/modules/dashboard v0.1.0
 	github.com/jobmill/jobmill/modules/eventhub v0.1.0
 	github.com/jobmill/jobmill/modules/flagrefresh v0.1.0
+	github.com/jobmill/jobmill/modules/flow v0.1.0
 	github.com/jobmill/jobmill/modules/host v0.1.0
 	github.com/jobmill/jobmill/modules/loop v0.1.0
 	github.com/jobmill/jobmill/modules/msistorage v0.1.0
 	github.com/jobmill/jobmill/modules/pgstore v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
+	github.com/jobmill/jobmill/modules/queuetest v0.1.0
 	github.com/jobmill/jobmill/modules/secretinject v0.1.0
 	github.com/jobmill/jobmill/modules/servicebus v0.1.0
 	github.com/jobmill/jobmill/modules/settings v0.1.0
@@ -163,3 +165,7 @@ replace github.com/jobmill/jobmill/modules/sqlserverstore => ../modules/sqlserve
 replace github.com/jobmill/jobmill/modules/dashboard => ../modules/dashboard
 
 replace github.com/jobmill/jobmill/modules/pgstore => ../modules/pgstore
+
+replace github.com/jobmill/jobmill/modules/flow => ../modules/flow
+
+replace github.com/jobmill/jobmill/modules/queuetest => ../modules/queuetest

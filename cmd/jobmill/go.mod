@@ -7,6 +7,7 @@ require (
 	github.com/jobmill/jobmill/modules/credential v0.1.0
 	github.com/jobmill/jobmill/modules/dashboard v0.1.0
 	github.com/jobmill/jobmill/modules/flagrefresh v0.1.0
+	github.com/jobmill/jobmill/modules/flow v0.1.0
 	github.com/jobmill/jobmill/modules/pgstore v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
 	github.com/jobmill/jobmill/modules/secretinject v0.1.0

@@ -18,6 +18,7 @@ func (a *app) jobsCommand() *cobra.Command {
 		a.actionCommand(verb{queue.RunNow, "run", "Made ready", "Make scheduled jobs ready now", "--kind mail"}),
 		a.actionCommand(verb{queue.Cancel, "cancel", "Cancelled", "Cancel unfinished jobs, running ones too", "--queue reports"}),
 		a.actionCommand(verb{queue.Delete, "delete", "Deleted", "Delete jobs for good", "--state failed --until 720h"}),
+		a.signalCommand(), a.wakeCommand(), a.retryFromCommand(),
 	)
 }
 

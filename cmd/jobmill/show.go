@@ -14,7 +14,7 @@ import (
 
 func (a *app) showCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "show ID", Short: "Show one job: its payload, result, errors and log", Args: arguments(1, 1),
+		Use: "show ID", Short: "Show one job: its payload, result, steps, errors and log", Args: arguments(1, 1),
 		Example: `  jobmill jobs show 01920b4e-7c3a-7def-8a12-3456789abcde`,
 	}
 	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, args []string) error {
@@ -33,6 +33,7 @@ func (a *app) showCommand() *cobra.Command {
 		a.printValue("Payload", job.Payload)
 		a.printValue("Result", job.Result)
 		a.printValue("Checkpoint", job.Checkpoint)
+		a.printTimeline(job)
 		a.printLinks("Waits for", job.Parents)
 		a.printLinks("Followed by", job.Children)
 		if len(job.Logs) > 0 {

@@ -25,7 +25,8 @@ type Config struct {
 	Title string // Tells this dashboard from others, such as "Shop, production".
 
 	// Redact edits each job before it is shown, sent or searched: its payload, result, checkpoint,
-	// errors, log and so on. It also gets the payloads of recurring jobs.
+	// errors, log and so on. It also gets the payloads of recurring jobs, and each step of a flow
+	// as a job that has the step's result and error, and then as one that has that result as its payload.
 	// If it panics, the request fails and shows nothing of the job.
 	Redact func(*queue.Job)
 

@@ -14,6 +14,7 @@ replace github.com/jobmill/jobmill/modules/work => ../work
 
 require (
 	github.com/jobmill/jobmill/modules/argparse v0.1.0
+	github.com/jobmill/jobmill/modules/flow v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
 	github.com/jobmill/jobmill/modules/sqlitestore v0.1.0
 	github.com/jobmill/jobmill/modules/work v0.1.0
@@ -45,3 +46,5 @@ require (
 )
 
 replace github.com/jobmill/jobmill/modules/sqlitestore => ../sqlitestore
+
+replace github.com/jobmill/jobmill/modules/flow => ../flow

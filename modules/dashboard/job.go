@@ -21,6 +21,7 @@ type jobView struct {
 	*queue.Job
 	Workflow *workflow `json:"workflow,omitempty"`
 
+	Timeline *timeline            `json:"-"`
 	Verbs    []verb               `json:"-"`
 	Attempts []queue.AttemptError `json:"-"` // The latest first.
 	Members  []*queue.Job         `json:"-"`
@@ -42,7 +43,7 @@ func (h *Handler) job(ctx context.Context, query url.Values) (any, error) {
 		return nil, err
 	}
 	h.redact(job)
-	v := &jobView{Job: job, Attempts: slices.Clone(job.Errors)}
+	v := &jobView{Job: job, Timeline: timelineOf(job), Attempts: slices.Clone(job.Errors)}
 	slices.Reverse(v.Attempts)
 	v.Verbs = slices.DeleteFunc(verbs(), func(v verb) bool { return !slices.Contains(v.action.States(), job.State) })
 	if (job.State == queue.Succeeded || job.State == queue.Failed) && !job.StartedAt.IsZero() {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/journal"
 	"github.com/jobmill/jobmill/modules/queue/operate"
 	"github.com/jobmill/jobmill/modules/work"
 )
@@ -50,9 +51,10 @@ func (h *Handler) explain(err error, otherwise int) *problem {
 		p.status = known.status
 	case errors.Is(err, queue.ErrNotFound):
 		p.status = http.StatusNotFound
-	case errors.Is(err, queue.ErrInvalidName), errors.Is(err, operate.ErrUnknownName):
+	case errors.Is(err, queue.ErrInvalidName), errors.Is(err, queue.ErrTooLarge), errors.Is(err, operate.ErrUnknownName):
 		p.status = http.StatusBadRequest
-	case errors.Is(err, queue.ErrWrongState), errors.As(err, &duplicate):
+	case errors.Is(err, queue.ErrWrongState), errors.As(err, &duplicate),
+		errors.Is(err, journal.ErrTooLate), errors.Is(err, journal.ErrTooManySignals):
 		p.status = http.StatusConflict
 	case errors.Is(err, queue.ErrBusy), errors.Is(err, queue.ErrNoReply), errors.Is(err, context.DeadlineExceeded):
 		p.status, p.text = http.StatusServiceUnavailable, "The database did not answer in time: "+p.text

@@ -9,6 +9,9 @@ import (
 
 // redact is the one way from a stored job to a page, the API or a search.
 func (h *Handler) redact(job *queue.Job) {
+	if job.Flow != nil {
+		h.redactSteps(job)
+	}
 	if h.cfg.Redact != nil {
 		h.cfg.Redact(job)
 	}

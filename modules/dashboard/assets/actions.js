@@ -7,7 +7,7 @@ async function copy(selector) {
   toast("Copied.");
 }
 
-// actByName changes a queue or a recurring job. It asks first if the button has a question.
+// actByName changes a queue, a recurring job or a flow. It asks first if the button has a question.
 async function actByName({ post, name, ask, effect, done }, label) {
   if (!ask) {
     await call(post, { name });
@@ -20,6 +20,23 @@ async function actByName({ post, name, ask, effect, done }, label) {
   });
 }
 
+// sendSignal asks for a signal's name and value. A second try from the same dialog is not delivered twice.
+function sendSignal({ id, name }) {
+  const visit = new Visit($("#signal"));
+  const fields = visit.form.elements;
+  const once = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  visit.form.reset();
+  fields.name.value = name;
+  visit.onSubmit(async () => {
+    const text = fields.value.value.trim() || "null";
+    if (text !== "null" && parseOrNull(text) === null) throw new Error('The value is not JSON. A text needs double quotes, as in "yes".');
+    // A browser that has raw JSON sends a large number with all its digits.
+    const exact = (_, value, at) => (typeof value === "number" && JSON.rawJSON ? JSON.rawJSON(at.source) : value);
+    await call(`api/jobs/${id}/signal`, { name: fields.name.value, value: JSON.parse(text, exact), once });
+    await visit.end("Sent the signal.");
+  });
+}
+
 async function press(button) {
   const data = { ...button.dataset }; // A live update may change the button.
   if ("close" in data) return Visit.current?.back();
@@ -28,6 +45,7 @@ async function press(button) {
   if (data.job) return actOnChosen(data.job, [{ id: data.id, state: data.state }], data);
   if (data.dialog === "limit") return editLimit(data);
   if (data.dialog === "retention") return editRetention(data);
+  if (data.dialog === "signal") return sendSignal(data);
   if (data.copy) return copy(data.copy);
   if (data.post) return actByName(data, button.textContent);
 }

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"time"
 
@@ -18,6 +19,7 @@ func undoCases() []testCase {
 		{"AFailureUndoesInReverseAndARetryRedoes", undoAndRedo},
 		{"CancellingASleeperUndoesIt", cancelSleeper},
 		{"CancellingDuringAStepUndoesThatStep", cancelDuringStep},
+		{"ACancelledFlowCannotComplete", cancelBeforeComplete},
 		{"AFlowWithNothingToUndoIsCancelledAtOnce", cancelAtOnce},
 		{"ACrashBeforeUndoIsRegisteredStillUndoes", crashBeforeRegistering},
 		{"ACrashWhileUndoingGoesOn", crashWhileUndoing},
@@ -109,6 +111,25 @@ func cancelDuringStep(f *fixture) {
 	require.NoError(f, other.Cancel(f.ctx, id))
 	f.expectEnd(id, queue.Cancelled)
 	f.happened("charge", "refund")
+}
+
+func cancelBeforeComplete(f *fixture) {
+	f.process = func(ctx context.Context, _ int) error {
+		if err := f.doUndoably(ctx, "charge"); err != nil {
+			return err
+		}
+		job, _ := queue.Current(ctx)
+		assert.NoError(f, f.q.Cancel(f.ctx, job.ID))
+		return queue.Complete(context.WithoutCancel(ctx), func(tx *sql.Tx) error {
+			_, err := tx.Exec("INSERT INTO " + f.Table + " (n) VALUES (1)")
+			return err
+		})
+	}
+	f.expect(f.start(), queue.Cancelled)
+	f.happened("charge", "undo charge")
+	var rows int
+	require.NoError(f, f.DB.QueryRowContext(f.ctx, "SELECT count(*) FROM "+f.Table).Scan(&rows))
+	assert.Zero(f, rows)
 }
 
 func cancelAtOnce(f *fixture) {

@@ -82,7 +82,7 @@ func (r *Run) try(ctx context.Context, step *journal.Step, policy work.Policy, p
 	if err := r.arm(step.Name); err != nil {
 		return err
 	}
-	if halt := r.Halted(); errors.Is(halt, errUndoing) && step.Kind != journal.Undo {
+	if halt := r.Halted(); errors.Is(halt, rules.ErrUndoing) && step.Kind != journal.Undo {
 		return halt
 	}
 	step.Due, step.StartedAt = time.Time{}, time.Time{}

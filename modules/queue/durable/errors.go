@@ -12,13 +12,11 @@ import (
 
 var (
 	// ErrSuspended means that the handler must return, and will be called again.
-	ErrSuspended = errors.New("flow: the flow is suspended; return this error from the handler")
+	ErrSuspended = rules.ErrSuspended
 	// ErrTimeout means that no signal came in time.
 	ErrTimeout = errors.New(rules.TimedOut)
 	// ErrCrashed is what a handler gets once a test has made its attempt crash.
 	ErrCrashed = errors.New("flow: the test has made this attempt crash")
-
-	errUndoing = fmt.Errorf("%w, so that it can be undone", ErrSuspended)
 )
 
 // StepError is the stored failure of a step, a wait or a child. Every later attempt gets it again.

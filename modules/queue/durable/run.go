@@ -142,7 +142,7 @@ func (r *Run) mayAdvance(ctx context.Context, step *journal.Step) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.undoing {
-		r.halt = cmp.Or(r.halt, errUndoing)
+		r.halt = cmp.Or(r.halt, rules.ErrUndoing)
 	}
 	if r.halt != nil {
 		return r.halt
@@ -187,7 +187,7 @@ func (r *Run) write(bytes int, rule func(*rules.Unit, *rules.Job) error) error {
 	defer r.mu.Unlock()
 	r.row, r.confirmedAt = row, began
 	if undoing {
-		r.halt = cmp.Or(r.halt, errUndoing)
+		r.halt = cmp.Or(r.halt, rules.ErrUndoing)
 	}
 	return nil
 }

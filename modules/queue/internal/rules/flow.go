@@ -2,6 +2,8 @@ package rules
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
@@ -11,6 +13,13 @@ import (
 // UndoAttempts is how often a compensation is tried unless it says otherwise, and how often in a row
 // an attempt at undoing may be lost.
 const UndoAttempts = 10
+
+var (
+	// ErrSuspended means that a flow's handler must return, and will be called again.
+	ErrSuspended = errors.New("flow: the flow is suspended; return this error from the handler")
+	// ErrUndoing is the kind of [ErrSuspended] in which the flow's compensations run next.
+	ErrUndoing = fmt.Errorf("%w, so that it can be undone", ErrSuspended)
+)
 
 // Flow is the part of a job's [Links] that durable steps need. It is in the job's row, so that whoever
 // changes it conflicts with the end of an attempt.

@@ -44,7 +44,11 @@ func Recount(ctx context.Context, attempt int) int {
 	return attempt
 }
 
+// halted returns why the job must not succeed in this attempt, or nil.
 func (e *Execution) halted() error {
+	if links, _ := rules.DecodeLinks(e.claim.Row); links.Flow.Ending != 0 { // Storing the outcome reports unreadable links.
+		return rules.ErrUndoing
+	}
 	if flow := e.flow.Load(); flow != nil {
 		return (*flow).Halted()
 	}
