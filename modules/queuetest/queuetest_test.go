@@ -136,7 +136,7 @@ func TestTheFileStopsGrowingUnderSteadyLoad(t *testing.T) {
 	assert.ElementsMatch(t, []string{"schema", "tally", "record"}, filled, "nothing of a purged job is left")
 	var records int
 	require.NoError(t, b.Store.DB().QueryRow(`SELECT count(*) FROM jobmill_record WHERE type NOT IN ('setting', 'upkeep')`).Scan(&records))
-	assert.Zero(t, records)
+	assert.Equal(t, 1, records, "only the record of the group's limit")
 }
 
 func TestAReaderServesListsAndThePrimaryAllElse(t *testing.T) {

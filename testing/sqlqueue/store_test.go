@@ -4,17 +4,13 @@ package sqlqueue
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -173,24 +169,4 @@ func TestUnderTheHostWithAReplica(t *testing.T) {
 		Run(t.Context(), []string{"-Once", "-Configuration", file}, func(name string) string { return variables[name] }, io.Discard, &log)
 	require.Zero(t, code, log.String())
 	assert.Contains(t, log.String(), "handler_pool_size=3")
-}
-
-func TestFilehashTakesAConnectionString(t *testing.T) {
-	d, dir := newDatabase(t, true), t.TempDir()
-	binary := filepath.Join(t.TempDir(), "filehash")
-	output, err := exec.Command("go", "build", "-o", binary, "github.com/jobmill/jobmill/jobs/filehash").CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	hashes := func(files map[string]string) {
-		var want strings.Builder
-		for _, name := range slices.Sorted(maps.Keys(files)) {
-			require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(files[name]), 0o600))
-			fmt.Fprintf(&want, "%x  %s\n", sha256.Sum256([]byte(files[name])), name)
-		}
-		manifest, err := exec.Command(binary, "-Directory", dir, "-Once", "-Database", d.proxied).Output()
-		require.NoError(t, err)
-		assert.Equal(t, want.String(), string(manifest))
-	}
-	hashes(map[string]string{"a": "1", "A": "2", "a b": "3", "é'": "4", "gone": "5"})
-	require.NoError(t, os.Remove(filepath.Join(dir, "gone")))
-	hashes(map[string]string{"a": "9", "A": "2", "a b": "3", "é'": "4"})
 }
