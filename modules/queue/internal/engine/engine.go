@@ -23,6 +23,7 @@ type Engine struct {
 	// A job with a key or a link may have to wait for a row, so plain jobs commit apart from those.
 	plainInserts, otherInserts combine.Group[*insertion]
 	shares                     combine.Group[*Share]
+	latestShared               atomic.Pointer[SharedCommit]
 	// duplicatesLikely is set while enqueues find their keys taken, so that reading first is the shorter way.
 	duplicatesLikely atomic.Bool
 

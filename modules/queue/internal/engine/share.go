@@ -38,11 +38,23 @@ func (e *Engine) Commit(ctx context.Context, share *Share) error {
 	return share.refusal
 }
 
+// SharedCommit is how one group commit of shares went.
+type SharedCommit struct {
+	Shares int
+	Began  time.Time
+	Took   time.Duration
+}
+
+// LatestShared returns the latest group commit of shares, or nil if there has been none.
+func (e *Engine) LatestShared() *SharedCommit { return e.latestShared.Load() }
+
 func (e *Engine) flushShares(ctx context.Context, shares []*Share) (handled int) {
 	for bytes := 0; handled < min(len(shares), batchSize) && bytes < exchangeBytes; handled++ {
 		bytes += shares[handled].Bytes
 	}
+	began := time.Now()
 	e.commitOrHalve(ctx, shares[:handled])
+	e.latestShared.Store(&SharedCommit{Shares: handled, Began: began, Took: time.Since(began)})
 	return handled
 }
 

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 	"github.com/jobmill/jobmill/modules/work"
@@ -69,4 +70,27 @@ type transactionKey struct{}
 // InTransaction marks the context of a step that runs inside a transaction, for [InsideComplete].
 func InTransaction(ctx context.Context) context.Context {
 	return context.WithValue(ctx, transactionKey{}, true)
+}
+
+// A worker lets this many commits of steps pass before an exchange, and waits for no longer than this.
+const yieldCommits, longestYield = 4, 20 * time.Millisecond
+
+// yieldToSteps returns when to make an exchange that is wanted now. While more flows are storing steps than
+// there are free slots, some end at almost every commit. An exchange for each few would double the commits,
+// so the worker gathers their outcomes for a moment.
+func (s *shift) yieldToSteps(now time.Time) time.Time {
+	latest := s.engine.LatestShared()
+	if latest == nil {
+		return now
+	}
+	span := min(yieldCommits*latest.Took, longestYield)
+	if s.yieldsUntil.IsZero() {
+		s.yieldsUntil = now.Add(span)
+	}
+	busy := len(s.running) > 0 && 4*latest.Shares > s.cfg.Slots-len(s.running) && now.Sub(latest.Began) < span
+	if !busy || !now.Before(s.yieldsUntil) || s.renewAt.Before(s.yieldsUntil) {
+		s.yieldsUntil = time.Time{}
+		return now
+	}
+	return now.Add(min(latest.Took, s.yieldsUntil.Sub(now)))
 }

@@ -61,17 +61,18 @@ type shift struct {
 	calls    context.Context // It ends when the store has had its last chance.
 	abort    context.CancelCauseFunc
 
-	session  *engine.Session
-	seat     seat
-	hungry   bool // The store may have something for this worker.
-	renewAt  time.Time
-	dueAt    time.Time // Zero if no job is coming.
-	failures int       // Exchanges that have failed in a row.
-	retryAt  time.Time
-	settling int // Outcomes that the settler has.
-	fence    *time.Timer
-	fenceAt  time.Time
-	idle     *idleRun // Nil unless the shift ends when there is nothing to do.
+	session     *engine.Session
+	seat        seat
+	hungry      bool // The store may have something for this worker.
+	renewAt     time.Time
+	dueAt       time.Time // Zero if no job is coming.
+	yieldsUntil time.Time // See [shift.yieldToSteps].
+	failures    int       // Exchanges that have failed in a row.
+	retryAt     time.Time
+	settling    int // Outcomes that the settler has.
+	fence       *time.Timer
+	fenceAt     time.Time
+	idle        *idleRun // Nil unless the shift ends when there is nothing to do.
 
 	starting        chan *Execution // It feeds the spare goroutines.
 	spareGoroutines int
@@ -226,8 +227,10 @@ func (s *shift) nextExchange(now time.Time) time.Time {
 	switch {
 	case s.failures > 0:
 		return s.retryAt
-	case s.hungry, s.session.Pending(), s.contact.wanted():
+	case s.contact.wanted():
 		return now
+	case s.hungry, s.session.Pending():
+		return s.yieldToSteps(now)
 	case !s.dueAt.IsZero() && s.dueAt.Before(s.renewAt):
 		return s.dueAt
 	}
