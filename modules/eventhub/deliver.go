@@ -90,8 +90,8 @@ func (p *partition) split(events batch, err error) bool {
 		i := spoiled.index
 		return p.deliver(events[:i:i], p.runner) && p.deliver(events[i:i+1:i+1], p.runner) && p.deliver(events[i+1:], p.runner)
 	}
-	half, once := len(events)/2, p.runner.WithMaxAttempts(1)
-	return p.deliver(events[:half:half], once) && p.deliver(events[half:], once)
+	once := p.runner.WithMaxAttempts(1)
+	return work.InHalves(events, func(half batch) bool { return p.deliver(half, once) })
 }
 
 func (p *partition) skips(ctx context.Context, event *Event, cause error) bool {

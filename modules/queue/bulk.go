@@ -130,7 +130,13 @@ func (b *bulk) spares(job *driver.Job, links *rules.Links) bool {
 
 // sweep goes through the list once, and leaves After set if it ran out of time.
 func (b *bulk) sweep(ctx context.Context) error {
-	var children []rules.Target // They are retried after their parents, which may come later in the list.
+	// These are retried in the order of their enqueue. A child's parents, and an ordered job's
+	// predecessors, may come later in the list.
+	type linked struct {
+		job  *driver.Job
+		turn rules.Turn
+	}
+	var last []linked
 	err := b.q.scan(ctx, b.filter, Page{OldestFirst: true, After: b.After}, func(found *engine.Listing) (bool, error) {
 		b.newest = cmp.Or(b.newest, found.Now)
 		var targets []rules.Target
@@ -140,8 +146,8 @@ func (b *bulk) sweep(ctx context.Context) error {
 			case err != nil:
 				return false, failed("job "+job.ID.String(), err)
 			case b.spares(job, links):
-			case b.action == Retry && !links.Gated && (len(links.Parents) > 0 || links.Batch.When != 0):
-				children = append(children, b.action.target(job))
+			case b.action == Retry && (links.Turn.Order != 0 || !links.Gated && (len(links.Parents) > 0 || links.Batch.When != 0)):
+				last = append(last, linked{job, links.Turn})
 			default:
 				targets = append(targets, b.action.target(job))
 			}
@@ -156,8 +162,12 @@ func (b *bulk) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(children, func(a, b rules.Target) int { return a.ID.Compare(b.ID) })
-	return b.apply(ctx, children)
+	slices.SortFunc(last, func(a, b linked) int { return rules.CompareTurns(a.job, a.turn, b.job, b.turn) })
+	targets := make([]rules.Target, len(last))
+	for i, one := range last {
+		targets[i] = b.action.target(one.job)
+	}
+	return b.apply(ctx, targets)
 }
 
 func (b *bulk) apply(ctx context.Context, targets []rules.Target) error {

@@ -15,9 +15,14 @@ import (
 // the attempt has not succeeded even if the handler returns nil. A worker that has lost the job gets
 // [ErrLeaseLost], and its effect is not kept.
 //
+// In a handler of many jobs, it finishes all those of the call that [FailItem] has not failed.
+//
 // Keep effect short, since it holds database locks. Only ctx limits its time. It must write only through tx,
 // and neither commit nor roll it back. It runs on another goroutine, and again if its transaction is undone.
 func Complete(ctx context.Context, effect func(tx *sql.Tx) error) error {
+	if call := worker.CurrentCall(ctx); call != nil {
+		return worker.CompleteCall(ctx, call, call.Store().Transact, effect)
+	}
 	e, err := worker.Running(ctx, "Complete")
 	if err != nil {
 		return err
@@ -28,6 +33,9 @@ func Complete(ctx context.Context, effect func(tx *sql.Tx) error) error {
 // CompleteIn is [Complete] for a transaction that is no *sql.Tx. A store that has such transactions
 // supplies transact, and wraps this function, as pgstore's Complete does for a pgx.Tx.
 func CompleteIn[Tx any](ctx context.Context, transact func(context.Context, func(Tx, driver.Tables) error) error, effect func(Tx) error) error {
+	if call := worker.CurrentCall(ctx); call != nil {
+		return worker.CompleteCall(ctx, call, transact, effect)
+	}
 	e, err := worker.Running(ctx, "Complete")
 	if err != nil {
 		return err

@@ -17,6 +17,7 @@ type Action uint8
 const (
 	// Cancel ends an unfinished job as Cancelled. A running handler's context ends with the cause
 	// [ErrCancelled] at its worker's next poll, and nothing that it reports afterwards counts.
+	// [Queue.Cancel] also takes a Failed job that holds up the [Ordered] jobs of its key.
 	Cancel = Action(rules.Cancel)
 	// Retry gives a finished job a fresh set of attempts, and revives the jobs that were cancelled
 	// for its sake. It keeps the job's errors and checkpoint. The job waits again for its unfinished parents,
@@ -69,7 +70,11 @@ func (q *Queue) Apply(ctx context.Context, action Action, id ID) error {
 	if err != nil {
 		return err
 	}
-	refusals, unanswered, err := q.act(ctx, action, action.States(), []rules.Target{action.target(before)})
+	states := action.States()
+	if action == Cancel && before.State == Failed {
+		states = append(states, Failed) // The rules allow it for a job that holds up its key.
+	}
+	refusals, unanswered, err := q.act(ctx, action, states, []rules.Target{action.target(before)})
 	if err != nil {
 		return err
 	}

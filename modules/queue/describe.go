@@ -26,7 +26,7 @@ func jobOf(row *driver.Job) *Job {
 		Attempt: row.Attempt, MaxAttempts: row.MaxAttempts, Crashes: row.Crashes, ErrorCount: row.Errors,
 		Payload: row.Payload, UniqueKey: row.UniqueKey, LimitKey: row.LimitKey, Node: row.Worker,
 		CreatedAt: row.CreatedAt.UTC(), StartedAt: row.StartedAt.UTC(), At: row.At.UTC(), EnteredAt: row.EnteredAt.UTC(),
-		Deadline: row.Deadline.UTC(),
+		Deadline: row.Deadline.UTC(), InLine: rules.Is(row, rules.InLine),
 	}
 	if row.State == Failed {
 		job.Failure = FailureID(row.Failure)
@@ -125,6 +125,11 @@ func readJobOnce(ctx context.Context, e *engine.Engine, id ID) (_ *Job, settled 
 		return nil, false, err
 	}
 	job.Reason = reasonOf(job.State, links)
+	if job.State == Ready || rules.Is(row, rules.Behind) {
+		if job.Held, job.Behind, err = e.WhyHeld(ctx, row); err != nil {
+			return nil, false, err
+		}
+	}
 	if batch := links.Batch; batch.When != 0 {
 		job.Batch = &Batch{When: batch.When, Total: batch.Total, Succeeded: batch.Succeeded, Failed: batch.Failed, Cancelled: batch.Cancelled}
 	}

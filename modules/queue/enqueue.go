@@ -107,6 +107,10 @@ func (q *Queue) admit(ctx context.Context, specs []Spec) ([]rules.NewJob, error)
 		job.MaxAttempts = cmp.Or(job.MaxAttempts, q.cfg.MaxAttempts)
 		if job.Meta == nil {
 			job.Meta = traced
+		} else if traced != nil {
+			meta := rules.DecodeMeta(job.Meta)
+			meta.Trace = rules.DecodeMeta(traced).Trace
+			job.Meta = meta.Encode()
 		}
 		err := cmp.Or(specs[i].err, checkKindName(job.Kind), checkQueueName(job.Queue),
 			checkSize("payload", job.Payload, q.cfg.MaxPayload), checkLinks(job))

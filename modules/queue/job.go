@@ -21,6 +21,7 @@ type Job struct {
 	Payload     json.RawMessage `json:"payload,omitempty"`
 	UniqueKey   string          `json:"unique_key,omitempty"`
 	LimitKey    string          `json:"limit_key,omitempty"`
+	InLine      bool            `json:"in_line,omitempty"` // It is ordered, and the later jobs of its key wait for it.
 	CreatedAt   time.Time       `json:"created_at"`
 	StartedAt   time.Time       `json:"started_at,omitzero"`      // The start of the latest attempt,
 	Node        WorkerID        `json:"node,string,omitempty"`    // and the worker that made it.
@@ -41,6 +42,9 @@ type Job struct {
 	Children   []Link          `json:"children,omitempty"` // The first [MaxChildLinks] jobs and batches that wait for it.
 	Batch      *Batch          `json:"batch,omitempty"`    // Set on a batch's follow-up.
 	Reason     string          `json:"reason,omitempty"`   // Why it is Cancelled or Expired.
+	// Held says what keeps a Ready job from starting: its turn, a pause, a window, a breaker or [HoldKey].
+	Held   string `json:"held,omitempty"`
+	Behind ID     `json:"behind,omitzero"` // The first job in its key's line, if that is another.
 }
 
 // AttemptError is why an attempt failed. Its text is valid UTF-8 with secrets masked,

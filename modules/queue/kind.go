@@ -12,6 +12,7 @@ import (
 //	const SendMail = queue.Kind[Mail]("mail")
 //
 // The name is stored with each job. It has up to 100 ASCII letters, digits and any of "_-.:/".
+// It may end in the version of the payload, as in "mail@2", which is no part of the name. See [Upgrade].
 type Kind[T any] string
 
 // Enqueue stores one job, and returns once it is on disk.
@@ -45,7 +46,11 @@ func (k Kind[T]) EnqueueTx(ctx context.Context, q *Queue, tx *sql.Tx, payload T,
 // Job describes a job without storing it. Pass it to [Queue.Enqueue], alone or with jobs of
 // other kinds and options. That call reports a payload that does not encode.
 func (k Kind[T]) Job(payload T, options ...Option) Spec {
-	spec := Spec{job: rules.NewJob{ID: NewID(), Kind: string(k), Queue: DefaultQueue}}
+	name, version := k.split()
+	spec := Spec{job: rules.NewJob{ID: NewID(), Kind: name, Queue: DefaultQueue}}
+	if version > 1 {
+		spec.job.Meta = rules.Meta{Version: version}.Encode()
+	}
 	spec.job.Payload, spec.err = encode(payload)
 	for _, option := range options {
 		option(&spec)

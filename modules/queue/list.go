@@ -23,6 +23,7 @@ type Filter struct {
 	Failure      FailureID // The failed jobs in this group.
 	ID           ID        // The job with this id.
 	UniqueKey    string    // The jobs that hold this key now.
+	LimitKey     string    // The jobs of one limit key, written "group:key", or of a whole group.
 
 	// Text is looked for, in any letter case, within unique keys, errors and payloads, and at the end
 	// of ids. That reads each job. [Queue.Search] chooses between it, ID and UniqueKey.
@@ -174,7 +175,7 @@ func (f *Filter) isWholeGroup() bool {
 // ByStream reports whether the filter names nothing but states, a queue and a kind, so that [Queue.Streams] can count its jobs.
 func (f *Filter) ByStream() bool {
 	return f.Since.IsZero() && f.Until.IsZero() && f.Batch.IsZero() && f.Node == 0 && f.Failure == 0 &&
-		f.ID.IsZero() && f.UniqueKey == "" && f.Text == ""
+		f.ID.IsZero() && f.UniqueKey == "" && f.LimitKey == "" && f.Text == ""
 }
 
 // Admits reports whether the filter's States, Queue and Kind allow the given ones.
@@ -193,6 +194,7 @@ func (q *Queue) scan(ctx context.Context, filter Filter, page Page, visit func(*
 	query := engine.Filter{
 		States: filter.States, Queue: filter.Queue, Kind: filter.Kind, Since: bound(filter.Since), Until: bound(filter.Until),
 		Batch: filter.Batch, Node: filter.Node, Failure: int64(filter.Failure), ID: filter.ID, UniqueKey: filter.UniqueKey,
+		LimitKey: filter.LimitKey,
 	}
 	part := engine.Page{Limit: cmp.Or(page.Size, MaxPage-1) + 1, Ascending: page.OldestFirst, Payloads: page.Details}
 	if page.After != nil {

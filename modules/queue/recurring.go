@@ -48,7 +48,7 @@ type Recurring struct {
 
 // Recur stores a recurring job under a name, which has the form of a kind's. At each tick exactly one of
 // the running workers enqueues a job with the payload and options; of those, [On], [Priority],
-// [MaxAttempts], [LimitKey] and [StartWithin] apply.
+// [MaxAttempts], [LimitKey], [Ordered] and [StartWithin] apply.
 //
 // Call it at every start. It keeps an operator's pause, and the next due time unless the schedule has changed.
 func (k Kind[T]) Recur(ctx context.Context, q *Queue, name string, recurrence Recurrence, payload T, options ...Option) error {
@@ -76,6 +76,7 @@ func (k Kind[T]) Recur(ctx context.Context, q *Queue, name string, recurrence Re
 		sameTimes := s.Cron == recurrence.Cron && s.Seconds == recurrence.Seconds && s.TimeZone == recurrence.TimeZone
 		s.Recurrence, s.Kind, s.Queue, s.Payload = rules.Recurrence(recurrence), job.Kind, job.Queue, job.Payload
 		s.Priority, s.MaxAttempts, s.LimitKey, s.StartWithin = job.Priority, job.MaxAttempts, job.LimitKey, job.Deadline.In
+		s.Order, s.Version = job.Order, rules.DecodeMeta(job.Meta).Version
 		if !s.Paused && !sameTimes {
 			err = s.Restart(u.Now())
 		}

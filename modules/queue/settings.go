@@ -34,7 +34,7 @@ func (l Limit) String() string {
 func (l Limit) validate() error {
 	err := errors.Join(checkRange("Concurrency", l.Concurrency, 0, math.MaxInt32), checkRange("Rate", l.Rate, 0, math.MaxInt32))
 	if l.Rate != 0 {
-		return cmp.Or(err, checkRange("Per", l.Per, time.Millisecond, 31*24*time.Hour))
+		return cmp.Or(err, checkRange("Per", l.Per, time.Millisecond, longestSpan))
 	} else if l.Per != 0 {
 		return errors.New("a limit with Per needs a Rate; set both or neither")
 	}
@@ -87,20 +87,57 @@ func LimitKey(group, key string) Option {
 	}
 }
 
-// SetLimit stores a limit, or removes it if limit is zero. It holds for every claim from now on.
+// SetLimit declares a limit, or removes it if limit is zero. It holds for every claim from now on, unless an
+// operator has overridden it, so a program can call it at every start.
 // A job that waits on a limit holds no slot, loses no attempt and blocks no other scope.
 func (q *Queue) SetLimit(ctx context.Context, scope Scope, limit Limit) error {
-	return q.configure(ctx, "set a limit", scope, limit.validate(), func(s *rules.Setting) { s.Limit = rules.Limit(limit) })
+	invalid := cmp.Or(limit.validate(), checkSpaces(scope, limit != Limit{}))
+	return q.configure(ctx, "set a limit", scope, invalid, func(s *rules.Setting) { s.Default = rules.Limit(limit) })
+}
+
+// OverrideLimit is an operator's change of a limit. It stands in for the one from [Queue.SetLimit] until
+// [Queue.ResetLimit]. The zero Limit lifts that one.
+func (q *Queue) OverrideLimit(ctx context.Context, scope Scope, limit Limit) error {
+	invalid := cmp.Or(limit.validate(), checkSpaces(scope, limit != Limit{}))
+	return q.configure(ctx, "set a limit", scope, invalid, func(s *rules.Setting) {
+		s.Override = new(rules.Limit(limit))
+		if limit == (Limit{}) && s.Default == (rules.Limit{}) {
+			s.Override = nil
+		}
+	})
+}
+
+// ResetLimit undoes [Queue.OverrideLimit].
+func (q *Queue) ResetLimit(ctx context.Context, scope Scope) error {
+	return q.configure(ctx, "reset a limit", scope, nil, func(s *rules.Setting) { s.Override = nil })
+}
+
+// checkSpaces keeps a stray space from making a setting for a key that no job has. One can still be removed.
+func checkSpaces(scope Scope, adds bool) error {
+	if adds && strings.TrimSpace(scope.Key) != scope.Key {
+		return fmt.Errorf("%w: the key %.120q has spaces around it; remove them", ErrInvalidName, scope.Key)
+	}
+	return nil
 }
 
 // Pause stops every node from starting the jobs of a queue. Running jobs go on, and so does Enqueue.
 func (q *Queue) Pause(ctx context.Context, queue string) error {
-	return q.configure(ctx, "pause", Scope{Queue: queue}, checkQueueName(queue), func(s *rules.Setting) { s.Paused = true })
+	return cmp.Or(failed("pause", checkQueueName(queue)), q.PauseScope(ctx, Scope{Queue: queue}))
 }
 
 // Resume undoes [Queue.Pause].
 func (q *Queue) Resume(ctx context.Context, queue string) error {
-	return q.configure(ctx, "resume", Scope{Queue: queue}, checkQueueName(queue), func(s *rules.Setting) { s.Paused = false })
+	return cmp.Or(failed("resume", checkQueueName(queue)), q.ResumeScope(ctx, Scope{Queue: queue}))
+}
+
+// PauseScope is [Queue.Pause] for a queue, a kind, one key or all the keys of a group.
+func (q *Queue) PauseScope(ctx context.Context, scope Scope) error {
+	return q.configure(ctx, "pause", scope, checkSpaces(scope, true), func(s *rules.Setting) { s.Paused = true })
+}
+
+// ResumeScope undoes [Queue.PauseScope] for the same scope.
+func (q *Queue) ResumeScope(ctx context.Context, scope Scope) error {
+	return q.configure(ctx, "resume", scope, nil, func(s *rules.Setting) { s.Paused = false })
 }
 
 // Forever is the retention of jobs that are never purged.
@@ -134,9 +171,19 @@ func (q *Queue) configure(ctx context.Context, what string, scope Scope, invalid
 
 // Settings are the runtime settings in force.
 type Settings struct {
-	Paused    []string      `json:"paused"`
-	Limits    []ScopedLimit `json:"limits"`
-	Retention Retention     `json:"retention_ns"`
+	Paused    []string        `json:"paused"` // The queues that are paused.
+	Limits    []ScopedLimit   `json:"limits"`
+	Scopes    []ScopeSettings `json:"scopes,omitempty"` // Each scope that has more to it than those two say.
+	Retention Retention       `json:"retention_ns"`
+}
+
+// ScopeSettings is what has been set for one scope, besides the limit that is in force.
+type ScopeSettings struct {
+	Scope      Scope   `json:"scope"`
+	Paused     bool    `json:"paused,omitempty"`
+	Breaker    Breaker `json:"breaker,omitzero"`
+	Window     Window  `json:"window,omitzero"`
+	Overridden Limit   `json:"overridden,omitzero"` // The program's limit, if an operator's stands in for it.
 }
 
 // ScopedLimit is a limit with what it applies to.
@@ -145,7 +192,7 @@ type ScopedLimit struct {
 	Limit Limit `json:"limit"`
 }
 
-// Settings returns the paused queues, the limits and the retention.
+// Settings returns the pauses, limits, breakers, windows and retention.
 func (q *Queue) Settings(ctx context.Context) (*Settings, error) {
 	stored, err := q.engine.Settings(ctx)
 	if err != nil {
@@ -153,11 +200,18 @@ func (q *Queue) Settings(ctx context.Context) (*Settings, error) {
 	}
 	settings := &Settings{Paused: []string{}, Limits: []ScopedLimit{}, Retention: maps.Clone(stored.Retention)}
 	for _, setting := range stored.List {
-		if setting.Paused {
+		if setting.Paused && setting.Scope.Queue != "" {
 			settings.Paused = append(settings.Paused, setting.Scope.Queue)
 		}
-		if setting.Limit != (rules.Limit{}) {
-			settings.Limits = append(settings.Limits, ScopedLimit{Scope(setting.Scope), Limit(setting.Limit)})
+		if setting.Limit() != (rules.Limit{}) {
+			settings.Limits = append(settings.Limits, ScopedLimit{Scope(setting.Scope), Limit(setting.Limit())})
+		}
+		more := ScopeSettings{Scope: Scope(setting.Scope), Paused: setting.Paused, Breaker: Breaker(setting.Breaker), Window: Window(setting.Window)}
+		if setting.Override != nil {
+			more.Overridden = Limit(setting.Default)
+		}
+		if more.Paused && more.Scope.Queue == "" || more.Breaker != (Breaker{}) || !setting.Window.IsZero() || more.Overridden != (Limit{}) {
+			settings.Scopes = append(settings.Scopes, more)
 		}
 	}
 	return settings, nil

@@ -68,17 +68,27 @@ func Provide(c *dig.Container) error {
 // Provide returns a provider that makes the container's worker handle this kind.
 // The constructor takes its dependencies from the container, and returns a work.Handler[T].
 func (k Kind[T]) Provide(constructor any, options ...HandleOption) func(*dig.Container) error {
+	return provideHandler(string(k), constructor, func(w *Worker, handler work.Handler[T]) { k.Handle(w, handler, options...) })
+}
+
+// ProvideMany is [Kind.Provide] for [Kind.HandleMany]. The constructor returns a work.Handler[[]T].
+func (k Kind[T]) ProvideMany(most int, constructor any, options ...HandleOption) func(*dig.Container) error {
+	return provideHandler(string(k), constructor, func(w *Worker, handler work.Handler[[]T]) { k.HandleMany(w, most, handler, options...) })
+}
+
+func provideHandler[T any](kind string, constructor any, handle func(*Worker, work.Handler[T])) func(*dig.Container) error {
 	return func(c *dig.Container) error {
-		if t, want := reflect.TypeOf(constructor), reflect.TypeFor[work.Handler[T]](); t == nil || t.Kind() != reflect.Func || !slices.Contains(slices.Collect(t.Outs()), want) {
-			return fmt.Errorf("queue: the kind %q was given a %T; give it a constructor that returns a %v", string(k), constructor, want)
+		given, want := reflect.TypeOf(constructor), reflect.TypeFor[work.Handler[T]]()
+		if given == nil || given.Kind() != reflect.Func || !slices.Contains(slices.Collect(given.Outs()), want) {
+			return fmt.Errorf("queue: the kind %q was given a %T; give it a constructor that returns a %v", kind, constructor, want)
 		}
-		scope, err := wiring.Scope(c, "queue "+string(k), constructor)
+		scope, err := wiring.Scope(c, "queue "+kind, constructor)
 		return errors.Join(
 			err,
 			// Without a worker, nothing would ask for the handler. This makes that an error at start-up.
 			c.Provide(func(*Worker) func(context.Context) error { return func(context.Context) error { return nil } }, dig.Group("checks")),
 			scope.Provide(func(handler work.Handler[T]) func(*Worker) {
-				return func(w *Worker) { k.Handle(w, handler, options...) }
+				return func(w *Worker) { handle(w, handler) }
 			}, dig.Group("queue.handlers"), dig.Export(true)),
 		)
 	}

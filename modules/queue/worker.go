@@ -3,7 +3,6 @@ package queue
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -49,6 +48,7 @@ type Worker struct {
 
 	mu       sync.Mutex
 	runners  map[string]*work.Runner[[]byte]
+	many     map[string]*worker.Many
 	mistakes []error // From Handle, for Run to return.
 	running  bool
 }
@@ -96,61 +96,11 @@ func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
 	if err := errors.Join(mistakes...); err != nil {
 		return nil, fmt.Errorf("queue: worker: %w", err)
 	}
-	w := &Worker{q: q, cfg: cfg, runners: map[string]*work.Runner[[]byte]{}}
+	w := &Worker{q: q, cfg: cfg, runners: map[string]*work.Runner[[]byte]{}, many: map[string]*worker.Many{}}
 	if q.cfg.OnFailed != nil {
 		failureHook.Handle(w, q.callOnFailed)
 	}
 	return w, nil
-}
-
-// HandleOption overrides part of the [WorkerConfig] for one kind.
-type HandleOption func(*work.Policy)
-
-// Timeout ends the context of each attempt at this kind after d. Zero means no timeout.
-func Timeout(d time.Duration) HandleOption { return func(p *work.Policy) { p.Timeout = d } }
-
-// Backoff spaces the retries of this kind.
-func Backoff(backoff work.Backoff) HandleOption { return func(p *work.Policy) { p.Backoff = backoff } }
-
-// Handle makes w run jobs of this kind with handler. Call it before [Worker.Run], which reports
-// mistakes such as a second handler for one kind. Wrap handler in [work.Chain] for middleware.
-// A job whose payload does not decode into T fails at once.
-func (k Kind[T]) Handle(w *Worker, handler work.Handler[T], options ...HandleOption) {
-	var decoding work.Handler[[]byte]
-	if handler != nil {
-		decoding = func(ctx context.Context, data []byte) error {
-			var payload T
-			if err := json.Unmarshal(data, &payload); err != nil {
-				return work.Permanent(fmt.Errorf("the payload does not decode into %T: %w", payload, err))
-			}
-			return worker.Current(ctx).Reconcile(work.Recover(func() error { return handler(ctx, payload) }))
-		}
-	}
-	w.register(string(k), decoding, options)
-}
-
-func (w *Worker) register(kind string, handler work.Handler[[]byte], options []HandleOption) {
-	policy := work.Policy{Timeout: w.cfg.Timeout, Backoff: w.cfg.Backoff}
-	for _, option := range options {
-		option(&policy)
-	}
-	runner, err := work.NewRunner(handler, work.Config{
-		Trigger: "queue", Name: kind, Policy: policy, Telemetry: w.q.cfg.Telemetry, Describe: describe,
-	})
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	err = cmp.Or(checkKindName(kind), err)
-	switch {
-	case err != nil:
-		w.mistakes = append(w.mistakes, fmt.Errorf("handler for %.120q: %w", kind, err))
-	case w.runners[kind] != nil:
-		w.mistakes = append(w.mistakes, fmt.Errorf("kind %q has two handlers; remove one, or rename its kind", kind))
-	case w.running:
-		w.q.log.Error("Handle was called while the worker runs; the kind is served from its next Run", "kind", kind)
-		fallthrough
-	default:
-		w.runners[kind] = runner
-	}
 }
 
 // Run works jobs until ctx ends, and rides out database outages. It then claims no more and gives
@@ -175,7 +125,7 @@ func (w *Worker) RunUntilIdle(ctx context.Context) (next time.Duration, err erro
 }
 
 func (w *Worker) onShift(run func(worker.Config) error) error {
-	runners, err := w.begin()
+	runners, many, err := w.begin()
 	if err != nil {
 		return fmt.Errorf("queue: worker: %w", err)
 	}
@@ -188,7 +138,7 @@ func (w *Worker) onShift(run func(worker.Config) error) error {
 	cfg := worker.Config{
 		Name: w.cfg.Name, Slots: w.cfg.Slots, Queues: w.cfg.Queues, Weights: w.cfg.Weights,
 		Lease: w.cfg.Lease, Grace: w.cfg.Grace, PollInterval: w.cfg.PollInterval,
-		Runners: runners, MaxPayload: w.q.cfg.MaxPayload, Telemetry: w.q.cfg.Telemetry, Metrics: w.q.metrics.worker,
+		Runners: runners, Many: many, MaxPayload: w.q.cfg.MaxPayload, Telemetry: w.q.cfg.Telemetry, Metrics: w.q.metrics.worker,
 	}
 	if w.q.cfg.OnFailed != nil {
 		cfg.HookAttempts = w.q.cfg.MaxAttempts
@@ -196,17 +146,17 @@ func (w *Worker) onShift(run func(worker.Config) error) error {
 	return run(cfg)
 }
 
-func (w *Worker) begin() (map[string]*work.Runner[[]byte], error) {
+func (w *Worker) begin() (map[string]*work.Runner[[]byte], map[string]*worker.Many, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
 	case len(w.mistakes) > 0:
-		return nil, errors.Join(w.mistakes...)
+		return nil, nil, errors.Join(w.mistakes...)
 	case len(w.runners) == 0:
-		return nil, errors.New("it has no handlers; call Handle on a Kind before Run")
+		return nil, nil, errors.New("it has no handlers; call Handle on a Kind before Run")
 	case w.running:
-		return nil, errors.New("it is running already; make another with NewWorker, or raise Slots")
+		return nil, nil, errors.New("it is running already; make another with NewWorker, or raise Slots")
 	}
 	w.running = true
-	return maps.Clone(w.runners), nil
+	return maps.Clone(w.runners), maps.Clone(w.many), nil
 }

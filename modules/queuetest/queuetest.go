@@ -123,7 +123,7 @@ func (b *Bench) Jobs(filter queue.Filter) (jobs []*queue.Job) {
 // If states are given, it returns only those of the jobs in them.
 func Enqueued[T any](b *Bench, kind queue.Kind[T], states ...queue.State) (payloads []T) {
 	b.t.Helper()
-	for _, job := range b.Jobs(queue.Filter{Kind: string(kind), States: states}) {
+	for _, job := range b.Jobs(queue.Filter{Kind: kind.Name(), States: states}) {
 		var payload T
 		b.check(json.Unmarshal(job.Payload, &payload))
 		payloads = append(payloads, payload)

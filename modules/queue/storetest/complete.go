@@ -31,8 +31,8 @@ func effectAndSuccessCommitTogetherOnce(f *fixture) {
 	earlier := p.take()
 	claim := p.exchange(1, ending(earlier, queue.Ready))[0]
 	complete := func(claim *rules.Claim, n int) error {
-		_, err := engine.Complete(f.ctx, p.engine, "", f.store.Transact, func(tx *sql.Tx) (*rules.Outcome, error) {
-			return &rules.Outcome{Claim: claim, State: queue.Succeeded}, f.write(n)(tx)
+		_, err := engine.Complete(f.ctx, p.engine, "", f.store.Transact, func(tx *sql.Tx) ([]*rules.Outcome, error) {
+			return []*rules.Outcome{{Claim: claim, State: queue.Succeeded}}, f.write(n)(tx)
 		})
 		return err
 	}

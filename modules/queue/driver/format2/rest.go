@@ -93,7 +93,7 @@ func Settings(prefix string, settings []Setting, starts []Start) *driver.Change 
 		if old.Type == settingPause {
 			setting.Paused = true
 		} else {
-			setting.Limit = rules.Limit{Concurrency: old.Concurrency, Rate: old.Rate, Per: old.Per}
+			setting.Default = rules.Limit{Concurrency: old.Concurrency, Rate: old.Rate, Per: old.Per}
 		}
 		byScope[scope] = setting
 	}

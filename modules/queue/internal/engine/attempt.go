@@ -46,22 +46,22 @@ var errStoredBefore = errors.New("the job has succeeded already")
 // Transact is [driver.Store.Transact] for a transaction of any type.
 type Transact[Tx any] func(ctx context.Context, body func(Tx, driver.Tables) error) error
 
-// Complete runs effect and stores the success that it returns in one transaction. It reports whether that
-// left notes of the given cause. If the claim has lost its job, the error is [rules.ErrLeaseLost].
+// Complete runs effect and stores the successes that it returns in one transaction. It reports whether that
+// left notes of the given cause. If a claim has lost its job, the error is [rules.ErrLeaseLost].
 //
 // It gives up on a database that stays busy for [CallTimeout], but sets no limit on effect.
-func Complete[Tx any](ctx context.Context, e *Engine, cause string, transact Transact[Tx], effect func(Tx) (*rules.Outcome, error)) (noted bool, _ error) {
+func Complete[Tx any](ctx context.Context, e *Engine, cause string, transact Transact[Tx], effect func(Tx) ([]*rules.Outcome, error)) (noted bool, _ error) {
 	var effects rules.Effects
 	var giveUp time.Time
 	for failures := 1; ; failures++ {
 		var effectErr error
 		err := transact(ctx, func(tx Tx, tables driver.Tables) (err error) {
-			var success *rules.Outcome
-			success, effectErr = effect(tx)
+			var successes []*rules.Outcome
+			successes, effectErr = effect(tx)
 			if effectErr != nil {
 				return effectErr
 			}
-			written, err := e.storeSuccess(ctx, tables, cause, success)
+			written, err := e.storeSuccesses(ctx, tables, cause, successes)
 			if err == nil {
 				effects = written
 			}
@@ -83,17 +83,21 @@ func Complete[Tx any](ctx context.Context, e *Engine, cause string, transact Tra
 	}
 }
 
-func (e *Engine) storeSuccess(ctx context.Context, tables driver.Tables, cause string, success *rules.Outcome) (rules.Effects, error) {
-	d := &decision{cause: cause, known: rules.NewSnapshot(1), rule: func(u *rules.Unit) error {
-		job := u.Job(success.Job)
-		if job != nil && job.State == driver.Succeeded && success.Ended(&job.Job) {
-			return errStoredBefore
+func (e *Engine) storeSuccesses(ctx context.Context, tables driver.Tables, cause string, successes []*rules.Outcome) (rules.Effects, error) {
+	d := &decision{cause: cause, known: rules.NewSnapshot(len(successes)), rule: func(u *rules.Unit) (err error) {
+		for _, success := range successes { // It goes on after an error, so that all missing rows are read at once.
+			job := u.Job(success.Job)
+			if job != nil && job.State == driver.Succeeded && success.Ended(&job.Job) {
+				return errStoredBefore
+			}
+			if !u.Settle(success) {
+				err = rules.ErrLeaseLost
+			}
 		}
-		if !u.Settle(success) {
-			return rules.ErrLeaseLost
-		}
-		return nil
+		return err
 	}}
-	d.known.AddJob(success.Row)
+	for _, success := range successes {
+		d.known.AddJob(success.Row)
+	}
 	return e.inside(ctx, tables, d)
 }

@@ -25,7 +25,7 @@ type insertion struct {
 // fails, the error wraps [driver.ErrNoReply] or combine.ErrLeftLate.
 func (e *Engine) Enqueue(ctx context.Context, jobs []rules.NewJob) ([]rules.Receipt, error) {
 	group := &e.plainInserts
-	if slices.ContainsFunc(jobs, func(job rules.NewJob) bool { return job.UniqueKey != "" || job.Linked() }) {
+	if slices.ContainsFunc(jobs, func(job rules.NewJob) bool { return job.UniqueKey != "" || job.Order != 0 || job.Linked() }) {
 		group = &e.otherInserts
 	}
 	call := &insertion{jobs: jobs}

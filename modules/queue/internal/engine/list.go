@@ -18,6 +18,7 @@ type Filter struct {
 	Failure      int64
 	ID           driver.ID
 	UniqueKey    string
+	LimitKey     string // A limit key, or only its group.
 }
 
 // Page says which part of a list to read.
@@ -55,11 +56,18 @@ func (f *Filter) admits(queue, kind string) bool {
 	return (f.Queue == "" || f.Queue == queue) && (f.Kind == "" || f.Kind == kind)
 }
 
+func (f *Filter) admitsKey(limitKey string) bool {
+	return f.LimitKey == "" || f.LimitKey == limitKey || f.LimitKey == rules.KeyScope(limitKey).Group
+}
+
+// byKeyLanes reports whether the Ready jobs that match are best found in the lanes of one key.
+func (f *Filter) byKeyLanes() bool { return rules.KeyScope(f.LimitKey).Key != "" }
+
 func (f *Filter) matches(job *driver.Job) bool {
 	switch {
 	case !f.wants(job.State), !f.admits(job.Queue, job.Kind),
 		f.Node != 0 && job.Worker != f.Node, f.Failure != 0 && job.Failure != f.Failure,
-		!f.ID.IsZero() && job.ID != f.ID, f.UniqueKey != "" && job.UniqueKey != f.UniqueKey:
+		!f.ID.IsZero() && job.ID != f.ID, f.UniqueKey != "" && job.UniqueKey != f.UniqueKey, !f.admitsKey(job.LimitKey):
 		return false
 	case f.Batch.IsZero():
 		return true
@@ -148,8 +156,12 @@ func (f *Filter) sourcesQuery() *driver.Query {
 		return query
 	}
 	query.Tallies = []driver.TallyQuery{jobTallies}
-	if f.wants(driver.Ready) {
-		query.Classes = append(query.Classes, driver.ClassQuery{Class: rules.ClassReady, Limit: everything})
+	switch {
+	case !f.wants(driver.Ready):
+	case f.byKeyLanes():
+		query.Classes = keyedClasses()
+	case f.LimitKey == "":
+		query.Classes = []driver.ClassQuery{{Class: rules.ClassReady, Limit: everything}}
 	}
 	if f.wants(driver.Ready) || f.wants(driver.Scheduled) {
 		query.Classes = append(query.Classes, driver.ClassQuery{Class: rules.ClassScheduled, Limit: everything})
@@ -186,7 +198,7 @@ func (e *Engine) lanesOf(f *Filter, bounds driver.PlaceQuery, rows *driver.Rows)
 	}
 	for _, tally := range slices.Concat(rows.Tallies...) {
 		state := driver.State(tally.Item)
-		if tally.Amount <= 0 || state == driver.Scheduled || !f.admits(tally.Queue, tally.Kind) {
+		if tally.Amount <= 0 || state == driver.Scheduled || state == driver.Ready && f.byKeyLanes() || !f.admits(tally.Queue, tally.Kind) {
 			continue
 		}
 		add(rules.StateLane(tally.Queue, tally.Kind, state), state)
@@ -200,7 +212,7 @@ func (e *Engine) lanesOf(f *Filter, bounds driver.PlaceQuery, rows *driver.Rows)
 		}
 		if lane.Class == rules.ClassScheduled {
 			add(lane.Lane, driver.Scheduled)
-		} else {
+		} else if f.admitsKey(lane.Key) {
 			add(lane.Lane, driver.Ready)
 		}
 	}
@@ -215,7 +227,7 @@ func (f *Filter) running(holds rules.Holds, bounds driver.PlaceQuery) (positions
 	for _, ofJob := range holds {
 		for _, hold := range ofJob {
 			position := driver.Position{At: hold.StartedAt, Job: hold.Job}
-			if within(bounds, position) && f.admits(hold.Queue, hold.Kind) && (f.Node == 0 || f.Node == hold.Worker) {
+			if within(bounds, position) && f.admits(hold.Queue, hold.Kind) && f.admitsKey(hold.Key) && (f.Node == 0 || f.Node == hold.Worker) {
 				positions = append(positions, position)
 			}
 		}

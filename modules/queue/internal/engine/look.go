@@ -39,7 +39,7 @@ type lookout struct {
 // plan sets an exchange's plan, and returns the rows that it rests on.
 func (s *Session) plan(ctx context.Context, request Request, holds []rules.Hold, x *exchange, reply *Reply) (*rules.Snapshot, error) {
 	x.plan = &rules.Plan{}
-	if request.Slots == 0 {
+	if !request.Takes() {
 		if !request.Look {
 			return rules.NewSnapshot(len(x.outcomes)), nil
 		}
@@ -47,11 +47,11 @@ func (s *Session) plan(ctx context.Context, request Request, holds []rules.Hold,
 		return rules.NewSnapshot(len(x.outcomes)), err
 	}
 	demand := rules.Demand{
-		Slots: request.Slots, Queues: s.data.Queues, Kinds: s.data.Kinds, Suspect: request.Suspect, Turns: s.turns, Skip: s.skip,
+		Slots: request.Slots, Sharing: request.Sharing, Queues: s.data.Queues, Kinds: s.data.Kinds, Suspect: request.Suspect, Turns: s.turns, Skip: s.skip,
 	}
 	if s.view != nil && time.Now().Before(s.viewUntil) {
 		plan, err := s.planFromView(ctx, demand, holds)
-		if err == nil && plan.Jobs == demand.Slots && !plan.NeedsFreshView() {
+		if err == nil && plan.Slots == demand.Slots && !demand.Sharing.Wanted() && !plan.NeedsFreshView() {
 			x.plan, s.fresh = plan, false
 			return rules.NewSnapshot(len(x.outcomes)), nil
 		}
@@ -131,6 +131,9 @@ func (s *Session) openQuery(demand rules.Demand) *driver.OpenQuery {
 	if s.settings != nil && len(s.settings.List) > 0 {
 		query.Queues = slices.DeleteFunc(slices.Clone(demand.Queues), func(name string) bool {
 			return s.settings.Paused(rules.Scope{Queue: name})
+		})
+		query.Kinds = slices.DeleteFunc(slices.Clone(demand.Kinds), func(name string) bool {
+			return s.settings.Paused(rules.Scope{Kind: name})
 		})
 	}
 	query.Limit = 2 * query.PerQueue

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
@@ -17,13 +18,12 @@ func (e *Engine) Purge(ctx context.Context) (more bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	rows, err := e.Read(ctx, e.Store, &driver.Query{
-		Due: []driver.DueQuery{
-			{Type: rules.TypeReceipt, Until: driver.Now, Limit: batchSize / 2},
-			{Type: rules.TypeUse, Until: driver.Now, Limit: batchSize / 2},
-		},
-		Tallies: []driver.TallyQuery{jobTallies},
-	})
+	const recordsAtOnce = batchSize / 2 // Of each type.
+	query := &driver.Query{Tallies: []driver.TallyQuery{jobTallies}}
+	for _, recordType := range rules.ExpiringTypes() {
+		query.Due = append(query.Due, driver.DueQuery{Type: recordType, Until: driver.Now, Limit: recordsAtOnce})
+	}
+	rows, err := e.Read(ctx, e.Store, query)
 	if err != nil {
 		return false, err
 	}
@@ -35,9 +35,10 @@ func (e *Engine) Purge(ctx context.Context) (more bool, _ error) {
 	for _, keep := range settings.Retention {
 		shortest = min(shortest, keep)
 	}
-	more = len(rows.Due[0]) == batchSize/2 || len(rows.Due[1]) == batchSize/2
+	due := slices.Concat(rows.Due...)
+	more = len(due) >= recordsAtOnce
 	d := &decision{yields: true, known: rules.NewSnapshot(0), rule: func(u *rules.Unit) error {
-		for _, expired := range append(rows.Due[0], rows.Due[1]...) {
+		for _, expired := range due {
 			if record := u.Record(expired.RecordKey); record != nil && record.Version == expired.Version {
 				u.Drop(expired.RecordKey)
 			}
@@ -49,8 +50,7 @@ func (e *Engine) Purge(ctx context.Context) (more bool, _ error) {
 		}
 		return nil
 	}}
-	d.known.AddRecords(rows.Due[0])
-	d.known.AddRecords(rows.Due[1])
+	d.known.AddRecords(due)
 	return more, unlessYielded(e.commit(ctx, d))
 }
 

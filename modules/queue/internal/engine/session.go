@@ -46,7 +46,8 @@ func (e *Engine) NewSession(profile rules.Profile, turns rules.Turns) *Session {
 
 // Request is what a worker wants of an exchange.
 type Request struct {
-	Slots   int  // The most jobs to take.
+	Slots   int // The most slots to fill.
+	Sharing rules.Sharing
 	Suspect bool // One of them may be a suspect.
 	Look    bool // Even with no slots, look for jobs that have been cancelled.
 	Renew   bool // Write even if there is nothing else to write.
@@ -54,6 +55,15 @@ type Request struct {
 
 	Lease  time.Duration // How long from now the worker's jobs are safe from rescue.
 	Shared bool          // Other workers run in the same process.
+}
+
+// Takes reports whether the request is for jobs.
+func (r *Request) Takes() bool { return r.Slots > 0 || r.Sharing.Wanted() }
+
+// takeLater puts off the request for jobs to another exchange.
+func (r *Request) takeLater(reply *Reply) {
+	reply.More = reply.More || r.Takes()
+	r.Slots, r.Sharing = 0, rules.Sharing{}
 }
 
 // Reply is the answer to a [Request].
@@ -107,13 +117,17 @@ func (s *Session) Registered() bool { return s.version != 0 || len(s.unconfirmed
 // triesToTake is how often an exchange that loses a race tries again before it goes without new jobs.
 const triesToTake = 2
 
+// triesToSettle is how often it tries before it also goes without its outcomes, which must not hold up the renewal.
+const triesToSettle = 6
+
 // Exchange looks for jobs and makes one write, unless there is nothing to write. It does not ride out
 // transient errors, and forgets nothing after one. If the worker has been rescued, it returns [rules.ErrLeaseLost].
 // The reply is never nil.
 func (s *Session) Exchange(ctx context.Context, request Request) (*Reply, error) {
 	reply := &Reply{}
 	if s.version == 0 { // A stray copy of a first write could be stored at any time, so it must take no job.
-		reply.More, request.Slots, request.Renew = request.Slots > 0, 0, true
+		request.takeLater(reply)
+		request.Renew = true
 	}
 	for tries := 1; ; tries++ {
 		x, err := s.compose(ctx, request, reply, tries == 1)
@@ -140,8 +154,11 @@ func (s *Session) Exchange(ctx context.Context, request Request) (*Reply, error)
 			reply.Blocked = append(reply.Blocked, x.outcomes...)
 			s.outcomes = s.outcomes[len(x.outcomes):]
 		}
-		if tries >= triesToTake && request.Slots > 0 {
-			reply.More, request.Slots = true, 0
+		if tries >= triesToTake {
+			request.takeLater(reply)
+		}
+		if tries >= triesToSettle {
+			reply.Blocked, s.outcomes = append(reply.Blocked, s.outcomes...), nil
 		}
 	}
 }
@@ -158,7 +175,7 @@ func (s *Session) compose(ctx context.Context, request Request, reply *Reply, tr
 		return nil, nil
 	}
 	for _, outcome := range x.outcomes {
-		if trustClaims && outcome.Row != nil {
+		if trustClaims && outcome.Row != nil && !rules.EndsLine(outcome.Row) {
 			snapshot.AddJob(outcome.Row)
 		}
 	}

@@ -45,7 +45,7 @@ func (e *Engine) decide(ctx context.Context, tables driver.Reader, d *decision) 
 	}
 	for {
 		unit := rules.NewUnit(e.Prefix, snapshot)
-		unit.AssumeNew, unit.Cause = d.assumeNew, d.cause
+		unit.AssumeNew, unit.Cause, unit.Settings = d.assumeNew, d.cause, e.settings.Load()
 		err := d.rule(unit)
 		query := unit.Wants()
 		if query == nil {

@@ -43,10 +43,14 @@ type budget struct {
 
 	starts   []Start // Those within the rate's span.
 	rateLeft int
+
+	closure closure
+	breaker Breaker
 }
 
-func (u *Unit) newBudget(scope Scope, limit Limit, running int) *budget {
-	b := &budget{scope: scope, limit: limit, left: math.MaxInt}
+func (u *Unit) newBudget(scope Scope, settings *Settings, running int) *budget {
+	limit := settings.LimitOf(scope)
+	b := &budget{scope: scope, limit: limit, left: math.MaxInt, closure: u.closureOf(scope, settings), breaker: settings.BreakerOf(scope)}
 	if limit.Concurrency > 0 {
 		b.left = max(limit.Concurrency-running, 0)
 	}
@@ -57,6 +61,11 @@ func (u *Unit) newBudget(scope Scope, limit Limit, running int) *budget {
 			b.rateLeft = max(b.rateLeft-start.Jobs, 0)
 		}
 		b.left = min(b.left, b.rateLeft)
+	}
+	if b.closure.probe {
+		b.left = min(b.left, 1)
+	} else if b.closure.reason != "" {
+		b.left = 0
 	}
 	return b
 }
@@ -75,9 +84,14 @@ func (u *Unit) startsWithin(scope Scope, limit Limit) (starts []Start) {
 	})
 }
 
-// opensAt returns when a rate that is spent has room again. If it is not spent, that is [driver.Never].
+// closed reports whether the scope has been shut, by anything but its limit.
+func (b *budget) closed() bool { return b.closure.reason != "" && (!b.closure.probe || b.taken > 0) }
+
+// opensAt returns when a scope that is closed, or whose rate is spent, may have room again. Otherwise it is [driver.Never].
 func (b *budget) opensAt(now driver.Time) driver.Time {
 	switch {
+	case b.closed():
+		return b.closure.until
 	case b.limit.Rate == 0 || b.taken < b.rateLeft:
 		return driver.Never
 	case len(b.starts) == 0:
@@ -89,6 +103,11 @@ func (b *budget) opensAt(now driver.Time) driver.Time {
 // spend writes what a claim has taken from a budget. Each write is guarded by the version that the plan has read,
 // which for a limit on concurrency was before the running handlers were counted.
 func (u *Unit) spend(b *budget) {
+	if b.closure.probe {
+		probing, _ := u.streakOf(b.scope)
+		probing.Probing = true
+		u.putStreak(b.scope, b.breaker, probing)
+	}
 	if b.limit.Rate > 0 {
 		u.Record(useKey(b.scope))
 		u.PutStarts(b.scope, b.limit, addStart(b.starts, b.taken, b.limit, u.Now()), driver.Now)

@@ -31,6 +31,9 @@ func (u *Unit) Act(action Action, states []driver.State, target Target) error {
 	if job == nil {
 		return ErrNotFound
 	}
+	if action == Cancel && job.State == driver.Failed && !job.is(InLine) {
+		return ErrWrongState // A failed job is cancelled only to free its key.
+	}
 	if !slices.Contains(states, u.stateOf(job)) || target.At != 0 && target.At != job.At {
 		return ErrWrongState
 	}
@@ -124,6 +127,13 @@ func (u *Unit) remove(job *Job) {
 		u.clears = append(u.clears, Details(job.ID))
 	}
 	u.edit(job).deleted = true
+	u.dropFromLine(job)
+}
+
+// Rewrite gives a job another payload. The caller supplies its meta, which a unit does not read.
+func (u *Unit) Rewrite(id driver.ID, meta, payload []byte) {
+	job := u.edit(u.Job(id))
+	job.Meta, job.Payload, job.rewritten = meta, payload, true
 }
 
 // Revived reports whether this unit has brought back a job that was finished.

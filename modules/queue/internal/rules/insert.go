@@ -19,6 +19,7 @@ type NewJob struct {
 	Due         Moment // The zero value means now.
 	Deadline    Moment // The zero value means none.
 	LimitKey    string // "group:key", or empty.
+	Order       Order  // If it is set, the job stands in the line of its LimitKey.
 
 	UniqueKey   string
 	OnDuplicate DuplicatePolicy
@@ -118,6 +119,9 @@ func (c *call) add(n *NewJob) (Receipt, error) {
 	if n.UniqueKey != "" {
 		c.takeKey(job)
 	}
+	if n.Order != 0 {
+		c.addToLine(job, n.Order)
+	}
 	if len(n.Parents) > 0 || n.Follows != 0 || predecessor != nil {
 		if err := c.addGate(job, n, predecessor); err != nil {
 			return Receipt{}, err
@@ -178,7 +182,7 @@ func (u *Unit) dueOf(due Moment) Due {
 }
 
 func (c *call) addGate(job *Job, n *NewJob, predecessor *Job) (err error) {
-	job.State, job.At, job.Flags = driver.Waiting, driver.Now, 0
+	job.State, job.At, job.Flags = driver.Waiting, driver.Now, job.Flags&^FixedDue
 	links := c.editLinks(job)
 	links.Gated, links.Due, links.Batch.When = true, c.dueOf(n.Due), n.Follows
 	if predecessor != nil {
@@ -211,6 +215,9 @@ func (c *call) addToBatch(member *Job, batch driver.ID) error {
 	}
 	if !c.open[batch] && c.links(followUp).Batch.Unfinished() == 0 {
 		return ErrBatchClosed
+	}
+	if member.is(Ordered) && followUp.is(Ordered) && member.LimitKey == followUp.LimitKey && c.comesBefore(followUp, member) {
+		return ErrCycle // Each would wait for the other.
 	}
 	set(&c.open, batch, true)
 	c.join(member, followUp)

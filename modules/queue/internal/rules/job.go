@@ -14,6 +14,9 @@ const (
 	Returned              // A worker gave it back unfinished, so it goes before the jobs that never started.
 	HasResult             // It has a record of the type [TypeResult].
 	FixedDue              // Its due time was given as a time, and not as a delay.
+	Ordered               // It has a [Turn].
+	InLine                // It stands in its key's line.
+	Behind                // It is not first there, so no worker may take it.
 )
 
 // SuspectCrashes is the number of crashes that makes a job a suspect, which runs apart from other suspects.
@@ -101,6 +104,7 @@ func (u *Unit) move(job *Job, state driver.State, at driver.Time) {
 	if state.Finished() && !job.is(Revivable) {
 		job.Deadline = 0
 	}
+	u.keepInLine(job)
 	if previous == state || !previous.Finished() && !state.Finished() {
 		return
 	}

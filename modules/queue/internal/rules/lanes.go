@@ -20,9 +20,11 @@ const (
 	ClassDeadline  driver.Class = 5 // Jobs that have not started, by the moment at which they expire.
 	ClassFailure   driver.Class = 6 // The failed jobs of one group.
 
-	// The last two serve lists, and have no lane rows.
+	// These two serve lists, and have no lane rows.
 	ClassState  driver.Class = 7 // The jobs of a queue, kind and state that no lane of ClassReady or ClassScheduled has.
 	ClassMember driver.Class = 8 // The jobs of a batch in one state.
+
+	ClassBehind driver.Class = 9 // Ready jobs of a queue, kind and key that wait for their turn.
 )
 
 // revivableRank lists revivable jobs apart from other cancelled ones, since retention leaves them alone.
@@ -48,8 +50,11 @@ func FailureLane(failure int64) driver.Lane {
 	return driver.Lane{Class: ClassFailure, Key: strconv.FormatInt(failure, 10)}
 }
 
-// claimLane returns the lane from which a worker takes a Ready job.
+// claimLane returns the lane in which a Ready job waits for a worker.
 func claimLane(job *driver.Job) driver.Lane {
+	if Is(job, Behind) {
+		return driver.Lane{Class: ClassBehind, Queue: job.Queue, Kind: job.Kind, Key: job.LimitKey}
+	}
 	lane := driver.Lane{Class: ClassReady, Queue: job.Queue, Kind: job.Kind, Key: job.LimitKey, Rank: 2 * job.Priority}
 	if Is(job, Returned) {
 		lane.Rank++
@@ -139,7 +144,7 @@ func (l *laneEdits) touch(lane driver.Lane) (driver.LaneID, *driver.LaneChange) 
 	entry, known := l.known[lane]
 	if !known {
 		entry = laneEntry{id: LaneID(l.prefix, lane), change: noChange}
-		if lane.Class < ClassState {
+		if lane.Class != ClassState && lane.Class != ClassMember {
 			entry.change = len(l.changes)
 			untouched := driver.Position{At: driver.Never}
 			l.changes = append(l.changes, driver.LaneChange{Lane: lane, ID: entry.id, From: untouched, Wake: wakeOf(lane.Class)})
@@ -160,7 +165,7 @@ func wakeOf(class driver.Class) driver.Time {
 	switch {
 	case IsTimer(class):
 		return driver.AtHead
-	case class == ClassFailure:
+	case class == ClassFailure, class == ClassBehind:
 		return driver.Never
 	}
 	return driver.Open

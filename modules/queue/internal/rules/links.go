@@ -55,6 +55,8 @@ type Links struct {
 	Batch   Batch       `json:"batch,omitzero"`    // Set if the job follows up a batch.
 	Batches []driver.ID `json:"batches,omitempty"` // The batches that it is a member of.
 
+	Turn Turn `json:"turn,omitzero"` // Set if the job is ordered.
+
 	// Gated means that the job has yet to be let through. Once it is, it runs at Due.
 	Gated bool `json:"gated,omitempty"`
 	Due   Due  `json:"due,omitzero"`

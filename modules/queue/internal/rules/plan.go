@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -10,7 +11,8 @@ import (
 
 // Demand says which jobs a worker wants.
 type Demand struct {
-	Slots   int      // The most jobs to take.
+	Slots   int // The most slots to fill.
+	Sharing Sharing
 	Queues  []string // Earlier queues are emptied first, unless there are Turns.
 	Kinds   []string
 	Suspect bool  // One of the jobs may be a suspect.
@@ -25,7 +27,8 @@ type Demand struct {
 // A plan takes nothing that is paused, and exceeds no limit.
 type Plan struct {
 	Takes []Take // In the order in which their jobs should start.
-	Jobs  int    // Their sum.
+	Jobs  int    // Their sum,
+	Slots int    // and the slots that they fill.
 	Turns Turns  // The demand's, after these jobs.
 
 	Limited bool // Some of the jobs fall under a limit.
@@ -45,7 +48,7 @@ type Take struct {
 	Jobs int
 }
 
-// park takes a lane out of the workers' sight while its key's rate is spent, since any number of keys can be.
+// park takes a lane out of the workers' sight while its key is closed or its rate is spent, since any number of keys can be.
 type park struct {
 	lane  driver.Lane
 	until driver.Time
@@ -68,20 +71,24 @@ type planner struct {
 	settings *Settings
 	usage    Usage
 	takeOf   map[*driver.LaneRow]int // The index in Takes.
+	room     map[string]int          // As [Sharing.Room], after the takes so far.
 }
 
 // Plan decides what a worker should take. It makes no edit: see [Unit.Claim].
 func (u *Unit) Plan(view *View, demand Demand, settings *Settings, usage Usage) *Plan {
-	p := &planner{Unit: u, demand: demand, settings: settings, usage: usage}
+	p := &planner{Unit: u, demand: demand, settings: settings, usage: usage, room: maps.Clone(demand.Sharing.Room)}
 	var sources []*source
 	for _, name := range demand.Queues {
 		if queue := view.queues[name]; queue != nil && !settings.Paused(Scope{Queue: name}) {
 			sources = append(sources, &source{name: name, lanes: queue.lanes, cut: queue.cut})
-			p.wantRates(queue.lanes)
+			p.wantKeys(queue.lanes)
 		}
 	}
 	if demand.Turns != nil {
 		p.fillByWeight(sources)
+		for _, queue := range sources {
+			p.takeFrom(queue, 0) // The calls that have room are filled, whoever's turn it is.
+		}
 	} else {
 		p.fillInOrder(sources)
 	}
@@ -92,13 +99,18 @@ func (u *Unit) Plan(view *View, demand Demand, settings *Settings, usage Usage) 
 	return &p.Plan
 }
 
-// wantRates has the recent starts of all the view's keys read at once.
-func (p *planner) wantRates(lanes []*driver.LaneRow) {
+// wantKeys has the records of all the view's keys read at once.
+func (p *planner) wantKeys(lanes []*driver.LaneRow) {
 	if !p.settings.HasLimits() {
 		return
 	}
 	for _, lane := range lanes {
-		if scope := KeyScope(lane.Key); lane.Key != "" && p.settings.LimitOf(scope).Rate > 0 {
+		if lane.Key == "" {
+			continue
+		}
+		scope := KeyScope(lane.Key)
+		p.wantClosure(scope, p.settings)
+		if p.settings.LimitOf(scope).Rate > 0 {
 			p.Record(useKey(scope))
 		}
 	}
@@ -114,34 +126,47 @@ type source struct {
 func (p *planner) fillInOrder(sources []*source) {
 	for _, queue := range sources {
 		before := p.Jobs
-		p.takeFrom(queue, p.demand.Slots-p.Jobs)
+		p.takeFrom(queue, p.demand.Slots-p.Slots)
 		if p.Cut && p.Jobs > before {
 			return // This queue's further lanes come before the next queue.
 		}
 	}
 }
 
-// takeFrom plans up to the given number of a queue's jobs, and returns how many it found.
-func (p *planner) takeFrom(queue *source, most int) (taken int) {
-	for taken < most {
-		if len(queue.lanes) == 0 {
-			p.Cut = p.Cut || queue.cut
+// takeFrom fills up to the given number of slots with a queue's jobs, and returns how many it filled.
+// It also tops up the calls that have room.
+func (p *planner) takeFrom(queue *source, most int) (filled int) {
+	for at := 0; filled < most || len(p.room) > 0; {
+		if at == len(queue.lanes) {
+			p.Cut = p.Cut || queue.cut && filled < most
 			break
 		}
-		wanted := most - taken
-		got := p.takeFromLane(queue.lanes[0], wanted)
-		taken += got
-		if got < wanted {
+		lane := queue.lanes[at]
+		suspect := lane.Class == ClassSuspect
+		capacity := p.capacity(lane.Kind, suspect, most-filled)
+		if capacity == 0 {
+			at++
+			continue
+		}
+		jobs, spent := p.takeFromLane(lane, capacity)
+		filled += p.occupy(lane.Kind, suspect, jobs)
+		switch {
+		case !spent:
+		case at == 0:
 			queue.lanes = queue.lanes[1:]
+		default:
+			at++
 		}
 	}
-	return taken
+	p.Slots += filled
+	return filled
 }
 
-func (p *planner) takeFromLane(lane *driver.LaneRow, most int) int {
+// takeFromLane plans up to the given number of a lane's jobs, and reports whether it has no more to give.
+func (p *planner) takeFromLane(lane *driver.LaneRow, most int) (_ int, spent bool) {
 	if p.demand.Skip[lane.ID] {
 		p.Skipped = true
-		return 0
+		return 0, true
 	}
 	index, known := p.takeOf[lane]
 	left := lane.Jobs
@@ -156,7 +181,7 @@ func (p *planner) takeFromLane(lane *driver.LaneRow, most int) int {
 	}
 	jobs := min(most, left, room)
 	if jobs == 0 {
-		return 0
+		return 0, true
 	}
 
 	if !known {
@@ -172,7 +197,7 @@ func (p *planner) takeFromLane(lane *driver.LaneRow, most int) int {
 		budget.taken += jobs
 		p.Limited = true
 	}
-	return jobs
+	return jobs, jobs < most
 }
 
 // roomFor returns how many more of a lane's jobs may start.
@@ -195,12 +220,11 @@ func (p *planner) budgetsOf(lane *driver.LaneRow) (budgets []*budget) {
 		return nil
 	}
 	for _, scope := range (Owner{Queue: lane.Queue, Kind: lane.Kind, Key: lane.Key}).scopes() {
-		limit := p.settings.LimitOf(scope)
-		if limit == (Limit{}) {
+		if !p.settings.bounds(scope) {
 			continue
 		}
 		if p.budgets[scope] == nil {
-			set(&p.budgets, scope, p.newBudget(scope, limit, p.usage[scope]))
+			set(&p.budgets, scope, p.newBudget(scope, p.settings, p.usage[scope]))
 		}
 		budgets = append(budgets, p.budgets[scope])
 	}
@@ -210,7 +234,7 @@ func (p *planner) budgetsOf(lane *driver.LaneRow) (budgets []*budget) {
 func (p *planner) parkIfSpent(lane *driver.LaneRow, budgets []*budget) {
 	now := p.snapshot.Now
 	for _, budget := range budgets {
-		if opensAt := budget.opensAt(now); budget.scope.Key != "" && opensAt != driver.Never {
+		if opensAt := budget.opensAt(now); budget.scope.Key != "" && (opensAt != driver.Never || budget.closed()) {
 			p.parks = append(p.parks, park{lane: lane.Lane, until: min(opensAt, now.Add(longestPark))})
 		}
 	}

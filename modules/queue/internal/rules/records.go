@@ -21,8 +21,16 @@ const (
 	TypeSetting    = "setting"    // A scope, or a state's retention.
 	TypeUse        = "use"        // A scope. It has the recent starts under a limit.
 	TypeSchedule   = "schedule"   // The name of a recurring job.
+	TypeLine       = "line"       // A word and a limit key. It points to a job in that key's line.
+	TypeStreak     = "streak"     // A scope that has a breaker. It counts the failures in a row.
+	TypeHoldBack   = "holdback"   // A key that a handler has held back, until the record is due.
 	TypeUpkeep     = "upkeep"     // One of the few names below.
 )
+
+// ExpiringTypes returns the types of record that are deleted once they are due.
+func ExpiringTypes() []string {
+	return []string{TypeReceipt, TypeUse, TypeLine, TypeStreak, TypeHoldBack}
+}
 
 // The records of which a prefix has one.
 var (

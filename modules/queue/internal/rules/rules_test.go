@@ -231,12 +231,12 @@ func laneOf(key string, rank, jobs int) driver.LaneRow {
 
 func TestAKeyAtItsLimitBlocksNoOther(t *testing.T) {
 	lanes := []driver.LaneRow{laneOf("tenant:a", 4, 9), laneOf("tenant:a", 2, 9), laneOf("tenant:b", 0, 9)}
-	group := Setting{Scope: Scope{Group: "tenant"}, Limit: Limit{Concurrency: 2}}
+	group := Setting{Scope: Scope{Group: "tenant"}, Default: Limit{Concurrency: 2}}
 	assert.Equal(t, map[string]int{"tenant:b": 2}, newWorld(t).plan(10, Usage{KeyScope("tenant:a"): 2}, lanes, group))
 }
 
 func TestAKeyTakesFromItsGroupTheBoundsThatItDoesNotSet(t *testing.T) {
-	group := Setting{Scope: Scope{Group: "tenant"}, Limit: Limit{Concurrency: 1}}
-	key := Setting{Scope: KeyScope("tenant:a"), Limit: Limit{Rate: 10, Per: time.Second}}
+	group := Setting{Scope: Scope{Group: "tenant"}, Default: Limit{Concurrency: 1}}
+	key := Setting{Scope: KeyScope("tenant:a"), Default: Limit{Rate: 10, Per: time.Second}}
 	assert.Equal(t, map[string]int{"tenant:a": 1}, newWorld(t).plan(10, nil, []driver.LaneRow{laneOf("tenant:a", 0, 20)}, group, key))
 }

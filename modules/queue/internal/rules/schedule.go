@@ -2,9 +2,7 @@ package rules
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -27,10 +25,7 @@ type Recurrence struct {
 
 // Times parses the recurrence.
 func (r Recurrence) Times() (*cron.Schedule, error) {
-	if r.TimeZone == "Local" {
-		return nil, errors.New(`the time zone "Local" differs between nodes; name one, such as Europe/Oslo`)
-	}
-	location, err := cron.LoadLocation(cmp.Or(r.TimeZone, "UTC"))
+	location, err := loadZone(r.TimeZone)
 	if err != nil {
 		return nil, err
 	}
@@ -50,6 +45,8 @@ type Schedule struct {
 	Priority    int             `json:"priority,omitempty"`
 	MaxAttempts int             `json:"max_attempts"`
 	LimitKey    string          `json:"limit_key,omitempty"`
+	Order       Order           `json:"order,omitempty"`
+	Version     int             `json:"version,omitempty"`
 	StartWithin time.Duration   `json:"start_within_ns,omitempty"`
 
 	Paused        bool        `json:"paused"`
@@ -119,8 +116,8 @@ func (u *Unit) RunSchedule(schedule *Schedule, id driver.ID) error {
 // addRun enqueues the job of one tick. Unless overlap is allowed, it waits for the latest run that is open.
 func (u *Unit) addRun(s *Schedule, id driver.ID, tick time.Time) error {
 	job := NewJob{
-		ID: id, Kind: s.Kind, Queue: s.Queue, Payload: s.Payload, Meta: Meta{Recurring: s.Name, Tick: tick.UTC()}.Encode(),
-		Priority: s.Priority, MaxAttempts: s.MaxAttempts, LimitKey: s.LimitKey, Deadline: Moment{In: s.StartWithin},
+		ID: id, Kind: s.Kind, Queue: s.Queue, Payload: s.Payload, Meta: Meta{Recurring: s.Name, Tick: tick.UTC(), Version: s.Version}.Encode(),
+		Priority: s.Priority, MaxAttempts: s.MaxAttempts, LimitKey: s.LimitKey, Order: s.Order, Deadline: Moment{In: s.StartWithin},
 	}
 	if !s.Overlap {
 		if len(s.Open) > 0 {
@@ -149,11 +146,12 @@ type Meta struct {
 	Trace     map[string]string `json:"trace,omitempty"`
 	Recurring string            `json:"recurring,omitempty"`
 	Tick      time.Time         `json:"tick,omitzero"`
+	Version   int               `json:"version,omitempty"` // That of the payload. Zero means 1.
 }
 
 // Encode returns nil if there is nothing to keep.
 func (m Meta) Encode() []byte {
-	if m.Trace == nil && m.Recurring == "" {
+	if m.Trace == nil && m.Recurring == "" && m.Version == 0 {
 		return nil
 	}
 	return encode(m)

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"time"
 
@@ -47,12 +48,26 @@ type Limit struct {
 
 // Setting is all that has been set for one scope, or the retention of one state. Its JSON is stored.
 type Setting struct {
-	Scope  Scope `json:"scope,omitzero"`
-	Limit  Limit `json:"limit,omitzero"`
-	Paused bool  `json:"paused,omitempty"`
+	Scope    Scope   `json:"scope,omitzero"`
+	Default  Limit   `json:"limit,omitzero"`     // The limit that the program has declared,
+	Override *Limit  `json:"override,omitempty"` // and the one that an operator has put in its place.
+	Paused   bool    `json:"paused,omitempty"`
+	Breaker  Breaker `json:"breaker,omitzero"`
+	Window   Window  `json:"window,omitzero"`
+	// HoldsBack means that a handler has held back a key of this group, so that workers must look for such holds.
+	HoldsBack bool `json:"holds_back,omitempty"`
+	hours     *hours
 
 	State driver.State  `json:"state,omitempty"`
 	Keep  time.Duration `json:"keep_ns,omitempty"`
+}
+
+// Limit returns the limit that is in force.
+func (s *Setting) Limit() Limit { return *cmp.Or(s.Override, &s.Default) }
+
+// bounds reports whether a claim must weigh the setting. A worker just does not look at a paused queue or kind.
+func (s *Setting) bounds() bool {
+	return s.Limit() != Limit{} || s.Paused && s.Scope.Group != "" || s.Breaker != Breaker{} || !s.Window.IsZero() || s.HoldsBack
 }
 
 func (s *Setting) key() driver.RecordKey {
@@ -68,8 +83,13 @@ func (u *Unit) Configure(which Setting, edit func(*Setting)) {
 	if stored := u.Record(key); stored != nil {
 		u.decode("setting", stored.Data, &setting)
 	}
+	before := string(encode(setting))
 	edit(&setting)
-	if setting == which {
+	after := string(encode(setting))
+	if after == before {
+		return
+	}
+	if after == string(encode(which)) {
 		u.Drop(key)
 	} else {
 		u.Put(driver.Record{RecordKey: key, Data: encode(setting)})
@@ -91,7 +111,8 @@ type Settings struct {
 
 	byScope map[Scope]*Setting
 	// shared is the queues, kinds and groups in which a limit needs the claims of all nodes to take turns.
-	shared []Scope
+	shared      []Scope
+	hasBreakers bool
 }
 
 // DecodeSettings reads the records of the type [TypeSetting]. By default, failed jobs are kept [Forever],
@@ -110,9 +131,16 @@ func DecodeSettings(version driver.Version, records []driver.Record) (*Settings,
 			settings.Retention[setting.State] = setting.Keep
 			continue
 		}
+		if !setting.Window.IsZero() {
+			var err error
+			if setting.hours, err = setting.Window.parse(); err != nil {
+				return nil, fmt.Errorf("the window of a %s cannot be read on this machine: %w", setting.Scope.noun(), err)
+			}
+		}
+		settings.hasBreakers = settings.hasBreakers || setting.Breaker != Breaker{}
 		settings.List = append(settings.List, setting)
 		settings.byScope[setting.Scope] = &setting
-		if turn := setting.Scope.turn(); setting.Limit != (Limit{}) && !shared[turn] {
+		if turn := setting.Scope.turn(); setting.bounds() && !shared[turn] {
 			shared[turn] = true
 			settings.shared = append(settings.shared, turn)
 		}
@@ -135,7 +163,7 @@ func (l Limit) With(group Limit) Limit {
 	return l
 }
 
-// HasLimits reports whether any scope has a limit.
+// HasLimits reports whether any scope has a limit, or anything else that a claim must weigh.
 func (s *Settings) HasLimits() bool { return len(s.shared) > 0 }
 
 // Paused reports whether a scope itself has been paused.
@@ -148,12 +176,33 @@ func (s *Settings) Paused(scope Scope) bool {
 func (s *Settings) LimitOf(scope Scope) Limit {
 	var limit Limit
 	if setting := s.byScope[scope]; setting != nil {
-		limit = setting.Limit
+		limit = setting.Limit()
 	}
 	if scope.Key == "" {
 		return limit
 	}
 	return limit.With(s.LimitOf(scope.turn()))
+}
+
+// BreakerOf returns the breaker that applies to a scope. A key that has none takes its group's.
+func (s *Settings) BreakerOf(scope Scope) Breaker {
+	for _, setting := range []*Setting{s.byScope[scope], s.byScope[scope.turn()]} {
+		if setting != nil && setting.Breaker != (Breaker{}) {
+			return setting.Breaker
+		}
+	}
+	return Breaker{}
+}
+
+func (s *Settings) holdsBack(scope Scope) bool {
+	group := s.byScope[scope.turn()]
+	return group != nil && group.HoldsBack
+}
+
+// bounds reports whether a claim must weigh a scope.
+func (s *Settings) bounds(scope Scope) bool {
+	own, group := s.byScope[scope], s.byScope[scope.turn()]
+	return own != nil && own.bounds() || group != nil && group.bounds()
 }
 
 // scopes returns the queue, the kind and, if there is one, the key whose limits apply to a job.

@@ -65,6 +65,7 @@ func (u *Unit) Settle(outcome *Outcome) bool {
 	if outcome.Error != "" {
 		u.addError(job, outcome)
 	}
+	u.tellBreakers(outcome)
 	if outcome.Refund {
 		job.Attempt--
 	}
@@ -118,11 +119,13 @@ func (u *Unit) fail(job *Job, outcome *Outcome) {
 func (u *Unit) endRevocation(hold *Hold, job *Job) {
 	if job == nil {
 		u.Drop(revocationKey(hold.Worker, hold.Job))
+		u.stopWaitingFor(hold)
 		return
 	}
 	if job.is(Revoked) && hold.Ended(&job.Job) {
 		u.Drop(revocationKey(hold.Worker, hold.Job))
 		u.setFlag(job, Revoked, false)
+		u.keepInLine(job)
 		u.obeyGate(job)
 	}
 }

@@ -64,10 +64,7 @@ func (u *Unit) judgeKey(n *NewJob) (verdict, error) {
 
 // holder returns the job that has a unique key, or nil.
 func (u *Unit) holder(kind, key string) *Job {
-	if record := u.Record(UniqueKey(kind, key)); record != nil {
-		return u.Job(record.Job)
-	}
-	return nil
+	return u.pointedTo(UniqueKey(kind, key))
 }
 
 func (u *Unit) takeKey(job *Job) {
@@ -99,6 +96,7 @@ func (u *Unit) freeKey(job *Job) {
 
 // replace gives a job that has never started the payload and options of n. It keeps its id and its links.
 func (u *Unit) replace(holder *Job, n *NewJob) {
+	u.leaveLine(holder)
 	row := u.newRow(n)
 	row.ID, row.CreatedAt, row.Links = holder.ID, holder.CreatedAt, holder.Links
 	row.Flags |= holder.Flags & Watched
@@ -111,4 +109,9 @@ func (u *Unit) replace(holder *Job, n *NewJob) {
 	}
 	u.edit(holder).Job = row
 	holder.rewritten = true
+	if n.Order != 0 { // It keeps its turn, too.
+		holder.Flags |= Ordered
+		u.editLinks(holder).Turn.Order = n.Order
+		u.rejoinLine(holder)
+	}
 }

@@ -16,6 +16,8 @@ type Unit struct {
 	// Cause is the first part of the name of each note that the unit leaves, so that whoever made the
 	// change can find those notes and all that follow from them.
 	Cause string
+	// Settings are the latest that the process has read, or nil.
+	Settings *Settings
 
 	prefix   string
 	snapshot *Snapshot
@@ -41,6 +43,7 @@ type Unit struct {
 	lanes          laneEdits
 	decoded        map[string]*Links
 	edits          int
+	newTurns       int // The ordered jobs that it has added.
 }
 
 // NewUnit returns a unit that has made no edit yet.

@@ -25,10 +25,11 @@ func NewTurns(queues []string, weights map[string]int) Turns {
 	return turns
 }
 
-func (p *planner) fillByWeight(busy []*source) {
+func (p *planner) fillByWeight(sources []*source) {
+	busy := slices.Clone(sources)
 	p.Turns = maps.Clone(p.demand.Turns)
 	latest := 0.0 // The turn of the latest start.
-	for p.Jobs < p.demand.Slots && len(busy) > 0 {
+	for p.Slots < p.demand.Slots && len(busy) > 0 {
 		queue := slices.MinFunc(busy, func(a, b *source) int { return cmp.Compare(p.Turns[a.name].at, p.Turns[b.name].at) })
 		if p.takeFrom(queue, 1) == 0 {
 			busy = slices.DeleteFunc(busy, func(other *source) bool { return other == queue })

@@ -18,11 +18,11 @@ func Complete[Tx any](ctx context.Context, e *Execution, transact engine.Transac
 	defer e.completing.Store(false)
 
 	var effectErr error
-	noted, err := engine.Complete(ctx, e.shift.engine, e.shift.cause, transact, func(tx Tx) (*rules.Outcome, error) {
+	noted, err := engine.Complete(ctx, e.shift.engine, e.shift.cause, transact, func(tx Tx) ([]*rules.Outcome, error) {
 		// The store may call this on a goroutine that serves other jobs too.
 		effectErr = work.Isolate(func() error { return effect(tx) })
 		success := e.outcomeOf(work.Result{Verdict: work.Succeeded})
-		return &success, effectErr
+		return []*rules.Outcome{&success}, effectErr
 	})
 	if err == nil {
 		e.completed.Store(true)
@@ -43,6 +43,9 @@ func Complete[Tx any](ctx context.Context, e *Execution, transact engine.Transac
 
 // InsideComplete reports whether ctx is that of a handler whose Complete is running.
 func InsideComplete(ctx context.Context) bool {
+	if call := CurrentCall(ctx); call != nil && call.completing.Load() {
+		return true
+	}
 	e := Current(ctx)
 	return e != nil && e.completing.Load()
 }

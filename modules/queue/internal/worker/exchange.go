@@ -58,7 +58,7 @@ func (s *shift) compose(now time.Time, leave, proofWanted bool) engine.Request {
 	}
 	request.Look = s.hungry || request.Renew
 	if s.seat.mayTake() {
-		request.Slots = s.freeSlots()
+		request.Slots, request.Sharing = s.freeSlots(), s.gatherer.sharing()
 	}
 	request.Suspect = request.Slots > 0 && takeSuspectSlot()
 	return request
@@ -75,7 +75,7 @@ func (s *shift) accept(request engine.Request, reply *engine.Reply, began time.T
 		s.renewAt = began.Add(s.cfg.Lease / 3)
 		s.fenceAt = began.Add(s.cfg.Lease - s.cfg.Lease/10)
 	}
-	if request.Look || request.Slots > 0 {
+	if request.Look || request.Takes() {
 		s.expect(reply.NextDue)
 	}
 	if reply.Due {

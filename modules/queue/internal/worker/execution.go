@@ -21,6 +21,7 @@ type Execution struct {
 	claim  *rules.Claim
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	group  *group // Set if its handler takes many jobs at once.
 
 	completing  atomic.Bool           // Complete is running.
 	completed   atomic.Bool           // Complete has stored the success.
@@ -49,6 +50,8 @@ func Current(ctx context.Context) *Execution {
 func Running(ctx context.Context, caller string) (*Execution, error) {
 	e := Current(ctx)
 	switch {
+	case e == nil && CurrentCall(ctx) != nil:
+		return nil, fmt.Errorf("queue: in a handler of many jobs, %s needs the context of one; get it from queue.Item", caller)
 	case e == nil:
 		return nil, fmt.Errorf("queue: %s needs the context of a queue handler", caller)
 	case e.settled.Load():
@@ -80,6 +83,10 @@ func (s *shift) start(claim *rules.Claim) {
 	s.mu.Unlock()
 	if s.idle != nil {
 		s.idle.swept = false
+	}
+	if many := s.cfg.Many[claim.Kind]; many != nil {
+		s.gather(e, many)
+		return
 	}
 	if s.spareGoroutines > 0 {
 		s.spareGoroutines--
@@ -149,9 +156,7 @@ func (e *Execution) settle(outcome rules.Outcome, returned bool) bool {
 	if !e.settled.CompareAndSwap(false, true) {
 		return false
 	}
-	if watchdog := e.watchdog.Load(); watchdog != nil {
-		watchdog.Stop()
-	}
+	e.stopWatching()
 	e.cancel(nil)
 	e.outcome, e.returned = outcome, returned
 	e.shift.handBack(e)

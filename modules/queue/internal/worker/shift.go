@@ -38,6 +38,7 @@ type Config struct {
 	PollInterval time.Duration
 
 	Runners      map[string]*work.Runner[[]byte] // By kind.
+	Many         map[string]*Many                // The kinds among those whose handlers take many jobs at once.
 	MaxPayload   int
 	HookAttempts int // See [rules.Outcome].
 	Telemetry    work.Telemetry
@@ -72,6 +73,8 @@ type shift struct {
 	starting        chan *Execution // It feeds the spare goroutines.
 	spareGoroutines int
 
+	gatherer gatherer
+
 	busy     atomic.Bool // The store may think that this worker holds jobs.
 	contact  contact
 	reporter reporter
@@ -93,6 +96,7 @@ func newShift(e *engine.Engine, cfg Config) *shift {
 		running: map[*Execution]struct{}{}, starting: make(chan *Execution, cfg.Slots),
 		woken: make(chan struct{}, 1), finished: make(chan struct{}, 1),
 	}
+	s.gatherer.init(cfg.Many)
 	s.reporter.init(s)
 	s.chores.init(s)
 	s.newSession()
@@ -176,7 +180,7 @@ func (s *shift) freeSlots() int {
 	if s.stopping() {
 		return 0
 	}
-	return s.cfg.Slots - len(s.running)
+	return s.cfg.Slots - (len(s.running) - s.gatherer.jobs + s.gatherer.groups)
 }
 
 // work exchanges with the store until the shift is stopping and no job runs.
@@ -187,6 +191,7 @@ func (s *shift) work(lingerOver <-chan struct{}) {
 
 	for s.collect(); !s.stopping() || len(s.running) > 0; s.collect() {
 		now := time.Now()
+		gatherUntil := s.startGathered(now)
 		if !s.dueAt.IsZero() && !now.Before(s.dueAt) {
 			s.hungry, s.dueAt = true, time.Time{}
 		}
@@ -199,6 +204,9 @@ func (s *shift) work(lingerOver <-chan struct{}) {
 		if s.idle != nil && len(s.running) == 0 && s.settling == 0 && s.failures == 0 && s.seat.cleared {
 			s.idle.reached(s)
 			continue
+		}
+		if !gatherUntil.IsZero() && gatherUntil.Before(next) {
+			next = gatherUntil
 		}
 		alarm.Reset(next.Sub(now))
 		select {
@@ -250,7 +258,9 @@ func (s *shift) collect() {
 	defer s.mu.Unlock()
 	for _, e := range s.done {
 		delete(s.running, e)
-		if e.returned {
+		if e.group != nil {
+			s.gatherer.release(e.group)
+		} else if e.returned {
 			s.spareGoroutines++
 		}
 		if e.claim.Suspect() {
