@@ -13,7 +13,9 @@ type model struct {
 	jobs    []*modelJob
 	holders map[[2]string]*modelJob // By kind and unique key.
 	limits  map[queue.Scope]int
-	paused  map[string]bool
+	closed  map[queue.Scope]bool // The scopes that are paused, or outside their windows.
+	// streaks counts the failed attempts in a row of each tenant, whose breakers never probe.
+	streaks map[string]int
 	held    []heldJob // Claims whose outcome is still to come, those of cancelled jobs included.
 }
 
@@ -21,6 +23,7 @@ type modelJob struct {
 	id                          queue.ID
 	kind, queue, tenant, unique string
 	state                       queue.State
+	ordered, skips              bool // It is ordered within its tenant, and lets the rest go on if it fails.
 	delayed, deleted            bool
 
 	parents []modelLink
@@ -130,11 +133,38 @@ func (m *model) hasRoom(j *modelJob) bool {
 			return false
 		}
 	}
-	return !m.paused[j.queue]
+	for _, scope := range []queue.Scope{{Queue: j.queue}, {Kind: j.kind}, {Group: "tenant", Key: j.tenant}} {
+		if m.closed[scope] {
+			return false
+		}
+	}
+	return m.hasTurn(j) && (j.tenant == "" || m.streaks[j.tenant] < breakerFailures)
+}
+
+const breakerFailures = 3
+
+// hasTurn reports whether no job of j's key runs, and none that was enqueued before it is still in line.
+func (m *model) hasTurn(j *modelJob) bool {
+	earlier := true
+	for _, other := range m.jobs {
+		earlier = earlier && other != j
+		if j.ordered && other.ordered && other.tenant == j.tenant && (m.isHeld(other) || earlier && other.inLine()) {
+			return false
+		}
+	}
+	return true
+}
+
+func (j *modelJob) inLine() bool {
+	return j.ordered && !j.deleted && (!j.state.Finished() || j.state == queue.Failed && !j.skips)
 }
 
 // apply does an action, and reports whether the rules allow it.
 func (m *model) apply(action queue.Action, j *modelJob) bool {
+	if action == queue.Cancel && j.state == queue.Failed && j.inLine() {
+		j.state = queue.Cancelled
+		return true
+	}
 	if !slices.Contains(action.States(), j.state) {
 		return action == queue.Cancel && j.state == queue.Cancelled || action == queue.RunNow && (j.state == queue.Ready || j.state == queue.Running)
 	}

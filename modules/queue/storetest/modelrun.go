@@ -17,6 +17,9 @@ func modelCases() (cases []testCase) {
 	return cases
 }
 
+// modelPerSlot is how many jobs of the kind other one of the workers runs in a slot.
+const modelPerSlot = 3
+
 // modelRun does random operations on a store and its model, and compares every job after each.
 type modelRun struct {
 	*fixture
@@ -29,10 +32,12 @@ func pick[T any](r *modelRun, choices ...T) T { return choices[r.random.IntN(len
 
 func runModel(f *fixture, seed uint64, steps int) {
 	r := &modelRun{fixture: f, random: rand.New(rand.NewPCG(seed, 1)),
-		model: model{holders: map[[2]string]*modelJob{}, limits: map[queue.Scope]int{}, paused: map[string]bool{}}}
+		model: model{holders: map[[2]string]*modelJob{}, limits: map[queue.Scope]int{}, closed: map[queue.Scope]bool{}, streaks: map[string]int{}}}
+	f.NoError(f.q.SetBreaker(f.ctx, queue.Scope{Group: "tenant"}, queue.Breaker{Failures: breakerFailures, Probe: 24 * time.Hour}))
 	for range 2 {
 		r.puppets = append(r.puppets, f.newPuppet(time.Hour, "default", "second"))
 	}
+	r.puppets[1].perSlot = map[string]int{string(other): modelPerSlot}
 	for step := range steps {
 		pick(r, r.add, r.add, r.addBatch, r.claim, r.claim, r.finish, r.finish, r.finish, r.act, r.act, r.configure)()
 		r.compare(step)
@@ -40,15 +45,22 @@ func runModel(f *fixture, seed uint64, steps int) {
 
 	// With nothing in their way, all jobs must come to an end.
 	for scope := range r.limits {
-		r.limit(scope, queue.Limit{})
+		r.NoError(r.q.OverrideLimit(r.ctx, scope, queue.Limit{}))
 	}
 	clear(r.limits)
-	r.NoError(r.q.Resume(r.ctx, "second"))
-	clear(r.paused)
+	for scope := range r.closed {
+		r.close(scope, false)
+	}
+	r.NoError(r.q.SetBreaker(r.ctx, queue.Scope{Group: "tenant"}, queue.Breaker{}))
+	r.streaks = nil
 	for round := 0; r.counts().Unfinished() > 0; round++ {
 		r.Less(round, 10*steps, "a job is stranded")
 		for _, j := range r.stored(func(j *modelJob) bool { return j.state == queue.Scheduled }) {
 			r.do(queue.RunNow, j)
+		}
+		for _, j := range r.stored(func(j *modelJob) bool { return j.state == queue.Failed && j.inLine() }) {
+			r.do(queue.Cancel, j)
+			r.settle()
 		}
 		for r.claim(); len(r.held) > 0; r.settle() {
 			r.finish()
@@ -130,7 +142,12 @@ func (r *modelRun) admit(j *modelJob, id queue.ID) {
 func (r *modelRun) add() {
 	j, options := r.draft()
 	var batch *modelJob
-	if r.random.IntN(4) == 0 {
+	if j.ordered = j.tenant != "" && r.random.IntN(3) > 0; j.ordered {
+		options = append(options, inOrder(j.tenant))
+		if j.skips = r.random.IntN(3) == 0; j.skips {
+			options = append(options, queue.SkipIfFailed())
+		}
+	} else if r.random.IntN(4) == 0 {
 		j.unique = pick(r, "x", "y")
 		options = append(options, queue.Unique(j.unique))
 	} else {
@@ -184,12 +201,15 @@ func (r *modelRun) claim() {
 	p, slots := pick(r, r.puppets...), 1+r.random.IntN(4)
 	canStart := func(j *modelJob) bool { return j.state == queue.Ready && r.hasRoom(j) }
 	claims := p.exchange(slots)
+	used := p.slotsOf(claims)
+	p.room = nil
+	r.LessOrEqual(used, slots)
 	for _, claim := range claims {
 		j := r.stored(func(j *modelJob) bool { return j.id == claim.Job })[0]
 		r.True(canStart(j), "a claim took a job that is %v, paused or over a limit", j.state)
 		j.state, r.held = queue.Running, append(r.held, heldJob{job: j, claim: claim, puppet: p})
 	}
-	if len(claims) < slots {
+	if used < slots {
 		r.Empty(r.stored(canStart), "a claim left a job behind")
 	}
 }
@@ -201,9 +221,19 @@ func (r *modelRun) finish() {
 	at := r.random.IntN(len(r.held))
 	held, state := r.held[at], pick(r, queue.Succeeded, queue.Succeeded, queue.Succeeded, queue.Failed, queue.Scheduled, queue.Ready)
 	r.held = slices.Delete(r.held, at, at+1)
-	held.puppet.exchange(0, rules.Outcome{Claim: held.claim, State: state, Delay: time.Hour})
-	if !held.revoked {
-		held.job.state = state
+	outcome := rules.Outcome{Claim: held.claim, State: state, Delay: time.Hour}
+	if state == queue.Failed || state == queue.Scheduled {
+		outcome.Error = "boom"
+	}
+	held.puppet.exchange(0, outcome)
+	if held.revoked {
+		return
+	}
+	held.job.state = state
+	if state == queue.Succeeded {
+		delete(r.streaks, held.job.tenant)
+	} else if outcome.Error != "" && r.streaks != nil {
+		r.streaks[held.job.tenant]++
 	}
 }
 
@@ -215,20 +245,41 @@ func (r *modelRun) act() {
 }
 
 func (r *modelRun) do(action queue.Action, j *modelJob) {
-	err, before := r.q.Apply(r.ctx, action, j.id), j.state
+	var err error
+	before := j.state
+	if action == queue.Retry && before == queue.Failed && r.random.IntN(2) == 0 {
+		err = r.q.RetryWith(r.ctx, j.id, []byte("1"))
+	} else {
+		err = r.q.Apply(r.ctx, action, j.id)
+	}
 	r.Equal(r.apply(action, j), err == nil, "%v of a job that is %v: %v", action, before, err)
 }
 
 func (r *modelRun) configure() {
-	if r.random.IntN(4) == 0 {
-		if r.paused["second"] = !r.paused["second"]; r.paused["second"] {
-			r.NoError(r.q.Pause(r.ctx, "second"))
-		} else {
-			r.NoError(r.q.Resume(r.ctx, "second"))
-		}
+	if r.random.IntN(3) == 0 {
+		scope := pick(r, queue.Scope{Queue: "second"}, queue.Scope{Kind: "other"}, queue.Scope{Group: "tenant", Key: "b"})
+		r.close(scope, !r.closed[scope])
 		return
 	}
 	scope := pick(r, queue.Scope{Queue: "default"}, queue.Scope{Kind: "other"}, queue.Scope{Group: "tenant"})
 	r.limits[scope] = r.random.IntN(3)
-	r.limit(scope, queue.Limit{Concurrency: r.limits[scope]})
+	r.NoError(r.q.SetLimit(r.ctx, scope, queue.Limit{Concurrency: 9}))
+	r.NoError(r.q.OverrideLimit(r.ctx, scope, queue.Limit{Concurrency: r.limits[scope]}))
+}
+
+// close shuts a scope by a pause or a window, or opens it.
+func (r *modelRun) close(scope queue.Scope, closed bool) {
+	r.closed[scope] = closed
+	switch {
+	case closed && scope.Group == "" && r.random.IntN(2) == 0:
+		later := time.Now().UTC().AddDate(0, 0, 3).Weekday()
+		r.NoError(r.q.SetWindow(r.ctx, scope, queue.Window{Days: []time.Weekday{later}}))
+	case closed:
+		r.NoError(r.q.PauseScope(r.ctx, scope))
+	default:
+		r.NoError(r.q.ResumeScope(r.ctx, scope))
+		if scope.Group == "" {
+			r.NoError(r.q.SetWindow(r.ctx, scope, queue.Window{}))
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"maps"
 	"strconv"
 	"time"
 
@@ -16,7 +17,9 @@ type puppet struct {
 	engine  *engine.Engine
 	session *engine.Session
 	lease   time.Duration
-	suspect bool // It may take a suspect.
+	suspect bool           // It may take a suspect.
+	perSlot map[string]int // See [rules.Sharing].
+	room    map[string]int
 }
 
 // newPuppet registers a worker that wants both of the suite's kinds from the given queues, or else the default one.
@@ -37,7 +40,10 @@ func (p *puppet) try(slots int, outcomes ...rules.Outcome) (*engine.Reply, error
 		p.session.Finish(&outcomes[i])
 	}
 	p.session.Forget() // A test must not depend on how long a look has taken.
-	return p.session.Exchange(p.f.ctx, engine.Request{Slots: slots, Suspect: p.suspect, Look: true, Renew: true, Lease: p.lease})
+	return p.session.Exchange(p.f.ctx, engine.Request{
+		Slots: slots, Sharing: rules.Sharing{PerSlot: p.perSlot, Room: p.room},
+		Suspect: p.suspect, Look: true, Renew: true, Lease: p.lease,
+	})
 }
 
 // send is try, followed by what a worker does in the background for its outcomes.
@@ -52,6 +58,20 @@ func (p *puppet) send(slots int, outcomes ...rules.Outcome) *engine.Reply {
 	return reply
 }
 
+// slotsOf returns how many slots some claims fill, and notes the room that is left in them.
+func (p *puppet) slotsOf(claims []*rules.Claim) (slots int) {
+	p.room = map[string]int{}
+	for _, claim := range claims {
+		if p.room[claim.Kind] == 0 {
+			p.room[claim.Kind] = max(p.perSlot[claim.Kind], 1)
+			slots++
+		}
+		p.room[claim.Kind]--
+	}
+	maps.DeleteFunc(p.room, func(_ string, room int) bool { return room == 0 })
+	return slots
+}
+
 // exchange stores outcomes, and then takes up to the given number of jobs, in as many exchanges as that needs.
 func (p *puppet) exchange(slots int, outcomes ...rules.Outcome) (claims []*rules.Claim) {
 	p.f.t.Helper()
@@ -59,9 +79,9 @@ func (p *puppet) exchange(slots int, outcomes ...rules.Outcome) (claims []*rules
 		p.send(0, outcomes...)
 	}
 	suspect := p.suspect
-	defer func() { p.suspect = suspect }()
+	defer func() { p.suspect, p.room = suspect, nil }()
 	for more := slots > 0; more; {
-		reply := p.send(slots - len(claims))
+		reply := p.send(slots - p.slotsOf(claims))
 		claims = append(claims, reply.Claims...)
 		for _, claim := range reply.Claims {
 			p.suspect = p.suspect && !claim.Suspect()
@@ -72,7 +92,7 @@ func (p *puppet) exchange(slots int, outcomes ...rules.Outcome) (claims []*rules
 			promoted, err = p.engine.Promote(p.f.ctx)
 			p.f.NoError(err)
 		}
-		more = len(claims) < slots && (reply.More || promoted || p.session.Pending())
+		more = p.slotsOf(claims) < slots && (reply.More || promoted || p.session.Pending())
 	}
 	return claims
 }

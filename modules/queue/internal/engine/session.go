@@ -167,6 +167,9 @@ func (s *Session) Exchange(ctx context.Context, request Request) (*Reply, error)
 func (s *Session) compose(ctx context.Context, request Request, reply *Reply, trustClaims bool) (*exchange, error) {
 	x := &exchange{outcomes: s.nextOutcomes(), started: s.started, waited: s.waited}
 	holds := s.holdsAfter(x.outcomes)
+	if slices.ContainsFunc(x.outcomes, s.settings.MayTrip) {
+		request.takeLater(reply)
+	}
 	snapshot, err := s.plan(ctx, request, holds, x, reply)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"slices"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
@@ -58,6 +59,14 @@ func (u *Unit) tellBreakers(outcome *Outcome) {
 			u.putStreak(scope, breaker, streak{Failures: before.Failures + 1})
 		}
 	}
+}
+
+// MayTrip reports whether an outcome may open a breaker, so that no job should be claimed until it is stored.
+func (s *Settings) MayTrip(outcome *Outcome) bool {
+	if s == nil || !s.hasBreakers || outcome.Error == "" {
+		return false
+	}
+	return slices.ContainsFunc(outcome.Owner.scopes(), func(scope Scope) bool { return s.BreakerOf(scope) != Breaker{} })
 }
 
 func holdKey(scope Scope) driver.RecordKey {

@@ -129,11 +129,21 @@ func (u *Unit) keepInLine(job *Job) {
 		return
 	}
 	belongs := !job.State.Finished() || job.is(Revoked) || job.State == driver.Failed && u.links(job).Turn.Order == HoldOnFailure
-	if belongs && !job.is(InLine) {
-		u.rejoinLine(job)
-	} else if !belongs {
+	if !belongs || u.overtook(job) {
 		u.leaveLine(job)
 	}
+	if belongs && !job.is(InLine) {
+		u.rejoinLine(job)
+	}
+}
+
+// overtook reports whether a job is first only because it was running when an earlier one came back.
+func (u *Unit) overtook(job *Job) bool {
+	if !job.is(InLine) || job.is(Behind) || job.is(Revoked) {
+		return false
+	}
+	next := u.neighbour(u.links(job).Turn.Next)
+	return next != nil && u.comesBefore(next, job)
 }
 
 func (u *Unit) leaveLine(job *Job) {
@@ -194,7 +204,12 @@ func (u *Unit) rejoinLine(job *Job) {
 	default:
 		front = first
 	}
-	for next := u.neighbour(u.links(front).Turn.Next); next != nil && u.comesBefore(next, job); next = u.neighbour(u.links(front).Turn.Next) {
+	for {
+		// If two neighbours disagree, one has changed since it was read, and the write will conflict.
+		next := u.neighbour(u.links(front).Turn.Next)
+		if next == nil || u.links(next).Turn.Previous != front.ID || !u.comesBefore(next, job) {
+			break
+		}
 		front = next
 	}
 	u.standBetween(front.ID, job, u.links(front).Turn.Next)
