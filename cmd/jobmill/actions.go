@@ -38,9 +38,17 @@ func (a *app) actionCommand(v verb) *cobra.Command {
 	filter := a.addFilter(cmd)
 	cmd.Flags().Lookup("search").Hidden = true
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
+	var payload string
+	if v.action == queue.Retry {
+		cmd.Flags().StringVar(&payload, "payload", "", "give one failed job this `JSON` in place of its payload")
+	}
 	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, ids []string) (err error) {
 		c := &change{app: a, verb: v, q: q, yes: *yes}
 		switch {
+		case cmd.Flags().Changed("payload") && (len(ids) != 1 || len(filter.given) > 0):
+			return usageError(cmd, errors.New("--payload is for one job; give its id alone"))
+		case cmd.Flags().Changed("payload"):
+			err = c.retryWith(ctx, ids[0], payload)
 		case (len(ids) > 0) == (len(filter.given) > 0):
 			return usageError(cmd, fmt.Errorf("give either ids or a filter, such as %s", v.example))
 		case filter.search != "":
@@ -55,6 +63,17 @@ func (a *app) actionCommand(v verb) *cobra.Command {
 		}
 		return err
 	})
+}
+
+func (c *change) retryWith(ctx context.Context, text, payload string) error {
+	id, err := parseID(text)
+	if err == nil {
+		err = c.q.RetryWith(ctx, id, []byte(payload))
+	}
+	if err == nil {
+		c.changed++
+	}
+	return err
 }
 
 // byID goes on after a job that the action does not fit, and reports it.

@@ -50,6 +50,7 @@ func (a *app) addFilter(cmd *cobra.Command) *filterFlags {
 	add("kind", "only jobs of the kind with this `name`", func(v string) error { f.Kind = v; return nil })
 	add("search", "the job with this id or unique key, or else those that contain this `text`", func(v string) error { f.search = v; return nil })
 	add("unique", "only the jobs that hold this unique `key`", func(v string) error { f.UniqueKey = v; return nil })
+	add("key", "only jobs with this limit `key`, written GROUP:KEY, or with any key of a GROUP", func(v string) error { f.LimitKey = v; return nil })
 	add("contains", "only jobs with this `text` in their unique key, an error or their payload", func(v string) error { f.Text = v; return nil })
 	cmd.MarkFlagsMutuallyExclusive("search", "unique")
 	cmd.MarkFlagsMutuallyExclusive("search", "contains")

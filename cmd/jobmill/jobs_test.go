@@ -167,7 +167,7 @@ func TestQueues(t *testing.T) {
 	s.fails("queues", "limit", "default")
 	s.fails("queues", "limit", "--kind", "resize", "--concurrency", "2")
 	s.ok("queues", "limit", "--kind", "resize", "--concurrency", "2", "--new")
-	s.ok("queues", "limit", "--group", "tenant", "--rate", "1")
+	s.ok("queues", "limit", "--group", "tenant", "--rate", "1", "--new")
 	assert.Regexp(t, `(?s)kind resize +2 at once.*each tenant +1 per 1s`, s.ok("queues", "list"))
 }
 

@@ -60,6 +60,8 @@ func facts(job *queue.Job) [][]string {
 		}
 	}
 	add(job.Reason != "", "Reason", job.Reason)
+	add(job.Held != "", "Not starting", job.Held)
+	add(job.InLine && job.State == queue.Failed, "Holds up", "the later jobs of its key, until it is retried, cancelled or deleted")
 	add(job.State == queue.Failed, "Failure group", fmt.Sprint(job.Failure))
 	add(job.State == queue.Scheduled, "Due", fullTime(job.At))
 	add(job.State != queue.Scheduled, "Since", fullTime(job.At))

@@ -96,6 +96,9 @@ func (h *Handler) hold(ctx context.Context, job *queue.Job, nodes []queue.Node) 
 	if slices.Contains(settings.Paused, job.Queue) {
 		return "It cannot start while the queue " + job.Queue + " is paused.", nil
 	}
+	if job.Held != "" {
+		return "It cannot start: " + job.Held + ".", nil
+	}
 	if !slices.ContainsFunc(nodes, func(n queue.Node) bool {
 		return n.Live && slices.Contains(n.Queues, job.Queue) && slices.Contains(n.Kinds, job.Kind)
 	}) {

@@ -39,7 +39,7 @@ func (h *Handler) setLimit(ctx context.Context, r *http.Request, o *outcome) err
 	if err := h.checkKnown(ctx, body.Scope, body.New || present != (queue.Limit{})); err != nil {
 		return err
 	}
-	err = h.queue.SetLimit(ctx, body.Scope, body.Limit)
+	err = h.queue.OverrideLimit(ctx, body.Scope, body.Limit)
 	if err := o.one("limit", fmt.Sprintf("%v to %v", body.Scope, body.Limit), h.refusedSetting(err)); err != nil {
 		return err
 	}

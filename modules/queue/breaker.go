@@ -42,6 +42,9 @@ type Window struct {
 	TimeZone string         `json:"time_zone,omitempty"` // An IANA or Windows name. Empty means UTC.
 }
 
+// IsZero reports whether w is the zero value, which stands for no window.
+func (w Window) IsZero() bool { return rules.Window(w).IsZero() }
+
 func (w Window) String() string { return rules.Window(w).String() }
 
 // SetWindow lets the jobs of a queue or a kind start only within a window. The zero Window removes it.

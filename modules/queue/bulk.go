@@ -162,7 +162,7 @@ func (b *bulk) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(last, func(a, b linked) int { return rules.CompareTurns(a.job, a.turn, b.job, b.turn) })
+	slices.SortFunc(last, func(a, b linked) int { return cmp.Or(a.turn.Compare(b.turn), a.job.ID.Compare(b.job.ID)) })
 	targets := make([]rules.Target, len(last))
 	for i, one := range last {
 		targets[i] = b.action.target(one.job)

@@ -67,7 +67,7 @@ func (e everything) asInFormat2(now time.Time) string {
 		jobs = append(jobs, group.Latest)
 	}
 	for _, job := range jobs {
-		job.ErrorCount = 0
+		job.ErrorCount, job.Held = 0, ""
 		for i := range job.Errors {
 			job.Errors[i].Number = 0
 		}

@@ -255,7 +255,13 @@ func schedules(ctx context.Context, c *cluster) error {
 		return err
 	}
 	_, err = c.nodes[1].RunRecurring(ctx, "yearly")
-	err = errors.Join(err, c.DeleteRecurring(ctx, "yearly"), c.drain(ctx, succeed))
+	err = errors.Join(err, c.DeleteRecurring(ctx, "yearly"))
+	for counts := (queue.Counts{}); err == nil && counts[queue.Ready] <= jobs; { // They count as ready with no worker's help.
+		if err = work.Sleep(ctx, delay/10); err == nil {
+			counts, err = c.Counts(ctx)
+		}
+	}
+	err = errors.Join(err, c.drain(ctx, succeed))
 	job, jobErr := c.Job(ctx, specs[0].ID())
 	if err := errors.Join(err, jobErr); err != nil {
 		return err

@@ -22,8 +22,9 @@ const (
 // Turn is an ordered job's place in its line. Its JSON is stored.
 type Turn struct {
 	Order Order `json:"order"`
-	// Index orders the jobs that were created in one change.
-	Index int `json:"index,omitempty"`
+	// At and then Stamp order the jobs of a key as they were enqueued, even if the clock was set back meanwhile.
+	At    driver.Time `json:"at"`
+	Stamp driver.ID   `json:"stamp"`
 	// Previous is the job that it waits for. That may have been deleted, while its handler has yet to return.
 	// Once a job has left the line, it is only a hint of where it stood.
 	Previous driver.ID `json:"previous,omitzero"`
@@ -46,15 +47,12 @@ func rejoinedKey(limitKey string) driver.RecordKey {
 
 const rejoinedKept = 10 * time.Minute
 
-// CompareTurns orders two ordered jobs as they were enqueued.
-func CompareTurns(a *driver.Job, aTurn Turn, b *driver.Job, bTurn Turn) int {
-	created := func(job *driver.Job) driver.Time { return job.CreatedAt.Resolve(driver.Never / 2) } // A new job comes last.
-	return cmp.Or(cmp.Compare(created(a), created(b)), cmp.Compare(aTurn.Index, bTurn.Index), a.ID.Compare(b.ID))
+// Compare orders the turns of two jobs as they were enqueued.
+func (t Turn) Compare(other Turn) int {
+	return cmp.Or(cmp.Compare(t.At, other.At), t.Stamp.Compare(other.Stamp))
 }
 
-func (u *Unit) comesBefore(a, b *Job) bool {
-	return CompareTurns(&a.Job, u.links(a).Turn, &b.Job, u.links(b).Turn) < 0
-}
+func (u *Unit) comesBefore(a, b *Job) bool { return u.links(a).Turn.Compare(u.links(b).Turn) < 0 }
 
 // EndsLine reports whether an enqueue may write a job's row at any time, since it is the last in its line.
 func EndsLine(job *driver.Job) bool {
@@ -84,12 +82,15 @@ func (u *Unit) neighbour(id driver.ID) *Job {
 // addToLine puts a new job at the end of its key's line.
 func (u *Unit) addToLine(job *Job, order Order) {
 	job.Flags |= Ordered
-	u.editLinks(job).Turn = Turn{Order: order, Index: u.newTurns}
-	u.newTurns++
+	turn := Turn{Order: order, At: u.Now(), Stamp: driver.NewID()}
 	var last driver.ID
 	if record := u.Record(lastKey(job.LimitKey)); record != nil {
 		last = record.Job
 	}
+	if before := u.neighbour(last); before != nil && turn.Compare(u.links(before).Turn) <= 0 {
+		turn.At = u.links(before).Turn.At + 1
+	}
+	u.editLinks(job).Turn = turn
 	u.standBetween(last, job, driver.ID{})
 }
 

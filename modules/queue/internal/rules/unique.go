@@ -96,6 +96,7 @@ func (u *Unit) freeKey(job *Job) {
 
 // replace gives a job that has never started the payload and options of n. It keeps its id and its links.
 func (u *Unit) replace(holder *Job, n *NewJob) {
+	keepsTurn := holder.is(Ordered) && holder.LimitKey == n.LimitKey
 	u.leaveLine(holder)
 	row := u.newRow(n)
 	row.ID, row.CreatedAt, row.Links = holder.ID, holder.CreatedAt, holder.Links
@@ -109,9 +110,13 @@ func (u *Unit) replace(holder *Job, n *NewJob) {
 	}
 	u.edit(holder).Job = row
 	holder.rewritten = true
-	if n.Order != 0 { // It keeps its turn, too.
+	switch {
+	case n.Order == 0:
+	case keepsTurn:
 		holder.Flags |= Ordered
 		u.editLinks(holder).Turn.Order = n.Order
 		u.rejoinLine(holder)
+	default:
+		u.addToLine(holder, n.Order)
 	}
 }

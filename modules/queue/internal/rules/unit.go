@@ -43,7 +43,6 @@ type Unit struct {
 	lanes          laneEdits
 	decoded        map[string]*Links
 	edits          int
-	newTurns       int // The ordered jobs that it has added.
 }
 
 // NewUnit returns a unit that has made no edit yet.
