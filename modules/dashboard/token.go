@@ -66,20 +66,19 @@ func sameSecret(given, secret string) bool {
 type runToken struct {
 	token   string // Goes into the sign-in link.
 	session string // The cookie that a browser gets for the link.
+	// directory is where a browser finds the pages. It sends a host's cookies to every port of that host,
+	// so this one is only for a path that no other server can guess.
+	directory string
 }
 
 func newRunToken() *runToken {
-	return &runToken{token: rand.Text(), session: rand.Text()}
+	return &runToken{token: rand.Text(), session: rand.Text(), directory: "/" + strings.ToLower(rand.Text())}
 }
 
 // link returns the address that signs a browser in to the server at base.
 func (t *runToken) link(base string) string { return base + "?token=" + t.token }
 
-// cookieName differs by port, because a browser shares its cookies among all the servers of a host.
-func cookieName(r *http.Request) string {
-	digest := sha256.Sum256([]byte(r.Host))
-	return fmt.Sprintf("jobmill-%x", digest[:4])
-}
+const cookieName = "jobmill"
 
 // authorizer gives role to scripts that send the token, and to browsers that have opened the link.
 func (t *runToken) authorizer(role Role) Authorizer {
@@ -88,7 +87,7 @@ func (t *runToken) authorizer(role Role) Authorizer {
 		if ok {
 			return user, role
 		}
-		cookie, err := r.Cookie(cookieName(r))
+		cookie, err := r.Cookie(cookieName)
 		if err == nil && sameSecret(cookie.Value, t.session) {
 			return "local", role
 		}
@@ -99,19 +98,29 @@ func (t *runToken) authorizer(role Role) Authorizer {
 	}
 }
 
-// signIn answers the link with a cookie and a redirect, which takes the token out of the address bar.
-// It passes every other request to next.
+// signIn leads the link into the directory, and there answers it with a cookie and a redirect, which takes
+// the token out of the address bar. It passes every other request to next, without the directory.
 func (t *runToken) signIn(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodGet || !sameSecret(r.URL.Query().Get("token"), t.token) {
+		inside := strings.HasPrefix(r.URL.Path, t.directory+"/")
+		isLink := r.Method == http.MethodGet && sameSecret(r.URL.Query().Get("token"), t.token)
+		// The redirects are relative and the cookie takes its default path, so both also hold behind a proxy.
+		switch {
+		case isLink && r.URL.Path == t.directory+"/":
+			http.SetCookie(w, &http.Cookie{Name: cookieName, Value: t.session, HttpOnly: true, SameSite: http.SameSiteLaxMode})
+			seeOther(w, "./")
+		case isLink && r.URL.Path == "/":
+			seeOther(w, t.link("."+t.directory+"/"))
+		case inside:
+			http.StripPrefix(t.directory, next).ServeHTTP(w, r)
+		default:
 			next.ServeHTTP(w, r)
-			return
 		}
-		http.SetCookie(w, &http.Cookie{
-			Name: cookieName(r), Value: t.session, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		})
-		w.Header().Set("Cache-Control", "no-store")
-		w.Header().Set("Location", "./") // It is relative, so it also holds behind a proxy.
-		w.WriteHeader(http.StatusSeeOther)
 	})
+}
+
+func seeOther(w http.ResponseWriter, location string) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Location", location)
+	w.WriteHeader(http.StatusSeeOther)
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/cookiejar"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -65,12 +66,20 @@ func TestAServerWithoutATokenAdmitsOnlyThoseWithItsLink(t *testing.T) {
 	}
 
 	_, landed := fetch(t, browser, "GET", link)
-	assert.Equal(t, "/", landed, "the token leaves the address")
+	require.Regexp(t, `^/\w+/$`, landed, "the token leaves the address")
+	url += landed[1:]
 	fetch(t, browser, "GET", otherLink)
 	status, _ := fetch(t, browser, "POST", url+"api/limits")
 	assert.Equal(t, 200, status, "signing in to a second server leaves the first signed in")
 	status, _ = fetch(t, browser, "POST", url+"api/limits", "Sec-Fetch-Site", "same-site")
 	assert.Equal(t, 403, status, "a page on another port cannot use the cookie")
+
+	neighbour := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, r.Header.Get("Cookie"))
+	}))
+	defer neighbour.Close()
+	_, cookies := fetch(t, browser, "GET", neighbour.URL)
+	assert.Empty(t, cookies, "nor does a server on another port get it")
 }
 
 func TestATokensFinalNewlineIsNoPartOfIt(t *testing.T) {

@@ -67,7 +67,10 @@ func newService(in dependencies) (func(context.Context) error, error) {
 	}
 	mux := http.NewServeMux()
 	mux.Handle(Path, http.StripPrefix(Path, handler))
-	mux.Handle("GET /{$}", http.RedirectHandler(Path, http.StatusFound))
+	for _, entrance := range []string{"/{$}", strings.TrimSuffix(Path, "/")} {
+		// The address is relative, so that it stays below whatever path leads to this server.
+		mux.HandleFunc("GET "+entrance, func(w http.ResponseWriter, _ *http.Request) { seeOther(w, "."+Path) })
+	}
 	for _, add := range in.Routes {
 		err := work.Isolate(func() error {
 			add(mux)
