@@ -63,6 +63,7 @@ func (q *Queue) admitSignal(signal journal.Signal) (*engine.Share, error) {
 	}
 	byKey := signal.Kind != "" || signal.UniqueKey != ""
 	if byKey {
+		signal.Kind, _ = Kind[any](signal.Kind).split()
 		if err := cmp.Or(checkKindName(signal.Kind), checkKey("a unique key", signal.UniqueKey)); err != nil {
 			return nil, err
 		}

@@ -21,6 +21,9 @@ type Group[T any] struct {
 	// Flush handles one or more leading items and returns how many; the rest lead the next batch.
 	// It reports results through the items. Its context ends once all their callers have left.
 	Flush func(ctx context.Context, items []T) (handled int)
+	// Pause, if set, is called after each batch, to let its callers come back for the next.
+	// Without it the group only yields the processor to them.
+	Pause func()
 
 	mu       sync.Mutex
 	pending  []*call[T]
@@ -91,7 +94,10 @@ func (g *Group[T]) flushAll() {
 		}
 		handled := g.Flush(ctx, items)
 		cancel()
-		if expected := g.release(calls, handled); handled > 1 || expected > 1 {
+		expected := g.release(calls, handled)
+		if g.Pause != nil {
+			g.Pause()
+		} else if handled > 1 || expected > 1 {
 			// Without this pause, steady callers settle into two half-sized batches that take turns.
 			Gather(expected, g.countPending)
 		}

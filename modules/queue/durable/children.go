@@ -61,7 +61,8 @@ func (r *Run) startChild(ctx context.Context, step *journal.Step, spec queue.Spe
 // Await returns the result of the job that the named step has started.
 func (r *Run) Await(name string) ([]byte, error) {
 	r.mu.Lock()
-	step, started := r.steps[name], r.used[name]
+	step, _ := r.stored(name)
+	started := r.used[name]
 	r.mu.Unlock()
 	switch {
 	case !started || step.Kind != journal.Child:

@@ -33,16 +33,17 @@ type Run struct {
 	mu            sync.Mutex
 	row           *driver.Job // The job's row as it was last seen.
 	round         int
-	steps         map[string]journal.Step // Those that are stored.
-	used          map[string]bool         // The names that this pass has come to.
-	added         int                     // The used names that were not stored at first,
-	loaded        int                     // and the names that were.
-	bytes         int                     // Those of all results.
-	order         int                     // The latest of any step's Began and Ended.
-	latest        string                  // The latest function or child that this pass has returned from with success.
+	steps         map[string]*journal.Step // Those that are stored.
+	used          map[string]bool          // The names that this pass has come to.
+	added         int                      // The used names that were not stored at first,
+	loaded        int                      // and the names that were.
+	bytes         int                      // Those of all results.
+	order         int                      // The latest of any step's Began and Ended.
+	latest        string                   // The latest function or child that this pass has returned from with success.
 	compensations map[string]compensation
 	armed         bool
-	confirmedAt   time.Time // When the latest write that proved the lease began.
+	sureUntil     time.Time // Until then the latest write is proof enough of the lease.
+	away          bool      // The engine may be holding its next commit for this flow.
 
 	halt      error // If it is set, no further step runs.
 	fault     error // Why the attempt has failed, whatever the handler returns.
@@ -56,6 +57,8 @@ type Run struct {
 func Begin(ctx context.Context, caller string) (*Run, error) {
 	e := worker.Current(ctx)
 	switch {
+	case worker.CurrentCall(ctx) != nil && (e == nil || e.Grouped()):
+		return nil, work.Permanent(fmt.Errorf("flow: %s cannot be used under HandleMany; handle this kind with Handle", caller))
 	case e == nil:
 		return nil, fmt.Errorf("flow: %s needs the context of a queue handler", caller)
 	case ctx.Value(identityKey{}) != nil:
@@ -72,7 +75,9 @@ func Begin(ctx context.Context, caller string) (*Run, error) {
 }
 
 func runOf(e *worker.Execution) *Run {
-	r, _ := e.Flow(func() worker.Flow { return &Run{e: e, row: e.Claim().Row} }).(*Run)
+	r, _ := e.Flow(func() worker.Flow {
+		return &Run{e: e, row: e.Claim().Row, armed: e.Claim().Armed, sureUntil: e.FirstRenewal()}
+	}).(*Run)
 	return r
 }
 
@@ -97,15 +102,23 @@ func (r *Run) readJournal(ctx context.Context) error {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.steps, r.used = make(map[string]journal.Step, len(stored)), map[string]bool{}
+	r.steps, r.used = make(map[string]*journal.Step, len(stored)), map[string]bool{}
 	r.loaded, r.round, r.undoing = len(stored), links.Flow.Round, links.Flow.Ending != 0
 	r.crashes, _ = ctx.Value(crashesKey{}).(Crashes)
 	for _, step := range stored {
-		r.steps[step.Name] = step
+		r.steps[step.Name] = &step
 		r.bytes += len(step.Result)
 		r.order = max(r.order, step.Began, step.Ended)
 	}
 	return nil
+}
+
+// stored returns a copy of a step that is stored. The caller holds the lock, unless no step can be running.
+func (r *Run) stored(name string) (_ journal.Step, exists bool) {
+	if step := r.steps[name]; step != nil {
+		return *step, true
+	}
+	return journal.Step{}, false
 }
 
 // enter takes a name for this pass, and returns its stored step, or a new one that has no State.
@@ -116,7 +129,7 @@ func (r *Run) enter(name string, kind journal.Kind) (journal.Step, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	step, stored := r.steps[name]
+	step, stored := r.stored(name)
 	switch {
 	case r.closed:
 		return step, misuse(name, "it came after the handler had returned; wait for the goroutines that run steps")
@@ -166,6 +179,7 @@ func (r *Run) tick() int {
 func (r *Run) write(bytes int, rule func(*rules.Unit, *rules.Job) error) error {
 	r.mu.Lock()
 	share := &engine.Share{Known: r.row, Bytes: bytes}
+	r.comeBack()
 	r.mu.Unlock()
 
 	var job *rules.Job
@@ -185,18 +199,26 @@ func (r *Run) write(bytes int, rule func(*rules.Unit, *rules.Job) error) error {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.row, r.confirmedAt = row, began
+	r.row, r.away, r.sureUntil = row, true, began.Add(r.e.Config().Lease/3)
 	if undoing {
 		r.halt = cmp.Or(r.halt, rules.ErrUndoing)
 	}
 	return nil
 }
 
-// arm tells the store that a function is about to run. It does so again after a long pause,
+// comeBack tells the engine that its next commit need not wait for this flow any longer. The caller holds the lock.
+func (r *Run) comeBack() {
+	if r.away {
+		r.away = false
+		r.e.Engine().FlowIsBack()
+	}
+}
+
+// arm tells the store that a function is about to run, unless the claim has done that. It does so again after a long pause,
 // so that a process which was frozen finds out that it has lost the job before it runs anything.
 func (r *Run) arm(name string) error {
 	r.mu.Lock()
-	fresh := r.armed && time.Since(r.confirmedAt) < r.e.Config().Lease/3
+	fresh := r.armed && time.Now().Before(r.sureUntil)
 	r.mu.Unlock()
 	if fresh {
 		return nil
@@ -219,7 +241,7 @@ func (r *Run) remember(step *journal.Step) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, known := r.steps[step.Name]
-	r.steps[step.Name] = *step
+	r.steps[step.Name] = new(*step)
 	r.bytes += len(step.Result)
 	r.end.Progressed = r.end.Progressed || step.State == journal.Succeeded || step.Kind == journal.Child && !known
 }
@@ -276,6 +298,7 @@ func (r *Run) Progressed() bool {
 func (r *Run) Conclude(ctx context.Context, err error) error {
 	r.mu.Lock()
 	r.closed = true
+	r.comeBack()
 	r.mu.Unlock()
 	r.calls.Wait()
 
@@ -306,7 +329,7 @@ func (r *Run) markCause(err error) error {
 	if !found {
 		return err
 	}
-	step := r.steps[failed.Step]
+	step, _ := r.stored(failed.Step)
 	if step.State != journal.Failed || step.RunsOnRetry {
 		return err
 	}

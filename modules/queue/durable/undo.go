@@ -62,7 +62,7 @@ func (r *Run) attach(undo *journal.Step, undoes string) bool {
 	if r.halt == nil {
 		return true
 	}
-	target := r.steps[undo.Undoes]
+	target, _ := r.stored(undo.Undoes)
 	done := target.State == journal.Succeeded || target.Kind == journal.Child
 	if !done || r.crashed {
 		return false
@@ -81,16 +81,16 @@ func (r *Run) undoAll(ctx context.Context, handlerErr error) error {
 		return r.fault
 	}
 	r.end.Due = 0
-	steps := slices.SortedFunc(maps.Values(r.steps), func(a, b journal.Step) int { return b.Began - a.Began })
+	steps := slices.SortedFunc(maps.Values(r.steps), func(a, b *journal.Step) int { return b.Began - a.Began })
 	for _, step := range steps {
 		if step.Kind != journal.Undo || step.State == journal.Succeeded {
 			continue
 		}
-		if !r.used[step.Name] && r.wentPast(steps, &step, handlerErr) {
+		if !r.used[step.Name] && r.wentPast(steps, step, handlerErr) {
 			r.e.Log().Warn("a compensation is skipped, since the handler no longer has it", "step", r.masked(step.Name))
 			continue
 		}
-		err := r.undo(ctx, &step)
+		err := r.undo(ctx, step)
 		switch {
 		case step.State == journal.Failed:
 			r.end.UndoFailed = true
@@ -108,8 +108,8 @@ func (r *Run) undoAll(ctx context.Context, handlerErr error) error {
 
 // wentPast reports whether the handler went all the way to the flow's latest step, which came after
 // a compensation. If it did not register that on its way, a deployment has removed it.
-func (r *Run) wentPast(latestFirst []journal.Step, undo *journal.Step, handlerErr error) bool {
-	at := slices.IndexFunc(latestFirst, func(step journal.Step) bool { return step.Kind != journal.Undo })
+func (r *Run) wentPast(latestFirst []*journal.Step, undo *journal.Step, handlerErr error) bool {
+	at := slices.IndexFunc(latestFirst, func(step *journal.Step) bool { return step.Kind != journal.Undo })
 	_, stepFailed := errors.AsType[*StepError](handlerErr)
 	stoppedByFlow := stepFailed || errors.Is(handlerErr, ErrSuspended)
 	return stoppedByFlow && at >= 0 && latestFirst[at].Began > undo.Began && r.used[latestFirst[at].Name]
@@ -143,7 +143,7 @@ func (c withValues) Value(key any) any {
 
 // Fail makes the attempt that ctx belongs to fail, for a caller that has no way to return an error.
 func Fail(ctx context.Context, err error) {
-	if e := worker.Current(ctx); e != nil {
+	if e := worker.Current(ctx); e != nil && !e.Grouped() {
 		_ = runOf(e).fail(err)
 	}
 }

@@ -24,6 +24,7 @@ type Engine struct {
 	plainInserts, otherInserts combine.Group[*insertion]
 	shares                     combine.Group[*Share]
 	latestShared               atomic.Pointer[SharedCommit]
+	away                       away
 	// duplicatesLikely is set while enqueues find their keys taken, so that reading first is the shorter way.
 	duplicatesLikely atomic.Bool
 
@@ -38,7 +39,7 @@ type Engine struct {
 func New(store driver.Store, prefix string) *Engine {
 	e := &Engine{Store: store, Prefix: prefix}
 	e.plainInserts.Flush, e.otherInserts.Flush = e.flushInserts, e.flushInserts
-	e.shares.Flush = e.flushShares
+	e.shares.Flush, e.shares.Pause, e.away.back = e.flushShares, e.awaitReturns, make(chan struct{}, 1)
 	return e
 }
 

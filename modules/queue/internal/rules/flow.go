@@ -77,7 +77,7 @@ func (u *Unit) steerFlow(job *Job, reported *Outcome) *Outcome {
 		return reported
 	}
 	outcome, flow := *reported, &u.editLinks(job).Flow
-	if flow.Armed && (outcome.Flow == nil || outcome.Flow.Unsure) {
+	if (flow.Armed || outcome.Armed) && (outcome.Flow == nil || outcome.Flow.Unsure) {
 		flow.Undoable = true
 	}
 	flow.Armed, flow.Listening = false, false
@@ -171,6 +171,10 @@ func (u *Unit) tellFlow(job *Job) {
 
 // cancelOrUndo cancels a job. One that may have compensations stays unfinished until a worker has run them.
 func (u *Unit) cancelOrUndo(job *Job) {
+	if job.State.Finished() { // A failed job gives up its place in a line.
+		u.cancel(job)
+		return
+	}
 	known := u.links(job).Flow
 	if known.Children {
 		u.notes = append(u.notes, note{Job: job.ID, Flow: &flowNote{CancelChildren: true}})
@@ -178,14 +182,15 @@ func (u *Unit) cancelOrUndo(job *Job) {
 	if known.Ending != 0 {
 		return
 	}
-	if !known.Armed && !known.Undoable {
+	hold, running := u.holdOf(job)
+	if !known.Armed && !hold.Armed && !known.Undoable {
 		u.cancel(job)
 		return
 	}
 	links := u.editLinks(job)
-	links.Flow.Ending, links.Flow.Listening, links.Gated = driver.Cancelled, false, false
+	links.Flow.Journal, links.Flow.Ending, links.Flow.Listening, links.Gated = true, driver.Cancelled, false, false
 	job.Attempt = 0
-	if hold, running := u.holdOf(job); running {
+	if running {
 		u.Put(driver.Record{RecordKey: revocationKey(hold.Worker, job.ID)})
 	} else {
 		u.move(job, driver.Ready, driver.Now)

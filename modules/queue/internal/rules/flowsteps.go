@@ -71,7 +71,8 @@ func (u *Unit) RowAfter(job *Job) *driver.Job {
 	return &row
 }
 
-// Arm must be stored before an attempt first runs a step. From then on, neither a cancellation nor a crash
+// Arm must be stored before an attempt first runs a step, unless its hold is armed. From then on,
+// neither a cancellation nor a crash
 // ends the job without a look at its compensations.
 func (u *Unit) Arm(job *Job) {
 	flow := &u.editLinks(job).Flow

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"slices"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
@@ -20,6 +21,8 @@ type WorkerData struct {
 	StartedAt driver.Time   `json:"started_at,omitempty"` // Zero in the worker's first write, which is its start.
 	Lease     time.Duration `json:"lease_ns"`             // How long after the write its jobs are safe from rescue.
 	Shared    bool          `json:"shared,omitempty"`     // Other workers run in the same process.
+	// Flows has the kinds whose handlers have used durable steps on this worker. Its holds on their jobs are armed.
+	Flows []string `json:"flows,omitempty"`
 
 	Holds []Hold  `json:"holds,omitempty"` // The jobs of earlier exchanges that it still runs.
 	Taken []Owner `json:"taken,omitempty"` // What the lanes of the row's own claims are, by index.
@@ -39,6 +42,7 @@ type Hold struct {
 	Ticket    driver.Version  `json:"t"`
 	StartedAt driver.Time     `json:"s"`
 	Worker    driver.WorkerID `json:"-"`
+	Armed     bool            `json:"-"` // It stands for [Flow.Armed], which saves each attempt a write.
 	Owner
 }
 
@@ -81,6 +85,7 @@ func DecodeWorker(row driver.Worker) *Worker {
 	}
 	for i := range worker.Holds {
 		worker.Holds[i].Worker = row.ID
+		worker.Holds[i].Armed = slices.Contains(worker.Flows, worker.Holds[i].Kind)
 	}
 	return worker
 }

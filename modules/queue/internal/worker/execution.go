@@ -21,6 +21,7 @@ type Execution struct {
 	claim  *rules.Claim
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	group  *group // Set if its handler takes many jobs at once.
 
 	completing  atomic.Bool           // Complete is running.
 	completed   atomic.Bool           // Complete has stored the success.
@@ -31,7 +32,8 @@ type Execution struct {
 	checkpointed atomic.Bool
 	revoked      atomic.Bool // Its context has been ended because the job may no longer be this worker's.
 
-	flow atomic.Pointer[Flow] // Nil unless the handler uses durable steps.
+	flow    atomic.Pointer[Flow] // Nil unless the handler uses durable steps.
+	renewAt time.Time            // When the lease was due for renewal, at the claim.
 
 	watchdog atomic.Pointer[time.Timer]
 	settled  atomic.Bool
@@ -51,6 +53,8 @@ func Current(ctx context.Context) *Execution {
 func Running(ctx context.Context, caller string) (*Execution, error) {
 	e := Current(ctx)
 	switch {
+	case e == nil && CurrentCall(ctx) != nil:
+		return nil, fmt.Errorf("queue: in a handler of many jobs, %s needs the context of one; get it from queue.Item", caller)
 	case e == nil:
 		return nil, fmt.Errorf("queue: %s needs the context of a queue handler", caller)
 	case e.settled.Load():
@@ -74,7 +78,7 @@ func (e *Execution) Log() *slog.Logger {
 }
 
 func (s *shift) start(claim *rules.Claim) {
-	e := &Execution{shift: s, claim: claim}
+	e := &Execution{shift: s, claim: claim, renewAt: s.renewAt}
 	ctx, cancel := context.WithCancelCause(s.handlers)
 	e.ctx, e.cancel = context.WithValue(ctx, executionKey{}, e), cancel
 	s.mu.Lock()
@@ -82,6 +86,10 @@ func (s *shift) start(claim *rules.Claim) {
 	s.mu.Unlock()
 	if s.idle != nil {
 		s.idle.swept = false
+	}
+	if many := s.cfg.Many[claim.Kind]; many != nil {
+		s.gather(e, many)
+		return
 	}
 	if s.spareGoroutines > 0 {
 		s.spareGoroutines--
@@ -154,9 +162,7 @@ func (e *Execution) settle(outcome rules.Outcome, returned bool) bool {
 	if !e.settled.CompareAndSwap(false, true) {
 		return false
 	}
-	if watchdog := e.watchdog.Load(); watchdog != nil {
-		watchdog.Stop()
-	}
+	e.stopWatching()
 	e.cancel(nil)
 	e.outcome, e.returned = outcome, returned
 	e.shift.handBack(e)

@@ -2,6 +2,8 @@ package worker
 
 import (
 	"context"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/internal/rules"
@@ -23,11 +25,35 @@ type Flow interface {
 // Flow returns the attempt's flow. If it has none yet, it gets the one that begin makes.
 func (e *Execution) Flow(begin func() Flow) Flow {
 	if e.flow.Load() == nil {
+		e.shift.flowKinds.add(e.claim.Kind)
 		flow := begin()
 		e.flow.CompareAndSwap(nil, &flow)
 	}
 	return *e.flow.Load()
 }
+
+// flowKinds is the kinds whose handlers have used durable steps in a shift.
+type flowKinds struct{ kinds atomic.Pointer[[]string] }
+
+func (f *flowKinds) list() []string {
+	if kinds := f.kinds.Load(); kinds != nil {
+		return *kinds
+	}
+	return nil
+}
+
+func (f *flowKinds) add(kind string) {
+	for {
+		before := f.kinds.Load()
+		known := f.list()
+		if slices.Contains(known, kind) || f.kinds.CompareAndSwap(before, new(append(slices.Clone(known), kind))) {
+			return
+		}
+	}
+}
+
+// FirstRenewal returns the time until which the claim itself is proof of the worker's lease.
+func (e *Execution) FirstRenewal() time.Time { return e.renewAt }
 
 // Conclude returns the error of an attempt whose handler has returned err.
 func (e *Execution) Conclude(ctx context.Context, err error) error {
@@ -39,7 +65,11 @@ func (e *Execution) Conclude(ctx context.Context, err error) error {
 
 // Recount returns the number that the attempt which received ctx counts as: 1, if a step has succeeded in it.
 func Recount(ctx context.Context, attempt int) int {
-	if flow := Current(ctx).flow.Load(); flow != nil && (*flow).Progressed() {
+	e := Current(ctx)
+	if e == nil { // It is a call with many jobs.
+		return attempt
+	}
+	if flow := e.flow.Load(); flow != nil && (*flow).Progressed() {
 		return 1
 	}
 	return attempt
@@ -59,6 +89,9 @@ func (e *Execution) halted() error {
 // Policy returns the job's own attempts, backoff and timeout.
 func (e *Execution) Policy() work.Policy { return e.runner().Policy() }
 
+// Grouped reports whether the job is one of many in a call of its handler.
+func (e *Execution) Grouped() bool { return e.group != nil }
+
 // Completes reports whether the handler has called Complete, and that has not failed.
 func (e *Execution) Completes() bool { return e.completing.Load() || e.completed.Load() }
 
@@ -75,8 +108,8 @@ func InTransaction(ctx context.Context) context.Context {
 // A worker lets this many commits of steps pass before an exchange, and waits for no longer than this.
 const yieldCommits, longestYield = 4, 20 * time.Millisecond
 
-// yieldToSteps returns when to make an exchange that is wanted now. While more flows are storing steps than
-// there are free slots, some end at almost every commit. An exchange for each few would double the commits,
+// yieldToSteps returns when to make an exchange that is wanted now. While a good part of the slots have flows
+// that are storing steps, some end at almost every commit. An exchange for each few would double the commits,
 // so the worker gathers their outcomes for a moment.
 func (s *shift) yieldToSteps(now time.Time) time.Time {
 	latest := s.engine.LatestShared()

@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// SharedCommit is how one group commit of shares went.
+type SharedCommit struct {
+	Shares int
+	Began  time.Time
+	Took   time.Duration
+}
+
+// LatestShared returns the latest group commit of shares, or nil if there has been none.
+func (e *Engine) LatestShared() *SharedCommit { return e.latestShared.Load() }
+
+// away counts the flows of the latest group commit that have neither come back nor ended.
+// It is a guess, which only decides how long the next commit waits.
+type away struct {
+	flows atomic.Int64
+	back  chan struct{}
+}
+
+func (a *away) count(shares []*Share) {
+	flows := 0
+	for _, share := range shares {
+		if share.Known != nil {
+			flows++
+		}
+	}
+	select {
+	case <-a.back:
+	default:
+	}
+	a.flows.Store(int64(flows))
+}
+
+// FlowIsBack says that a flow which has had a share in a commit now has another, or has ended.
+func (e *Engine) FlowIsBack() {
+	if e.away.flows.Add(-1) == 0 {
+		Signal(e.away.back)
+	}
+}
+
+// awaitReturns gives flows with short steps the time to join the next commit. Otherwise the first few would take
+// a commit to themselves, which costs about as much as a full one. It waits for half as long as a commit takes.
+func (e *Engine) awaitReturns() {
+	const fewFlows, longestWait = 4, 2 * time.Millisecond
+	latest := e.latestShared.Load()
+	if latest.Shares < fewFlows || e.away.flows.Load() <= 0 {
+		return
+	}
+	select {
+	case <-e.away.back:
+	case <-time.After(min(latest.Took/2, longestWait)):
+	}
+}
