@@ -111,7 +111,7 @@ func (q *Queue) steer(ctx context.Context, verb string, id ID, rule func(*rules.
 
 // addTimeline reads the steps and signals of a job that has any.
 func (j *Job) addTimeline(ctx context.Context, e *engine.Engine, flow *rules.Flow) error {
-	if !flow.Journal {
+	if !flow.Journal && j.State != Running {
 		return nil
 	}
 	rows, err := e.Read(ctx, e.Store, rules.TimelineQuery(j.ID))

@@ -22,6 +22,7 @@ func undoCases() []testCase {
 		{"ACancelledFlowCannotComplete", cancelBeforeComplete},
 		{"AFlowWithNothingToUndoIsCancelledAtOnce", cancelAtOnce},
 		{"ACrashBeforeUndoIsRegisteredStillUndoes", crashBeforeRegistering},
+		{"AJobThatComesToNoStepJustFails", failureBeforeAnyStep},
 		{"ACrashWhileUndoingGoesOn", crashWhileUndoing},
 		{"ACompensationThatKeepsFailingIsNamed", failingCompensation},
 		{"ADeploymentCannotSilentlyHideACompensation", hiddenCompensation},
@@ -154,6 +155,20 @@ func crashBeforeRegistering(f *fixture) {
 	}, queue.MaxAttempts(1))
 	assert.Equal(f, 1, f.expectEnd(id, queue.Failed).Crashes)
 	f.happened("charge", "refund")
+}
+
+func failureBeforeAnyStep(f *fixture) {
+	later, err := process.Enqueue(f.ctx, f.q, 1, queue.After(day))
+	require.NoError(f, err)
+	require.NoError(f, flow.Signal(f.ctx, f.q, later.ID, "unheard", nil))
+	f.process = func(ctx context.Context, n int) error {
+		if n == 1 {
+			return work.Permanent(errBroken)
+		}
+		return flow.Do(ctx, "release", func(ctx context.Context) error { return f.q.RunNow(ctx, later.ID) })
+	}
+	f.start()
+	assert.Equal(f, errBroken.Error(), f.expect(later.ID, queue.Failed).LastError())
 }
 
 func crashWhileUndoing(f *fixture) {

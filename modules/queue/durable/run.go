@@ -360,5 +360,7 @@ func (r *Run) Amend(outcome *rules.Outcome) {
 	case r.concluded:
 		r.end.Row = r.row
 		outcome.Flow = &r.end
+	default: // The handler is calling Complete, is stuck, or has ended its goroutine.
+		outcome.Flow = &rules.FlowEnd{Row: r.row, Unsure: true}
 	}
 }

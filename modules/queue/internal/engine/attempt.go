@@ -97,7 +97,7 @@ func (e *Engine) storeSuccesses(ctx context.Context, tables driver.Tables, cause
 		return err
 	}}
 	for _, success := range successes {
-		d.known.AddJob(success.Row)
+		d.known.AddJob(success.LatestRow())
 	}
 	return e.inside(ctx, tables, d)
 }

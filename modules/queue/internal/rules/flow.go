@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/journal"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -24,7 +26,7 @@ var (
 // Flow is the part of a job's [Links] that durable steps need. It is in the job's row, so that whoever
 // changes it conflicts with the end of an attempt.
 type Flow struct {
-	// Journal means that the job may have steps or signals.
+	// Journal means that the job may have steps or signals. So may one that is running without it.
 	Journal bool `json:"journal,omitempty"`
 	// Armed means that the running attempt may have done something that it has yet to register a compensation for.
 	Armed bool `json:"armed,omitempty"`
@@ -44,7 +46,7 @@ type Flow struct {
 	Awaiters []Awaiter `json:"awaiters,omitempty"` // The steps of other flows that stand for this job.
 }
 
-// FlowEnd is what a flow adds to the [Outcome] of an attempt. An attempt that was lost has none.
+// FlowEnd is what a flow adds to the [Outcome] of an attempt. One that was lost, or came to no step, has none.
 type FlowEnd struct {
 	Row *driver.Job // The job's row as the attempt last saw it.
 
@@ -73,14 +75,14 @@ func causeKey(job driver.ID) driver.RecordKey { return detailKey(job, "cause") }
 
 // steerFlow returns the outcome that an attempt really has, given what its flow has yet to undo.
 func (u *Unit) steerFlow(job *Job, reported *Outcome) *Outcome {
-	if !u.links(job).Flow.Journal {
+	if !u.links(job).Flow.Journal && reported.Flow == nil && !(reported.Armed && reported.Crashed) {
 		return reported
 	}
 	outcome, flow := *reported, &u.editLinks(job).Flow
-	if (flow.Armed || outcome.Armed) && (outcome.Flow == nil || outcome.Flow.Unsure) {
+	if (flow.Armed || outcome.Armed) && (outcome.Crashed || outcome.Flow != nil && outcome.Flow.Unsure) {
 		flow.Undoable = true
 	}
-	flow.Armed, flow.Listening = false, false
+	flow.Journal, flow.Armed, flow.Listening = true, false, false
 	if outcome.Flow != nil && outcome.Flow.Progressed && job.Crashes >= SuspectCrashes {
 		job.Crashes = 0
 	}
@@ -108,6 +110,8 @@ func (u *Unit) steerUndoing(job *Job, outcome *Outcome) *Outcome {
 		return &Outcome{Claim: outcome.Claim, State: driver.Ready, Refund: true}
 	case end.UndoFailed || outcome.Refund:
 		return outcome
+	case outcome.Flow == nil && !outcome.Crashed && !slices.ContainsFunc(u.steps(job), isUndo):
+		return u.endUndoing(job, outcome)
 	}
 
 	// The attempt was lost, or its handler returned before it came to the flow.
@@ -121,6 +125,8 @@ func (u *Unit) steerUndoing(job *Job, outcome *Outcome) *Outcome {
 	}
 	return outcome
 }
+
+func isUndo(step journal.Step) bool { return step.Kind == journal.Undo }
 
 // endUndoing gives a job the end that its compensations have put off.
 func (u *Unit) endUndoing(job *Job, last *Outcome) *Outcome {

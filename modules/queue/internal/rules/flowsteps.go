@@ -85,7 +85,9 @@ func (u *Unit) StoreStep(job *Job, step *journal.Step) {
 	if step.State == journal.Succeeded && job.Attempt != 0 {
 		u.edit(job).Attempt = 0
 	}
-	if known := &u.links(job).Flow; !known.Journal || step.Kind == journal.Undo && !known.Undoable {
+	// Whatever ends an armed attempt sets Journal, so a function's result need not.
+	known := &u.links(job).Flow
+	if !known.Journal && step.Kind != journal.Call || step.Kind == journal.Undo && !known.Undoable {
 		flow := &u.editLinks(job).Flow
 		flow.Journal, flow.Undoable = true, flow.Undoable || step.Kind == journal.Undo
 	}
@@ -140,7 +142,7 @@ func TimelineQuery(job driver.ID) *driver.Query {
 	return &driver.Query{Records: []driver.RecordKey{mailboxKey(job), causeKey(job)}, Ranges: []driver.RangeQuery{Steps(job)}}
 }
 
-// DecodeTimeline reads the answer to a [TimelineQuery].
+// DecodeTimeline reads the answer to a [TimelineQuery]. It gives nil if there is nothing to show.
 func DecodeTimeline(job driver.ID, flow *Flow, rows *driver.Rows) (*journal.Timeline, error) {
 	var reader Unit
 	timeline := &journal.Timeline{Steps: reader.decodeSteps(rows.Ranges[0]), Undoing: flow.Ending}
@@ -152,6 +154,9 @@ func DecodeTimeline(job driver.ID, flow *Flow, rows *driver.Rows) (*journal.Time
 		var cause Error
 		reader.decode("cause of a failure", record.Data, &cause)
 		timeline.Cause = cause.Text
+	}
+	if len(timeline.Steps) == 0 && len(timeline.Signals) == 0 && flow.Ending == 0 {
+		return nil, reader.Err()
 	}
 	return timeline, reader.Err()
 }

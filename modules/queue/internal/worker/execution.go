@@ -151,10 +151,7 @@ func (e *Execution) outcomeOf(result work.Result) rules.Outcome {
 		outcome.Error = cmp.Or(cfg.Telemetry.ErrorText(result.Err), "(an error with no text)")
 		outcome.Stack = redact.Cut(work.Stack(result.Err), work.MaxErrorText)
 	}
-	if flow := e.flow.Load(); flow != nil {
-		(*flow).Amend(&outcome)
-	}
-	return outcome
+	return e.amended(outcome)
 }
 
 // settle gives the execution its outcome and frees its slot. Only the first call counts.
@@ -208,7 +205,7 @@ func (e *Execution) arm(in time.Duration, fire func()) {
 // abandonAtShutdown releases the job of a handler that outlasts the grace. The job is held back for
 // one lease, which gives this process time to exit before it runs elsewhere.
 func (e *Execution) abandonAtShutdown() {
-	if e.settle(rules.Outcome{Claim: e.claim, State: driver.Scheduled, Delay: e.shift.cfg.Lease, Refund: true}, false) {
+	if e.settle(e.amended(rules.Outcome{Claim: e.claim, State: driver.Scheduled, Delay: e.shift.cfg.Lease, Refund: true}), false) {
 		e.Log().Error("the job is stuck at shutdown: it is released and its handler is left behind")
 	}
 }

@@ -75,6 +75,17 @@ func Recount(ctx context.Context, attempt int) int {
 	return attempt
 }
 
+// amended returns an outcome with what the attempt's flow adds to it.
+func (e *Execution) amended(outcome rules.Outcome) rules.Outcome {
+	flow := e.flow.Load()
+	if flow == nil {
+		return outcome
+	}
+	amended := outcome // Only this copy goes to the heap.
+	(*flow).Amend(&amended)
+	return amended
+}
+
 // halted returns why the job must not succeed in this attempt, or nil.
 func (e *Execution) halted() error {
 	if links, _ := rules.DecodeLinks(e.claim.Row); links.Flow.Ending != 0 { // Storing the outcome reports unreadable links.
