@@ -58,7 +58,7 @@ func (a *app) wakeCommand() *cobra.Command {
 func (a *app) retryFromCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "retry-from ID STEP", Short: "Run a finished flow again from one of its steps", Args: arguments(2, 2),
-		Long:    "Run a finished flow again from one of its steps.\nThat step and all after it run again, with new keys. Nothing is undone first.",
+		Long:    "Run a finished flow again from one of its steps.\nIt and all later ones run again, with new keys. Nothing is undone first.",
 		Example: `  jobmill jobs retry-from 01920b4e-7c3a-7def-8a12-3456789abcde charge`,
 	}
 	return a.onFlow(cmd, "Retried", func(ctx context.Context, q *queue.Queue, id queue.ID, args []string) error {

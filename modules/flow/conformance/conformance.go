@@ -205,6 +205,7 @@ func (f *fixture) leftovers() (records int) {
 type faultyStore struct {
 	queue.Store
 	cutOff      atomic.Bool // No call reaches the store, as if the process had died.
+	refuseSteps atomic.Bool // Every write but an exchange fails.
 	loseReplies atomic.Bool // Every write happens, but the reply to its first copy is lost, unless it is an exchange.
 
 	writes, transactions atomic.Int64
@@ -224,7 +225,7 @@ func (s *faultyStore) Read(ctx context.Context, prefix string, query *driver.Que
 }
 
 func (s *faultyStore) Write(ctx context.Context, prefix string, change *driver.Change) (*driver.Written, error) {
-	if s.cutOff.Load() {
+	if s.cutOff.Load() || s.refuseSteps.Load() && change.Worker == nil {
 		return nil, errCutOff
 	}
 	s.writes.Add(1)

@@ -23,6 +23,7 @@ func undoCases() []testCase {
 		{"AFlowWithNothingToUndoIsCancelledAtOnce", cancelAtOnce},
 		{"ACrashBeforeUndoIsRegisteredStillUndoes", crashBeforeRegistering},
 		{"AJobThatComesToNoStepJustFails", failureBeforeAnyStep},
+		{"AFailedRegistrationKeepsTheOrder", failedRegistration},
 		{"ACrashWhileUndoingGoesOn", crashWhileUndoing},
 		{"ACompensationThatKeepsFailingIsNamed", failingCompensation},
 		{"ADeploymentCannotSilentlyHideACompensation", hiddenCompensation},
@@ -169,6 +170,22 @@ func failureBeforeAnyStep(f *fixture) {
 	}
 	f.start()
 	assert.Equal(f, errBroken.Error(), f.expect(later.ID, queue.Failed).LastError())
+}
+
+func failedRegistration(f *fixture) {
+	f.process = func(ctx context.Context, _ int) error {
+		if err := f.do(ctx, "charge"); err != nil {
+			return err
+		}
+		f.store.refuseSteps.Store(len(f.events) == 1)
+		flow.Undo(ctx, "first", f.noting("first", nil))
+		f.store.refuseSteps.Store(false)
+		flow.Undo(ctx, "second", f.noting("second", nil))
+		f.note("registered")
+		return work.Permanent(errBroken)
+	}
+	f.expect(f.start(), queue.Failed)
+	f.happened("charge", "registered", "registered", "registered", "second", "first")
 }
 
 func crashWhileUndoing(f *fixture) {

@@ -17,7 +17,9 @@ import (
 var errStoredBefore = errors.New("the step has succeeded already")
 
 // CallTx is [Run.Call] for a function that runs inside the transaction which stores its result.
-func (r *Run) CallTx(ctx context.Context, name string, policy work.Policy, function func(context.Context, *sql.Tx) (any, error)) ([]byte, error) {
+func (r *Run) CallTx(
+	ctx context.Context, name string, policy work.Policy, function func(context.Context, *sql.Tx) (any, error),
+) ([]byte, error) {
 	return r.call(ctx, name, policy, func(ctx context.Context, step *journal.Step) (failed, notStored error) {
 		ctx = worker.InTransaction(ctx)
 		var success journal.Step

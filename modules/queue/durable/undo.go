@@ -62,6 +62,9 @@ func (r *Run) attach(undo *journal.Step, undoes string) bool {
 	if r.halt == nil {
 		return true
 	}
+	if r.fault != nil && !work.IsPermanent(r.fault) { // An earlier one may be missing. The next pass registers them in order.
+		return false
+	}
 	target, _ := r.stored(undo.Undoes)
 	done := target.State == journal.Succeeded || target.Kind == journal.Child
 	if !done || r.crashed {
