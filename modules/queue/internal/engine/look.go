@@ -12,7 +12,7 @@ import (
 const (
 	// reuseFactor is how many times longer than it took to read a view may serve. While there is a backlog,
 	// that bounds the time spent on looking, however far away or slow the database is.
-	reuseFactor = 20
+	reuseFactor = 50
 	// longestReuse bounds how long a backlog can keep a worker from seeing a more urgent job.
 	longestReuse = 2 * time.Second
 	// fewestLanes is the least number of lanes that a look reads of each queue.

@@ -22,11 +22,7 @@ type Snapshot struct {
 
 // NewSnapshot returns a snapshot that knows nothing yet, with room for the given number of jobs.
 func NewSnapshot(jobs int) *Snapshot {
-	return &Snapshot{
-		jobs:    make(map[driver.ID]*driver.Job, jobs),
-		records: map[driver.RecordKey]*driver.Record{},
-		ranges:  map[driver.RangeQuery][]driver.Record{},
-	}
+	return &Snapshot{jobs: make(map[driver.ID]*driver.Job, jobs)}
 }
 
 // AddJob adds a row that the caller has already, such as that of a claim.
@@ -39,11 +35,11 @@ func (s *Snapshot) Add(query *driver.Query, rows *driver.Rows) {
 		s.jobs[id] = nil
 	}
 	for _, key := range query.Records {
-		s.records[key] = nil
+		set(&s.records, key, nil)
 	}
 	for i := range rows.Records {
 		record := &rows.Records[i]
-		s.records[record.RecordKey] = record
+		set(&s.records, record.RecordKey, record)
 		if !record.Job.IsZero() {
 			s.jobs[record.Job] = nil
 		}
@@ -52,7 +48,7 @@ func (s *Snapshot) Add(query *driver.Query, rows *driver.Rows) {
 		s.jobs[job.ID] = job
 	}
 	for i, records := range rows.Ranges {
-		s.ranges[query.Ranges[i]] = records
+		set(&s.ranges, query.Ranges[i], records)
 		s.AddRecords(records)
 	}
 	if query.Workers {
@@ -63,6 +59,6 @@ func (s *Snapshot) Add(query *driver.Query, rows *driver.Rows) {
 // AddRecords adds records that the caller has already.
 func (s *Snapshot) AddRecords(records []driver.Record) {
 	for i := range records {
-		s.records[records[i].RecordKey] = &records[i]
+		set(&s.records, records[i].RecordKey, &records[i])
 	}
 }
