@@ -54,6 +54,7 @@ type shape struct {
 	queues  []string
 	kinds   []queue.Kind[mail]
 	handler work.Handler[mail]
+	perCall int // If it is set, a handler that does nothing takes this many jobs at once.
 }
 
 // enqueue stores jobs in bulk, and returns how many a second.
@@ -85,6 +86,13 @@ func (d *database) worker(s shape, ran *atomic.Int64) (*queue.Worker, error) {
 		s.kinds = []queue.Kind[mail]{queuebench.SendMail}
 	}
 	for _, kind := range s.kinds {
+		if s.perCall > 0 {
+			kind.HandleMany(worker, s.perCall, func(_ context.Context, mails []mail) error {
+				ran.Add(int64(len(mails)))
+				return nil
+			})
+			continue
+		}
 		kind.Handle(worker, func(ctx context.Context, m mail) error {
 			if ran.Add(1); s.handler != nil {
 				return s.handler(ctx, m)

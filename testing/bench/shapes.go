@@ -66,6 +66,10 @@ func shapeCases() []benchCase {
 				return followUp
 			}}
 		}),
+		featured("ordered", "Ordered jobs, with 1,000 random keys", nil, func() shape {
+			return with(func(int) queue.Option { return queue.Ordered("tenant", strconv.Itoa(rand.IntN(1000))) })
+		}),
+		featured("many", "Jobs handled 100 to a call", nil, func() shape { return shape{perCall: 100} }),
 		{"complete", completing},
 		{"latency", withLatency},
 	}

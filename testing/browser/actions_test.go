@@ -129,6 +129,7 @@ func TestActionsOnQueuesAndSettings(t *testing.T) {
 	b.fill("#limit [name=name]", markup)
 	b.fill("[name=key]", markup)
 	b.fill("[name=rate]", "9")
+	b.click("#limit [name=new]", "")
 	b.click("#limit .primary", "")
 	b.sees("#limit .problem", "ASCII letters")
 	b.isSound()

@@ -202,7 +202,7 @@ func TestALimitIsEditedFromItsPresentValues(t *testing.T) {
 	s, b := newQuietSite(t)
 	s.add(charge.Job(""))
 	scope := queue.Scope{Queue: "default"}
-	set := func(limit queue.Limit) { require.NoError(t, s.queue.SetLimit(t.Context(), scope, limit)) }
+	set := func(limit queue.Limit) { require.NoError(t, s.queue.OverrideLimit(t.Context(), scope, limit)) }
 	stored := func() []queue.ScopedLimit { return s.settings().Limits }
 
 	b.open("settings")

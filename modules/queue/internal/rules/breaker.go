@@ -48,7 +48,7 @@ func (u *Unit) tellBreakers(outcome *Outcome) {
 	if u.Settings == nil || !u.Settings.hasBreakers {
 		return
 	}
-	for _, scope := range outcome.Owner.scopes() {
+	for _, scope := range outcome.scopes() {
 		breaker := u.Settings.BreakerOf(scope)
 		switch {
 		case breaker == Breaker{}:
@@ -66,7 +66,7 @@ func (s *Settings) MayTrip(outcome *Outcome) bool {
 	if s == nil || !s.hasBreakers || outcome.Error == "" {
 		return false
 	}
-	return slices.ContainsFunc(outcome.Owner.scopes(), func(scope Scope) bool { return s.BreakerOf(scope) != Breaker{} })
+	return slices.ContainsFunc(outcome.scopes(), func(scope Scope) bool { return s.BreakerOf(scope) != Breaker{} })
 }
 
 func holdKey(scope Scope) driver.RecordKey {

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"slices"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/internal/rules"
@@ -81,10 +82,11 @@ func (s *shift) gather(e *Execution, many *Many) {
 }
 
 // startGathered starts the groups that have waited long enough. It returns when the next will have, or zero.
-// Nobody waits at shutdown, or in a run that ends when it is idle.
+// None waits at shutdown, in a run that ends when it is idle, or once it has lost a job.
 func (s *shift) startGathered(now time.Time) (next time.Time) {
 	for kind, group := range s.gatherer.filling {
-		if s.stopping() || s.idle != nil || !group.startsAt.After(now) {
+		lostOne := slices.ContainsFunc(group.jobs, func(e *Execution) bool { return e.revoked.Load() })
+		if s.stopping() || s.idle != nil || lostOne || !group.startsAt.After(now) {
 			delete(s.gatherer.filling, kind)
 			go group.run()
 		} else if next.IsZero() || group.startsAt.Before(next) {
