@@ -1,6 +1,6 @@
 // Package bridge turns what a broker delivers into durable jobs, one for each message or event
 // however often it is delivered. Its handlers return, and so let the broker be acknowledged,
-// only once the jobs are on disk.
+// only once the jobs are on disk. An [Outbox] goes the other way, from a transaction to a broker.
 package bridge
 
 import (

@@ -63,6 +63,11 @@ func NewSender[T any](cfg SenderConfig) (*Sender[T], error) {
 // An error that no retry can cure is [work.Permanent].
 func (s *Sender[T]) Send(ctx context.Context, item T) error { return s.SendWith(ctx, item, Header{}) }
 
+// SendKeyed is [Sender.Send] for an event with an id, and with key as its PartitionKey. An outbox calls it.
+func (s *Sender[T]) SendKeyed(ctx context.Context, item T, id, key string) error {
+	return s.SendWith(ctx, item, Header{ID: id, PartitionKey: key})
+}
+
 // SendWith is [Sender.Send] for an event with a header.
 func (s *Sender[T]) SendWith(ctx context.Context, item T, header Header) error {
 	if s == nil {
