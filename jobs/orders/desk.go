@@ -17,16 +17,38 @@ const maxOrderBytes = 4 << 10
 
 var errTaken = errors.New("another order has that ID; give this one its own")
 
-// desk takes orders over HTTP. An order and its job are stored together or not at all.
+// desk takes orders over HTTP. An order, its job and its notices are stored together or not at all.
 type desk struct {
 	db        *sql.DB
 	queue     *queue.Queue
+	notices   *notices
 	telemetry work.Telemetry
 }
 
-func newDesk(store *sqlitestore.Store, q *queue.Queue, telemetry work.Telemetry) (*desk, error) {
-	_, err := store.DB().Exec(`CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, product TEXT NOT NULL, quantity INTEGER NOT NULL, job TEXT NOT NULL)`)
-	return &desk{store.DB(), q, telemetry}, err
+func newDesk(store *sqlitestore.Store, q *queue.Queue, notices *notices, telemetry work.Telemetry) (*desk, error) {
+	return &desk{store.DB(), q, notices, telemetry}, createOrders(store.DB())
+}
+
+// createOrders makes the table, or adds the customer to one from an earlier release.
+func createOrders(db *sql.DB) error {
+	tx, err := db.Begin()
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	_, err = tx.Exec(`CREATE TABLE IF NOT EXISTS orders
+		(id TEXT PRIMARY KEY, product TEXT NOT NULL, quantity INTEGER NOT NULL, job TEXT NOT NULL)`)
+	var current bool
+	if err == nil {
+		err = tx.QueryRow(`SELECT count(*) FROM pragma_table_info('orders') WHERE name = 'customer'`).Scan(&current)
+	}
+	if err == nil && !current {
+		_, err = tx.Exec(`ALTER TABLE orders ADD customer TEXT NOT NULL DEFAULT ''`)
+	}
+	if err != nil {
+		return err
+	}
+	return tx.Commit()
 }
 
 func (d *desk) routes() func(*http.ServeMux) {
@@ -70,15 +92,19 @@ func (d *desk) place(ctx context.Context, order Order) (job string, _ error) {
 	}
 	defer tx.Rollback()
 	spec := shipOrder.Job(order)
-	err = tx.QueryRowContext(ctx, `INSERT INTO orders VALUES (?, ?, ?, ?)
-		ON CONFLICT DO UPDATE SET job = job WHERE product = excluded.product AND quantity = excluded.quantity RETURNING job`,
-		order.ID, order.Product, order.Quantity, spec.ID().String()).Scan(&job)
+	err = tx.QueryRowContext(ctx, `INSERT INTO orders VALUES (?, ?, ?, ?, ?)
+		ON CONFLICT DO UPDATE SET job = job
+		WHERE product = excluded.product AND quantity = excluded.quantity AND customer = excluded.customer RETURNING job`,
+		order.ID, order.Product, order.Quantity, spec.ID().String(), order.Customer).Scan(&job)
 	if errors.Is(err, sql.ErrNoRows) {
 		return "", errTaken
 	} else if err != nil || job != spec.ID().String() {
 		return job, err
 	}
 	if _, err := d.queue.EnqueueTx(ctx, tx, spec); err != nil {
+		return "", err
+	}
+	if err := d.notices.announce(ctx, tx, order); err != nil {
 		return "", err
 	}
 	return job, tx.Commit()

@@ -85,7 +85,7 @@ func openDesk(t *testing.T, file string, cfg queue.Config) *desk {
 	t.Cleanup(func() { store.Close() })
 	q, err := queue.New(store, cfg)
 	require.NoError(t, err)
-	d, err := newDesk(store, q, work.Telemetry{})
+	d, err := newDesk(store, q, newNotices(q, &webhooks{}, nil, nil), work.Telemetry{})
 	require.NoError(t, err)
 	return d
 }

@@ -1,10 +1,11 @@
 // Command orders shows one handler behind every trigger: a schedule, a channel, the durable queue and,
-// when the settings name them, Service Bus and Event Hubs. It also takes orders over HTTP, and serves
-// the dashboard. It needs no Azure account.
+// when the settings name them, Service Bus and Event Hubs. It also takes orders over HTTP, tells of them by
+// webhooks and an outbox, and serves the dashboard. It needs no Azure account.
 package main
 
 import (
 	"github.com/jobmill/jobmill/modules/bridge"
+	"github.com/jobmill/jobmill/modules/broker"
 	"github.com/jobmill/jobmill/modules/channel"
 	"github.com/jobmill/jobmill/modules/credential"
 	"github.com/jobmill/jobmill/modules/cron"
@@ -34,6 +35,10 @@ func program() *host.Program {
 		shipOrder.Provide((*warehouse).handler),
 		servicebus.Provide[Order]("ServiceBus", servicebus.Config{Optional: true}, (*warehouse).handler),
 		eventhub.ProvideBatch[Order]("EventHub", eventhub.Config{Optional: true}, bridge.BatchTo(shipOrder)),
+
+		newNotices, newWebhooks, sendWebhook.Provide((*webhooks).handler),
+		servicebus.ProvideSender[Order]("Outbox", servicebus.SenderConfig{Sending: broker.Sending{Optional: true}}),
+		bridge.ProvideOutbox("orders", (*servicebus.Sender[Order]).SendKeyed),
 
 		dashboard.Provide, newDesk, dashboard.ProvideRoutes((*desk).routes),
 	)

@@ -54,6 +54,7 @@ func TestABadSectionFailsAtStart(t *testing.T) {
 	const keyed = "Endpoint=sb://shop.invalid/;SharedAccessKeyName=k;SharedAccessKey=hunter2"
 	for cause, env := range map[string]map[string]string{
 		"can never fire":    {"Cron__Schedule": "0 0 31 2 *"},
+		"Webhooks:URL":      {"Webhooks__URL": "hunter2"},
 		"Workers":           {"Channel__Workers": "-1"},
 		"set QueueName":     {"ServiceBus__ConnectionString": keyed},
 		"Storage:Container": {"EventHub__ConnectionString": keyed + ";EntityPath=orders"},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 // Order is the item of every trigger, and the JSON of a message or an event.
 type Order struct {
 	ID       string
+	Customer string // It may be empty. The notices of one customer keep their order.
 	Product  string
 	Quantity int
 }
@@ -22,6 +24,9 @@ type Order struct {
 func (o Order) check() error {
 	if o.ID == "" || o.Product == "" || o.Quantity < 1 {
 		return errors.New("an order needs an ID, a Product and a Quantity of at least 1")
+	}
+	if len(o.Customer) > 128 || strings.ContainsRune(o.Customer, 0) {
+		return errors.New("a Customer has up to 128 bytes, and no NUL")
 	}
 	return nil
 }
