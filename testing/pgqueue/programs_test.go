@@ -45,3 +45,13 @@ func TestAShortSoak(t *testing.T) {
 	soak.Stdout, soak.Stderr = t.Output(), t.Output()
 	require.NoError(t, soak.Run())
 }
+
+func TestTheSoakCatchesJobsOutOfOrder(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the soak needs Linux")
+	}
+	args := []string{"-postgres", newDatabase(t), "-jobs", "1000", "-kills", "3", "-pace", "300ms", "-plant", "order"}
+	output, err := exec.CommandContext(t.Context(), programtest.Build(t, "testing/soak"), args...).CombinedOutput()
+	require.Error(t, err)
+	assert.Contains(t, string(output), "the jobs of a key ran out of order")
+}

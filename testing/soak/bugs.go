@@ -13,7 +13,7 @@ import (
 )
 
 // bug names a fault that a test plants, to show that the ledger catches each kind. Most are planted in the store.
-// The producer plants "unique" and "early", which no store could cause.
+// The producer plants "unique" and "early", which no store could cause, and "order".
 type bug string
 
 const noBug bug = "none"

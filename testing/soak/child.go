@@ -106,6 +106,7 @@ func serve(ctx context.Context, q *queue.Queue, lease time.Duration) error {
 	}
 	plain.Handle(worker, ran)
 	writing.Handle(worker, write)
+	ordered.Handle(worker, takeTurn)
 	limited.Handle(worker, func(ctx context.Context, n int64) error {
 		return errors.Join(work.Sleep(ctx, time.Millisecond), ran(ctx, n))
 	})
@@ -129,6 +130,7 @@ func serve(ctx context.Context, q *queue.Queue, lease time.Duration) error {
 
 // produce never returns. It reports a job only once Enqueue has.
 func produce(ctx context.Context, q *queue.Queue, life int64, planted bug, random *rand.Rand) {
+	turns := series(life << 32)
 	for next := life << 32; ; {
 		if counts, err := q.Counts(ctx); err != nil || counts.Unfinished() > mostBacklog {
 			time.Sleep(5 * time.Millisecond)
@@ -168,11 +170,14 @@ func produce(ctx context.Context, q *queue.Queue, life int64, planted bug, rando
 				job(plain, queue.After(time.Duration(random.IntN(50))*time.Millisecond))
 			case mix < 35:
 				job(writing)
+			case mix >= 97:
+				add(func(n int64) queue.Spec { return turns.job(n, planted, random) })
 			default:
 				job(plain)
 			}
 		}
 		if _, err := q.Enqueue(ctx, specs...); err != nil {
+			turns = series(next)
 			continue
 		}
 		var lines []byte

@@ -77,7 +77,7 @@ func soak(ctx context.Context, cfg config, out io.Writer) error {
 // run returns the number of successes that the queue has stored.
 func (d *driver) run(ctx context.Context) (stored int, err error) {
 	_, err = d.store.DB().ExecContext(ctx, `CREATE TABLE soak_effect (n bigint NOT NULL)`)
-	err = errors.Join(err,
+	err = errors.Join(err, d.createTurns(ctx),
 		d.q.SetRetention(ctx, queue.Succeeded, time.Second),
 		d.q.SetLimit(ctx, queue.Scope{Group: "tenant"}, queue.Limit{Concurrency: tenantLimit}),
 		tick.Recur(ctx, d.q, "tick", queue.Recurrence{Cron: "* * * * * *", Seconds: true, Overlap: true, CatchUp: 1000}, 0))
@@ -103,7 +103,7 @@ func (d *driver) run(ctx context.Context) (stored int, err error) {
 	for _, minute := range minutes {
 		stored += minute.Succeeded
 	}
-	return stored, errors.Join(err, historyErr, d.harvest(ctx))
+	return stored, errors.Join(err, historyErr, d.harvest(ctx), d.checkOrder(ctx))
 }
 
 func (d *driver) every(ctx context.Context, interval time.Duration, look func(context.Context) error) {

@@ -26,6 +26,7 @@ func main() {
 		flag.StringVar(&cfg.server, "postgres", cmp.Or(os.Getenv("POSTGRES"), cfg.server), "URL of an empty PostgreSQL database, in place of a SQLite file")
 		flag.DurationVar(&cfg.pace, "pace", 40*time.Millisecond, "mean time between faults")
 		flag.DurationVar(&cfg.lease, "lease", time.Second, "the workers' lease")
+		flag.StringVar(&cfg.plant, "plant", "", "a bug to plant, such as order, to see that the run fails")
 		flag.Parse()
 		err = soak(context.Background(), cfg, os.Stdout)
 	}

@@ -28,6 +28,7 @@ func TestTheLedgerCatchesEachPlantedBug(t *testing.T) {
 		"lose": "an accepted job never ran", "strand": "jobs are stranded", "outcome": "an outcome was stored twice",
 		"limit": "a limit was exceeded", "tick": "a tick did not make exactly one job", "effect": "an effect happened twice",
 		"unique": "two jobs ran for one unique key", "early": "a job ran before what it waited for",
+		"order": "the jobs of a key ran out of order",
 	} {
 		t.Run(bug, func(t *testing.T) {
 			cfg := short()
