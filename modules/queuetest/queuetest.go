@@ -1,4 +1,7 @@
 // Package queuetest gives a test a real, throw-away queue whose clock stands still until the test moves it.
+//
+// Its worker has ONE SLOT unless told otherwise, so jobs never overlap, and a limit that is missing or broken goes
+// unnoticed. Test a limit with [Together], and handlers that race with more Slots in [Config.Worker].
 package queuetest
 
 import (
@@ -32,14 +35,15 @@ type Config struct {
 }
 
 // Bench is a queue on a temporary SQLite file, with a worker that runs only when told to.
-// Any error fails the test.
+// The worker has one slot by default: see [Together]. Any error fails the test.
 type Bench struct {
 	Queue  *queue.Queue
 	Worker *queue.Worker      // Give it handlers with [queue.Kind.Handle].
 	Store  *sqlitestore.Store // Its DB is for the program's own tables.
 
-	t   TB
-	now atomic.Int64
+	t            TB
+	workerConfig queue.WorkerConfig
+	now          atomic.Int64
 }
 
 // New returns a Bench that is removed when the test ends.
@@ -49,6 +53,7 @@ func New(t TB, cfg Config) *Bench {
 	b.now.Store(cmp.Or(cfg.Start, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)).UnixMicro())
 	cfg.Queue.Telemetry.Logger = cmp.Or(cfg.Queue.Telemetry.Logger, slog.New(slog.DiscardHandler))
 	cfg.Worker.Slots = cmp.Or(cfg.Worker.Slots, 1)
+	b.workerConfig = cfg.Worker
 
 	var err error
 	b.Store, err = sqlitestore.Open(t.Context(), filepath.Join(t.TempDir(), "jobs.db"), sqlitestore.Clock(b.Now))
