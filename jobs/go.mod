@@ -23,6 +23,7 @@ require (
 	github.com/djherbis/times v1.6.0
 	github.com/jobmill/jobmill/modules/argparse v0.1.0
 	github.com/jobmill/jobmill/modules/bridge v0.1.0
+	github.com/jobmill/jobmill/modules/broker v0.1.0
 	github.com/jobmill/jobmill/modules/channel v0.1.0
 	github.com/jobmill/jobmill/modules/credential v0.1.0
 	github.com/jobmill/jobmill/modules/cron v0.1.0
@@ -34,6 +35,7 @@ require (
 	github.com/jobmill/jobmill/modules/msistorage v0.1.0
 	github.com/jobmill/jobmill/modules/pgstore v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
+	github.com/jobmill/jobmill/modules/queuetest v0.1.0
 	github.com/jobmill/jobmill/modules/secretinject v0.1.0
 	github.com/jobmill/jobmill/modules/servicebus v0.1.0
 	github.com/jobmill/jobmill/modules/settings v0.1.0
@@ -82,7 +84,6 @@ require (
 	github.com/jackc/pgx/v5 v5.13.0 // indirect
 	github.com/jackc/puddle/v2 v2.2.3 // indirect
 	github.com/jmoiron/sqlx v1.4.0 // indirect
-	github.com/jobmill/jobmill/modules/broker v0.1.0 // indirect
 	github.com/klauspost/compress v1.19.2 // indirect
 	github.com/klauspost/cpuid/v2 v2.4.0 // indirect
 	github.com/kylelemons/godebug v1.1.0 // indirect
@@ -163,3 +164,5 @@ replace github.com/jobmill/jobmill/modules/sqlserverstore => ../modules/sqlserve
 replace github.com/jobmill/jobmill/modules/dashboard => ../modules/dashboard
 
 replace github.com/jobmill/jobmill/modules/pgstore => ../modules/pgstore
+
+replace github.com/jobmill/jobmill/modules/queuetest => ../modules/queuetest

@@ -22,6 +22,7 @@ require (
 	github.com/jobmill/jobmill/modules/broker v0.1.0
 	github.com/jobmill/jobmill/modules/channel v0.1.0
 	github.com/jobmill/jobmill/modules/credential v0.1.0
+	github.com/jobmill/jobmill/modules/cron v0.1.0
 	github.com/jobmill/jobmill/modules/dashboard v0.1.0
 	github.com/jobmill/jobmill/modules/eventhub v0.1.0
 	github.com/jobmill/jobmill/modules/flagrefresh v0.1.0
@@ -95,7 +96,6 @@ require (
 	github.com/jackc/puddle/v2 v2.2.4 // indirect
 	github.com/jmoiron/sqlx v1.4.0 // indirect
 	github.com/jobmill/jobmill/modules/argparse v0.1.0 // indirect
-	github.com/jobmill/jobmill/modules/cron v0.1.0 // indirect
 	github.com/klauspost/compress v1.20.1 // indirect
 	github.com/klauspost/cpuid/v2 v2.4.0 // indirect
 	github.com/kylelemons/godebug v1.1.0 // indirect

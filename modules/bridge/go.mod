@@ -23,10 +23,12 @@ replace github.com/jobmill/jobmill/modules/work => ../work
 require (
 	github.com/jobmill/jobmill/modules/broker v0.1.0
 	github.com/jobmill/jobmill/modules/queue v0.1.0
+	github.com/jobmill/jobmill/modules/queuetest v0.1.0
 	github.com/jobmill/jobmill/modules/sqlitestore v0.1.0
 	github.com/jobmill/jobmill/modules/work v0.1.0
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
+	go.uber.org/dig v1.19.0
 )
 
 require (
@@ -67,7 +69,6 @@ require (
 	go.opentelemetry.io/otel/sdk v1.48.0 // indirect
 	go.opentelemetry.io/otel/sdk/log v1.48.0 // indirect
 	go.opentelemetry.io/otel/trace v1.48.0 // indirect
-	go.uber.org/dig v1.19.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.6 // indirect
 	golang.org/x/crypto v0.62.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
@@ -75,3 +76,5 @@ require (
 	golang.org/x/text v0.45.0 // indirect
 	software.sslmate.com/src/go-pkcs12 v0.8.0 // indirect
 )
+
+replace github.com/jobmill/jobmill/modules/queuetest => ../queuetest

@@ -1,12 +1,13 @@
 // Package cron runs a handler on a schedule. [Parse] and [Schedule.Next] also stand alone.
 //
-// Each process runs its own schedule, and keeps no record of it. For once in a cluster,
-// or to catch up after a restart, use the durable queue's recurring jobs.
+// Each process runs its own schedule, and keeps no record of it. For one instance at a time, see
+// [Config.OneRunner]. To catch up after a restart, use the durable queue's recurring jobs.
 package cron
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -25,6 +26,11 @@ type Config struct {
 	Policy    work.Policy   // By default one attempt, with a timeout of 33 min.
 	Grace     time.Duration // How long runs may go on at shutdown. Zero means 20 s.
 	Telemetry work.Telemetry
+
+	// OneRunner makes [Provide] follow the schedule on one instance at a time, by a lock in "queue", "blob:SECTION"
+	// or "sql:SECTION". Without a container, pass [Trigger.Run] to a solo.Seat.
+	OneRunner string
+	Lease     time.Duration // How long a runner that has crashed keeps its place. Zero means 15 s.
 }
 
 // Trigger calls a handler at each tick of a schedule. The handler's item is the time of the tick.
@@ -38,6 +44,9 @@ type Trigger struct {
 
 // New checks cfg and returns an idle Trigger. Nothing happens until [Trigger.Run].
 func New(handler work.Handler[time.Time], cfg Config) (*Trigger, error) {
+	if cfg.OneRunner != "" {
+		return nil, errors.New("cron: OneRunner needs cron.Provide; without it, pass the trigger's Run to a solo.Seat")
+	}
 	location, err := LoadLocation(cfg.TimeZone)
 	if err != nil {
 		return nil, err

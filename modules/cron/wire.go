@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"time"
 
 	"go.uber.org/dig"
 
 	"github.com/jobmill/jobmill/modules/settings"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/solo"
 	"github.com/jobmill/jobmill/modules/work/wiring"
 )
 
@@ -19,6 +21,8 @@ type dependencies struct {
 	Handler   work.Handler[time.Time]
 	Settings  *settings.Settings `optional:"true"`
 	Telemetry work.Telemetry     `optional:"true"`
+	Program   solo.Program       `optional:"true"`
+	Keepers   solo.Keepers
 }
 
 // Provide returns a provider that adds a [Trigger] to the group "sources". The named settings section
@@ -31,14 +35,33 @@ func Provide(section string, defaults Config, constructor any) func(*dig.Contain
 		if err := in.Settings.Bind(context.Background(), section, &cfg); err != nil {
 			return nil, err
 		}
-		trigger, err := New(in.Handler, cfg)
+		run, err := in.service(section, cfg)
 		if err != nil {
 			return nil, fmt.Errorf("section %s: %w", section, err)
 		}
-		return trigger.Run, nil
+		return run, nil
 	}
 	return func(c *dig.Container) error {
 		scope, err := wiring.Scope(c, "cron "+section, constructor)
 		return errors.Join(err, scope.Provide(build, dig.Group("sources"), dig.Export(true)))
 	}
+}
+
+// service returns what follows the schedule: on each instance, or only on the runner.
+func (in dependencies) service(section string, cfg Config) (func(context.Context) error, error) {
+	where := cfg.OneRunner
+	cfg.OneRunner = ""
+	trigger, err := New(in.Handler, cfg)
+	if err != nil {
+		return nil, err
+	}
+	if where == "" {
+		return trigger.Run, nil
+	}
+	name := path.Join(string(in.Program), section)
+	seat, err := in.Keepers.Seat(where, solo.Config{Name: name, Lease: cfg.Lease, Telemetry: cfg.Telemetry})
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context) error { return seat.Run(ctx, trigger.Run) }, nil
 }

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jobmill/jobmill/modules/argparse"
+	"github.com/jobmill/jobmill/modules/work/solo"
 )
 
 // ArgShutdownTimeoutSeconds is the argument that sets the shutdown's deadline.
@@ -15,11 +17,14 @@ const ArgShutdownTimeoutSeconds = "ShutdownTimeoutSeconds"
 type Arguments struct {
 	Help                   bool  `help:"list the arguments and exit"`
 	ShutdownTimeoutSeconds int32 `min:"1" help:"the longest that a shutdown may take"`
+
+	OneRunner             string `help:"run the job on one instance at a time, by a lock in: queue, blob:SECTION or sql:SECTION"`
+	OneRunnerLeaseSeconds int32  `min:"1" max:"3600" help:"how long a runner that has crashed keeps its place"`
 }
 
 // The default deadline fits inside the 30 s that Kubernetes allows.
 func defaultArguments() Arguments {
-	return Arguments{ShutdownTimeoutSeconds: 25}
+	return Arguments{ShutdownTimeoutSeconds: 25, OneRunnerLeaseSeconds: int32(solo.DefaultLease / time.Second)}
 }
 
 // parse reads the command line over the program's defaults.

@@ -17,6 +17,7 @@ import (
 	"github.com/jobmill/jobmill/modules/telemetry/appinsights"
 	"github.com/jobmill/jobmill/modules/work"
 	"github.com/jobmill/jobmill/modules/work/redact"
+	"github.com/jobmill/jobmill/modules/work/solo"
 )
 
 // fill registers the host's own values and modules, and then the program's providers.
@@ -25,6 +26,7 @@ func (p *process) fill(ctx context.Context, c *dig.Container) error {
 		c.Provide(func() (context.Context, *argparse.Args, argparse.Getenv, Streams, *redact.Secrets, telemetry.Process) {
 			return ctx, p.args, p.getenv, p.streams, p.secrets, telemetry.Process{Name: p.name, Stderr: p.streams.Stderr}
 		}),
+		c.Provide(func() solo.Program { return solo.Program(p.name) }),
 		argparse.DeclareModule("Host", defaultArguments())(c),
 	}
 	// Naming a module that the host has anyway is harmless.

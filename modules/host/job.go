@@ -23,12 +23,17 @@ func checkJobConstructor(newJob any) error {
 	return nil
 }
 
+// prepare is the part of Init that comes before the job's constructor.
+func (p *process) prepare(ctx context.Context) error {
+	if err := p.source.Reload(); err != nil {
+		return err
+	}
+	return callAll(ctx, p.groups.Checks)
+}
+
 // initialize is the loop's Init step.
 func (p *process) initialize(ctx context.Context) (loop.Job, error) {
-	if err := p.source.Reload(); err != nil {
-		return nil, err
-	}
-	if err := callAll(ctx, p.groups.Checks); err != nil {
+	if err := p.prepare(ctx); err != nil {
 		return nil, err
 	}
 	if p.newJob == nil {

@@ -127,15 +127,18 @@ func (p *process) serve(ctx context.Context, stop context.CancelCauseFunc) bool 
 	// Set-up is a source like the loop, so that a constructor that hangs cannot outlast the deadline.
 	s.start(Sources, func(loopCtx context.Context) error {
 		defer stop(errFinished)
-		job, err := p.setUp(s)
+		runJob, err := p.setUp(s)
 		if err != nil && ctx.Err() != nil && !p.core.Loop.Once {
 			return nil
 		}
-		if err != nil {
+		if err == nil {
+			err = runJob(loopCtx)
+		}
+		if _, logged := errors.AsType[*loop.PassError](err); logged {
+			s.failed.Store(true)
+		} else if err != nil {
 			status.SetExitCode(ExitFailure)
 			s.fail(string(loop.FailedToInitialize), err)
-		} else if job.Run(loopCtx) != nil {
-			s.failed.Store(true) // The loop has logged why.
 		}
 		return nil
 	})
@@ -149,8 +152,8 @@ func (p *process) serve(ctx context.Context, stop context.CancelCauseFunc) bool 
 
 var errFinished = errors.New("the job has finished")
 
-// setUp builds the long-lived parts, starts the support services and returns the loop.
-func (p *process) setUp(s *supervisor) (*loop.Loop, error) {
+// setUp builds the long-lived parts, starts the support services and returns what runs the loop.
+func (p *process) setUp(s *supervisor) (task, error) {
 	// Clean-up comes first, so that it is known even if a service cannot be built.
 	for _, step := range []any{s.setFlushers, s.setClosers, func(source *settings.Source, g groups) { p.source, p.groups = source, g }} {
 		if err := p.invoke(step); err != nil {
@@ -183,5 +186,12 @@ func (p *process) setUp(s *supervisor) (*loop.Loop, error) {
 			status.SetExitCode(ExitFailure)
 		}
 	}
-	return loop.New(p.initialize, cfg)
+	job, err := loop.New(p.initialize, cfg)
+	if err != nil {
+		return nil, err
+	}
+	if p.core.Arguments.OneRunner != "" {
+		return p.oneRunner(job, cfg)
+	}
+	return job.Run, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/jobmill/jobmill/modules/argparse"
 	"github.com/jobmill/jobmill/modules/credential"
 	"github.com/jobmill/jobmill/modules/settings"
+	"github.com/jobmill/jobmill/modules/work/solo"
 )
 
 // The root settings that this module reads.
@@ -27,7 +28,13 @@ type dependencies struct {
 // Provide adds *[Clients] that follow the container's settings as they change, and use its
 // *[credential.Cache] for tokens and connections.
 func Provide(c *dig.Container) error {
-	return c.Provide(func(in dependencies) *Clients { return &Clients{config: in.config, getenv: in.Getenv} })
+	return errors.Join(
+		c.Provide(func(in dependencies) *Clients { return &Clients{config: in.config, getenv: in.Getenv} }),
+		c.Provide(func(in dependencies, clients *Clients) solo.Keeper {
+			open := func(section string) (solo.Locks, error) { return clients.sectionLocks(in.Settings, section) }
+			return solo.Keeper{Kind: "blob", Open: open}
+		}, dig.Group(solo.Group)),
+	)
 }
 
 func (in dependencies) config(needsIdentity bool) (cfg Config, err error) {

@@ -10,7 +10,9 @@ import (
 
 	"go.uber.org/dig"
 
+	"github.com/jobmill/jobmill/modules/queue/queuelock"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/solo"
 	"github.com/jobmill/jobmill/modules/work/wiring"
 )
 
@@ -62,7 +64,18 @@ func Provide(c *dig.Container) error {
 				return worker.Run(ctx)
 			}
 		}, dig.Group("workers")),
+		c.Provide(lockKeeper, dig.Group(solo.Group)),
 	)
+}
+
+// lockKeeper offers the queue's store to a job that runs on one instance at a time.
+func lockKeeper(q *Queue) solo.Keeper {
+	return solo.Keeper{Kind: "queue", Open: func(section string) (solo.Locks, error) {
+		if section != "" {
+			return nil, errors.New("queue: a lock in its store takes no section; set OneRunner to queue alone")
+		}
+		return queuelock.In(q.engine.Store, q.cfg.Prefix), nil
+	}}
 }
 
 // Provide returns a provider that makes the container's worker handle this kind.

@@ -17,6 +17,7 @@ import (
 	"github.com/jobmill/jobmill/modules/sqlretry"
 	"github.com/jobmill/jobmill/modules/telemetry"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/modules/work/solo"
 )
 
 // ArgSkipSQLProbe is the argument that turns the probe off.
@@ -34,6 +35,7 @@ func Provide(c *dig.Container) error {
 	return errors.Join(
 		argparse.DeclareModule("SQL Server", Arguments{})(c),
 		c.Provide(openAll),
+		c.Provide(func(d *Databases) solo.Keeper { return solo.Keeper{Kind: "sql", Open: d.sectionLocks} }, dig.Group(solo.Group)),
 		FromSettings[Gallery](SectionGallery)(c),
 		FromSettings[Statistics](SectionStatistics)(c),
 		FromSettings[SupportRequest](SectionSupportRequest)(c),
