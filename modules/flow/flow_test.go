@@ -38,8 +38,8 @@ func runOne(t *testing.T, cfg queue.Config, handler func(context.Context) error)
 }
 
 func TestCallsOutsideAHandlerAreErrors(t *testing.T) {
-	assert.ErrorContains(t, flow.Do(t.Context(), "a", nothing), "Do needs the context of a queue handler")
-	assert.ErrorContains(t, flow.Sleep(t.Context(), "a", time.Hour), "Sleep needs the context of a queue handler")
+	require.ErrorContains(t, flow.Do(t.Context(), "a", nothing), "Do needs the context of a queue handler")
+	require.ErrorContains(t, flow.Sleep(t.Context(), "a", time.Hour), "Sleep needs the context of a queue handler")
 	assert.Empty(t, flow.Key(t.Context()))
 }
 

@@ -29,7 +29,7 @@ func TestTheLedgerCatchesEachPlantedBug(t *testing.T) {
 		"limit": "a limit was exceeded", "tick": "a tick did not make exactly one job", "effect": "an effect happened twice",
 		"unique": "two jobs ran for one unique key", "early": "a job ran before what it waited for",
 		"order": "the jobs of a key ran out of order",
-		"step": "a stored step ran again", "signal": "a signal was lost",
+		"step":  "a stored step ran again", "signal": "a signal was lost",
 		"transaction": "a transactional step did not happen once", "undo": "compensations did not run in order",
 	} {
 		t.Run(bug, func(t *testing.T) {

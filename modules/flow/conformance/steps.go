@@ -223,11 +223,11 @@ func parallelSteps(f *fixture) {
 
 func transactionalStep(f *fixture) {
 	runs := 0
+	var refusal error
 	f.process = func(ctx context.Context, _ int) error {
 		got, err := flow.StepTx(ctx, "write", func(ctx context.Context, tx *sql.Tx) (int, error) {
 			runs++
-			_, refusal := errand.Enqueue(ctx, f.q, 0)
-			assert.ErrorContains(f, refusal, "use EnqueueTx")
+			_, refusal = errand.Enqueue(ctx, f.q, 0)
 			_, err := tx.ExecContext(ctx, "INSERT INTO "+f.Table+" (n) VALUES ("+strconv.Itoa(runs)+")")
 			if err == nil && runs == 1 {
 				err = errBroken
@@ -243,6 +243,7 @@ func transactionalStep(f *fixture) {
 	id := f.start()
 	f.pass(day)
 	assert.JSONEq(f, "2", string(f.expect(id, queue.Succeeded).Result))
+	require.ErrorContains(f, refusal, "use EnqueueTx")
 	var rows, sum int
 	require.NoError(f, f.DB.QueryRowContext(f.ctx, "SELECT count(*), sum(n) FROM "+f.Table).Scan(&rows, &sum))
 	assert.Equal(f, []int{1, 2, 2}, []int{rows, sum, runs})

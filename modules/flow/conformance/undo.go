@@ -74,10 +74,10 @@ func (f *fixture) chargeAndRest(refund func(context.Context) error, options ...f
 }
 
 func cancelSleeper(f *fixture) {
+	var again, signal error
 	f.process = f.chargeAndRest(func(ctx context.Context) error {
 		job, _ := queue.Current(ctx)
-		assert.NoError(f, f.q.Cancel(f.ctx, job.ID))
-		assert.ErrorIs(f, flow.Signal(f.ctx, f.q, job.ID, "go", 1), flow.ErrFinished)
+		again, signal = f.q.Cancel(f.ctx, job.ID), flow.Signal(f.ctx, f.q, job.ID, "go", 1)
 		return f.noting("refund", ctx.Err())(ctx)
 	})
 	id := f.start()
@@ -89,6 +89,8 @@ func cancelSleeper(f *fixture) {
 	f.pass(2 * day)
 	f.expect(id, queue.Cancelled)
 	f.expect(next.ID, queue.Cancelled)
+	require.NoError(f, again)
+	require.ErrorIs(f, signal, flow.ErrFinished)
 	f.happened("reserve", "charge", "refund", "undo reserve")
 }
 
@@ -121,7 +123,9 @@ func cancelBeforeComplete(f *fixture) {
 			return err
 		}
 		job, _ := queue.Current(ctx)
-		assert.NoError(f, f.q.Cancel(f.ctx, job.ID))
+		if err := f.q.Cancel(f.ctx, job.ID); err != nil {
+			return err
+		}
 		return queue.Complete(context.WithoutCancel(ctx), func(tx *sql.Tx) error {
 			_, err := tx.Exec("INSERT INTO " + f.Table + " (n) VALUES (1)")
 			return err
@@ -191,7 +195,7 @@ func failedRegistration(f *fixture) {
 func crashWhileUndoing(f *fixture) {
 	id := f.crashOnce(func(crash func()) {
 		f.process = func(ctx context.Context, _ int) error {
-			flow.Undo(ctx, "first", func(ctx context.Context) error {
+			flow.Undo(ctx, "first", func(context.Context) error {
 				f.note("first")
 				crash()
 				return nil

@@ -226,9 +226,9 @@ func signalInTransaction(f *fixture) {
 func refusedSignals(f *fixture) {
 	f.process = func(context.Context, int) error { return nil }
 	id := f.start(queue.Unique("ada"))
-	assert.ErrorIs(f, flow.Signal(f.ctx, f.q, id, "go", 1), flow.ErrFinished)
-	assert.ErrorIs(f, flow.SignalKey(f.ctx, f.q, process, "ada", "go", 1), flow.ErrFinished)
-	assert.ErrorIs(f, flow.Signal(f.ctx, f.q, queue.NewID(), "go", 1), queue.ErrNotFound)
-	assert.ErrorIs(f, flow.SignalKey(f.ctx, f.q, process, "bob", "go", 1), queue.ErrNotFound)
+	require.ErrorIs(f, flow.Signal(f.ctx, f.q, id, "go", 1), flow.ErrFinished)
+	require.ErrorIs(f, flow.SignalKey(f.ctx, f.q, process, "ada", "go", 1), flow.ErrFinished)
+	require.ErrorIs(f, flow.Signal(f.ctx, f.q, queue.NewID(), "go", 1), queue.ErrNotFound)
+	require.ErrorIs(f, flow.SignalKey(f.ctx, f.q, process, "bob", "go", 1), queue.ErrNotFound)
 	assert.ErrorIs(f, flow.Signal(f.ctx, f.q, id, "", 1), queue.ErrInvalidName)
 }

@@ -27,7 +27,7 @@ func (e *Engine) Commit(ctx context.Context, share *Share) error {
 		return err
 	}
 	if errors.Is(share.err, driver.ErrLocked) { // It waits by itself, so that it holds up no other caller.
-		e.commitShares(ctx, []*Share{share}, e.commitPatiently)
+		_ = e.commitShares(ctx, []*Share{share}, e.commitPatiently) // The share has the error too.
 	}
 	if share.cause != "" {
 		e.applyOwnNotes(ctx, &decision{cause: share.cause, noted: true})

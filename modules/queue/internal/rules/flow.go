@@ -75,7 +75,8 @@ func causeKey(job driver.ID) driver.RecordKey { return detailKey(job, "cause") }
 
 // steerFlow returns the outcome that an attempt really has, given what its flow has yet to undo.
 func (u *Unit) steerFlow(job *Job, reported *Outcome) *Outcome {
-	if !u.links(job).Flow.Journal && reported.Flow == nil && !(reported.Armed && reported.Crashed) {
+	mayHaveSteps := u.links(job).Flow.Journal || reported.Flow != nil || reported.Armed && reported.Crashed
+	if !mayHaveSteps {
 		return reported
 	}
 	outcome, flow := *reported, &u.editLinks(job).Flow
