@@ -44,7 +44,6 @@ func newStatements(schema string) (*statements, error) {
 		}
 		return fmt.Sprintf("SELECT %s FROM %s.%s(%s)", columns, quoted, function, strings.Join(numbers, ", "))
 	}
-	takenColumns := regexp.MustCompile(`\w+`).ReplaceAllString(jobColumns+", meta, payload", "(taken).$0")
 	return &statements{
 		schema:  quoted,
 		clock:   fmt.Sprintf("SELECT %[1]s.clock($1), version, usable_from FROM %[1]s.format", quoted),
@@ -55,7 +54,7 @@ func newStatements(schema string) (*statements, error) {
 		open: call(laneColumns, "read_open_lanes", 7), waking: call(laneColumns, "read_waking_lanes", 5),
 		longest: call(laneColumns, "read_longest_lanes", 3),
 		tallies: call("measure, queue, kind, item, amount", "read_tallies", 4), prefixes: call("*", "read_prefixes", 0),
-		write: call("outcome, now, taken_from, "+takenColumns, "write", writeParameters),
+		write: call("*", "write", writeParameters),
 	}, nil
 }
 

@@ -38,7 +38,7 @@ CREATE TABLE IF NOT EXISTS $schema.job (
   links        text NOT NULL,
   meta         text NOT NULL,
   payload      text NOT NULL
-);
+) WITH (fillfactor = 50); -- A job's next version then fits its page, which spares the index and most of the log.
 
 CREATE TABLE IF NOT EXISTS $schema.place (
   lane uuid NOT NULL,

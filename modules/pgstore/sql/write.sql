@@ -26,7 +26,11 @@ CREATE OR REPLACE FUNCTION $schema.write(
   lane_added bigint[], lane_take bigint[], lane_from_at bigint[], lane_from_job uuid[], lane_wake bigint[],
   tally_measure text[], tally_queue text[], tally_kind text[], tally_item bigint[], tally_amount bigint[],
   drop_measure text[], drop_first bigint[], drop_last bigint[])
-RETURNS TABLE (outcome text, now bigint, taken_from bigint, taken $schema.job) $seeking SET lock_timeout = '50ms' AS $$
+RETURNS TABLE (outcome text, now bigint, taken_from bigint,
+  t_id uuid, t_version bigint, t_state smallint, t_at bigint, t_entered_at bigint, t_ticket bigint, t_attempt int,
+  t_crashes int, t_errors int, t_worker bigint, t_started_at bigint, t_deadline bigint, t_failure bigint, t_flags int,
+  t_links text, t_queue text, t_kind text, t_priority smallint, t_max_attempts int, t_unique_key text, t_limit_key text,
+  t_created_at bigint, t_meta text, t_payload text) $seeking SET lock_timeout = '50ms' AS $$
 DECLARE
   put         constant smallint := 1;
   remove      constant smallint := 2;
@@ -250,14 +254,17 @@ BEGIN
       INSERT INTO $schema.worker (prefix, id, version, at, data, claims) VALUES (in_prefix, worker_id, in_version, now, worker_data, '');
     ELSIF taken_jobs IS NOT NULL THEN
       RETURN QUERY WITH claimed AS (
-        SELECT t.number - 1 AS lane, j AS job FROM unnest(taken_lanes, taken_jobs) AS t (number, id) JOIN $schema.job j ON j.id = t.id
+        SELECT t.number - 1 AS lane, j.* FROM unnest(taken_lanes, taken_jobs) AS t (number, id) JOIN $schema.job j ON j.id = t.id
       ), held AS (
         INSERT INTO $schema.worker (prefix, id, version, at, data, claims)
         SELECT in_prefix, worker_id, in_version, now, worker_data,
-          coalesce(string_agg(int4send(lane::int) || uuid_send((job).id) || int8send((job).ticket), ''), '')
+          coalesce(string_agg(int4send(lane::int) || uuid_send(id) || int8send(ticket), ''), '')
         FROM claimed
       )
-      SELECT NULL::text, now, lane, job FROM claimed;
+      SELECT NULL::text, now, lane,
+        id, version, state, at, entered_at, ticket, attempt, crashes, errors, worker, started_at, deadline, failure,
+        flags, links, queue, kind, priority, max_attempts, unique_key, limit_key, created_at, meta, payload
+      FROM claimed;
     END IF;
   END IF;
   RETURN NEXT;

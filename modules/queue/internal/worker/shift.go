@@ -204,7 +204,7 @@ func (s *shift) work(lingerOver <-chan struct{}) {
 		next := s.nextExchange(now)
 		if !next.After(now) {
 			_ = s.exchange(false) // A failure is logged, and sets the time of the next try.
-			combine.Gather(len(s.running), s.countDone)
+			s.awaitQuickHandlers(time.Since(now))
 			continue
 		}
 		if s.idle != nil && len(s.running) == 0 && s.settling == 0 && s.failures == 0 && s.seat.cleared {
@@ -227,6 +227,24 @@ func (s *shift) work(lingerOver <-chan struct{}) {
 			for e := range s.running {
 				e.abandonAtShutdown()
 			}
+		}
+	}
+}
+
+// awaitQuickHandlers lets handlers that are about to return join the next exchange. If most have returned at once,
+// the rest are likely waiting for a processor, and are worth a small part of the time that an exchange takes.
+func (s *shift) awaitQuickHandlers(exchangeTook time.Duration) {
+	combine.Gather(len(s.running), s.countDone)
+	if done := s.countDone(); done == len(s.running) || 4*done < len(s.running) || exchangeTook < time.Millisecond {
+		return
+	}
+	patience := time.NewTimer(min(exchangeTook/4, time.Millisecond))
+	defer patience.Stop()
+	for s.countDone() < len(s.running) {
+		select {
+		case <-s.finished:
+		case <-patience.C:
+			return
 		}
 	}
 }
