@@ -81,6 +81,7 @@ func TestFormat2MigratesWhole(t *testing.T) {
 			want.State, want.Crashes, want.Errors, want.At, want.EnteredAt = queue.Ready, 1, got.Errors, got.At, got.EnteredAt
 		}
 		want.ErrorCount = len(want.Errors) // Format 2 neither counted nor numbered them.
+		got.Held = ""                      // Nor did it say why a job waits.
 		for i := range want.Errors {
 			want.Errors[i].Number = i + 1
 		}
