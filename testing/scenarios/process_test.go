@@ -261,30 +261,29 @@ func TestAJobThatKillsItsProcessFailsAlone(t *testing.T) {
 
 func TestAFrozenProcessKeepsItsLeaseUntilItDies(t *testing.T) {
 	d := newDatabase(t)
-	_, q := d.open()
+	store, q := d.open()
 	receipt, err := task.Enqueue(t.Context(), q, "freeze")
 	require.NoError(t, err)
-	drain := func(kind queue.Kind[string]) *queue.Job {
-		worker, err := queue.NewWorker(q, queue.WorkerConfig{})
-		require.NoError(t, err)
-		kind.Handle(worker, func(context.Context, string) error { return nil })
-		_, err = worker.RunUntilIdle(t.Context())
-		require.NoError(t, err)
-		job, err := q.Job(t.Context(), receipt.ID)
-		require.NoError(t, err)
-		return job
-	}
-	drain("another") // With the purge done, the child has no write to freeze in.
 	child := d.child("drain")
 	output, err := child.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, child.Start())
 	require.True(t, bufio.NewScanner(output).Scan())
-	assert.Equal(t, queue.Running, drain("another").State)
+	// The child may have frozen inside a write, so nothing here writes until it is dead.
+	running, err := q.Job(t.Context(), receipt.ID)
+	require.NoError(t, err)
+	assert.Equal(t, []any{queue.Running, false}, []any{running.State, store.Dead(running.Node)})
 
 	require.NoError(t, child.Process.Kill())
 	require.Error(t, child.Wait())
-	job := drain(task)
+	assert.True(t, store.Dead(running.Node))
+	worker, err := queue.NewWorker(q, queue.WorkerConfig{})
+	require.NoError(t, err)
+	task.Handle(worker, func(context.Context, string) error { return nil })
+	_, err = worker.RunUntilIdle(t.Context())
+	require.NoError(t, err)
+	job, err := q.Job(t.Context(), receipt.ID)
+	require.NoError(t, err)
 	assert.Equal(t, []any{queue.Succeeded, 1}, []any{job.State, job.Crashes})
 	lockFiles, err := filepath.Glob(d.path + sqlitestore.WorkerFileInfix + "*")
 	require.NoError(t, err)
