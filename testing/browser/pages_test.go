@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -171,7 +172,7 @@ func TestSigningInWithTheLinkOfTheRun(t *testing.T) {
 
 	b := newTab(t, base)
 	b.open("?" + query)
-	assert.Equal(t, base, eval[string](b, `location.href`))
+	assert.Regexp(t, "^"+regexp.QuoteMeta(base)+`\w+/$`, eval[string](b, `location.href`))
 	b.follow("#nav a", "Queues")
 	b.click("#queue-mail button", "Resume")
 	b.sees("#toast", "Resumed mail")
