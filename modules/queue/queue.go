@@ -48,11 +48,15 @@ type Config struct {
 // Queue enqueues and inspects the jobs of one store. It is safe for concurrent use.
 // Share one per process: concurrent enqueues then share commits and wake its workers at once.
 type Queue struct {
+	access
 	engine  *engine.Engine
 	cfg     Config
 	log     *slog.Logger
 	metrics metrics
 }
+
+// access lets package operate read what only the dashboard and the command show.
+type access = engine.Access
 
 // New checks cfg and returns a Queue on store. The caller still owns store, and closes it last.
 func New(store Store, cfg Config) (*Queue, error) {
@@ -75,7 +79,9 @@ func New(store Store, cfg Config) (*Queue, error) {
 	if err != nil {
 		return nil, fmt.Errorf("queue: create its metrics: %w", err)
 	}
-	return &Queue{engine: engine.New(store, cfg.Prefix), cfg: cfg, log: cfg.Telemetry.Log(), metrics: metrics}, nil
+	q := &Queue{engine: engine.New(store, cfg.Prefix), cfg: cfg, log: cfg.Telemetry.Log(), metrics: metrics}
+	q.access = engine.NewAccess(q.engine, cfg.Reader)
+	return q, nil
 }
 
 // Prefix returns [Config.Prefix].
@@ -85,6 +91,7 @@ func (q *Queue) Prefix() string { return q.cfg.Prefix }
 func (q *Queue) Primary() *Queue {
 	primary := *q
 	primary.cfg.Reader = q.engine.Store
+	primary.access = engine.NewAccess(q.engine, q.engine.Store)
 	return &primary
 }
 

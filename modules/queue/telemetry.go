@@ -28,7 +28,7 @@ func newMetrics(provider metric.MeterProvider) (m metrics, _ error) {
 	m.meter = provider.Meter(work.Scope)
 	m.worker, errs[0] = worker.NewMetrics(m.meter)
 	m.depth, errs[1] = m.meter.Int64ObservableGauge("jobmill.queue.jobs",
-		metric.WithUnit("{job}"), metric.WithDescription("Stored jobs, by queue and state. Every node reports the same total."))
+		metric.WithUnit("{job}"), metric.WithDescription("Stored jobs, by queue, kind and state. Every node reports the same total."))
 	m.age, errs[2] = m.meter.Float64ObservableGauge("jobmill.queue.oldest_age",
 		metric.WithUnit("s"), metric.WithDescription("How long the oldest ready job has been ready."))
 	return m, errors.Join(errs[:]...)
@@ -43,15 +43,16 @@ func (q *Queue) observeDepth() (stop func()) {
 	registration, err := m.meter.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
-		statuses, err := q.Queues(ctx)
+		streams, err := q.Streams(ctx)
 		if err != nil { // Returning it would drop the process's other metrics with it.
 			q.log.Debug("the queues' depths were not measured", q.cfg.Telemetry.ErrorAttr(err))
 		}
-		for _, status := range statuses {
-			name := worker.QueueAttribute(q.cfg.Prefix, status.Name)
-			observer.ObserveFloat64(m.age, status.OldestAge.Seconds(), metric.WithAttributes(name))
-			for state, jobs := range status.Counts {
-				observer.ObserveInt64(m.depth, int64(jobs), metric.WithAttributes(name, attribute.String("jobmill.state", state.String())))
+		for _, stream := range streams {
+			name, kind := worker.QueueAttribute(q.cfg.Prefix, stream.Queue), kindAttribute(stream.Kind)
+			observer.ObserveFloat64(m.age, stream.OldestAge.Seconds(), metric.WithAttributes(name, kind))
+			for state, jobs := range stream.Counts {
+				labels := metric.WithAttributes(name, kind, attribute.String("jobmill.state", state.String()))
+				observer.ObserveInt64(m.depth, int64(jobs), labels)
 			}
 		}
 		return nil
@@ -62,3 +63,7 @@ func (q *Queue) observeDepth() (stop func()) {
 	}
 	return func() { _ = registration.Unregister() }
 }
+
+// kindAttribute labels a measurement with a kind. It is the label under which every trigger reports its handlers'
+// run times and outcomes, so that one query can join those with the queue's depths.
+func kindAttribute(kind string) attribute.KeyValue { return attribute.String("jobmill.handler", kind) }

@@ -79,10 +79,11 @@ func TestTheTraceContinuesAndMetricsAreReported(t *testing.T) {
 	depths := map[string]int64{}
 	for _, point := range byName["jobmill.queue.jobs"].(metricdata.Gauge[int64]).DataPoints {
 		if state, _ := point.Attributes.Value("jobmill.state"); point.Value > 0 {
-			depths[state.AsString()] = point.Value
+			kind, _ := point.Attributes.Value("jobmill.handler")
+			depths[kind.AsString()+" "+state.AsString()] = point.Value
 		}
 	}
-	assert.Equal(t, map[string]int64{"running": 1, "succeeded": 1}, depths)
+	assert.Equal(t, map[string]int64{string(Remind) + " running": 1, string(Remind) + " succeeded": 1}, depths)
 }
 
 func TestTheFileStopsGrowingUnderSteadyLoad(t *testing.T) {

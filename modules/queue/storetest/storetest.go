@@ -68,6 +68,7 @@ func Run(t *testing.T, h Harness) {
 		{"Running", runningCases()},
 		{"Retention", retentionCases()},
 		{"Inspection", inspectionCases()},
+		{"Operation", operationCases()},
 		{"Load", loadCases()},
 		{"Clock", clockCases()},
 		{"Model", modelCases()},

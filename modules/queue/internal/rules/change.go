@@ -55,9 +55,10 @@ func (u *Unit) Change() (*driver.Change, Effects) {
 	if w.storesWaitingTime() {
 		u.count(MeasureWrites, 1)
 	}
-	for measure, amount := range u.history {
+	for name, amount := range u.history {
 		if amount != 0 {
-			w.change.Tallies = append(w.change.Tallies, driver.Tally{Measure: measure, Item: driver.ThisMinute, Amount: amount})
+			tally := driver.Tally{Measure: name.measure, Kind: name.kind, Item: driver.ThisMinute, Amount: amount}
+			w.change.Tallies = append(w.change.Tallies, tally)
 		}
 	}
 	return w.change, w.effects

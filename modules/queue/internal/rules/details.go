@@ -88,7 +88,7 @@ func (u *Unit) addError(job *Job, outcome *Outcome) {
 		u.Drop(ErrorKey(job.ID, dropped))
 	}
 	if outcome.State != driver.Failed {
-		u.count(MeasureRetried, 1)
+		u.countForKind(MeasureRetried, job.Kind, 1)
 	}
 }
 

@@ -101,7 +101,7 @@ func (u *Unit) endAttempt(job *Job, hold *Hold) {
 
 func (u *Unit) succeed(job *Job, result []byte, mayHaveCheckpoint bool) {
 	u.move(job, driver.Succeeded, driver.Now)
-	u.count(MeasureSucceeded, 1)
+	u.countForKind(MeasureSucceeded, job.Kind, 1)
 	if result != nil {
 		job.Flags |= HasResult
 		u.Put(driver.Record{RecordKey: ResultKey(job.ID), Data: result})
@@ -114,7 +114,7 @@ func (u *Unit) succeed(job *Job, result []byte, mayHaveCheckpoint bool) {
 func (u *Unit) fail(job *Job, outcome *Outcome) {
 	job.Failure = FailureOf(job.Kind, outcome.Error)
 	u.move(job, driver.Failed, driver.Now)
-	u.count(MeasureFailed, 1)
+	u.countForKind(MeasureFailed, job.Kind, 1)
 	if outcome.HookAttempts > 0 && job.Kind != FailureHook {
 		u.addFailureHook(job, outcome)
 	}

@@ -39,7 +39,7 @@ type Unit struct {
 	notedJobs      map[driver.ID]bool
 	batchNews      map[driver.ID]*batchNews
 	newChildren    map[driver.ID][]driver.ID // The links that this unit has added, by parent.
-	history        map[string]int64
+	history        map[counter]int64
 	lanes          laneEdits
 	decoded        map[string]*Links
 	edits          int
@@ -119,9 +119,15 @@ func (u *Unit) track(row, stored *driver.Job) *Job {
 	return job
 }
 
+// counter names a figure of the history. Only the ends of attempts are counted by kind.
+type counter struct{ measure, kind string }
+
 // count adds to this minute's history.
-func (u *Unit) count(measure string, amount int64) {
-	set(&u.history, measure, u.history[measure]+amount)
+func (u *Unit) count(measure string, amount int64) { u.countForKind(measure, "", amount) }
+
+func (u *Unit) countForKind(measure, kind string, amount int64) {
+	name := counter{measure, kind}
+	set(&u.history, name, u.history[name]+amount)
 }
 
 // DropHistory deletes the history of the minutes from first to last.
