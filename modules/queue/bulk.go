@@ -25,7 +25,7 @@ func (a Action) Narrow(filter Filter) (Filter, error) {
 	wanted := filter.States
 	filter.States = slices.DeleteFunc(a.States(), func(s State) bool { return len(wanted) > 0 && !slices.Contains(wanted, s) })
 	if len(filter.States) == 0 {
-		return filter, fmt.Errorf("queue: %v: %w: it applies to %v", a, ErrWrongState, a.States())
+		return filter, fmt.Errorf("queue: %v: %w: it applies to jobs that are %s", a, ErrWrongState, nameStates(a.States()))
 	}
 	return filter, nil
 }
@@ -77,7 +77,9 @@ type Confirmed struct {
 // A job whose enqueue was still committing during the count would otherwise be changed without having been counted.
 //
 // If it runs out of time, next is not nil. To go on, pass that as After, and lower Count by changed.
-func (q *Queue) ApplyConfirmed(ctx context.Context, action Action, filter Filter, confirmed Confirmed) (changed int, next *Cursor, err error) {
+func (q *Queue) ApplyConfirmed(ctx context.Context, action Action, filter Filter, confirmed Confirmed) (
+	changed int, next *Cursor, err error,
+) {
 	filter, err = action.Narrow(filter)
 	if err != nil {
 		return 0, nil, err
@@ -137,7 +139,7 @@ func (b *bulk) sweep(ctx context.Context) error {
 		turn rules.Turn
 	}
 	var last []linked
-	err := b.q.scan(ctx, b.filter, Page{OldestFirst: true, After: b.After}, func(found *engine.Listing) (bool, error) {
+	err := b.q.scan(ctx, b.filter, Page{OldestFirst: true, After: b.After}, nil, func(found *engine.Listing) (bool, error) {
 		b.newest = cmp.Or(b.newest, found.Now)
 		var targets []rules.Target
 		for _, job := range found.Jobs {
@@ -153,7 +155,7 @@ func (b *bulk) sweep(ctx context.Context) error {
 			}
 		}
 		err := b.apply(ctx, targets)
-		b.After = cursorAt(found.Next)
+		b.After = cursorAt(found.Next, nil)
 		if b.changed >= b.Count {
 			b.After = nil
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/queue/internal/rules"
@@ -89,6 +90,18 @@ func (q *Queue) Apply(ctx context.Context, action Action, id ID) error {
 	return fmt.Errorf("queue: %v job %v: %w", action, id, err)
 }
 
+// nameStates lists states as a sentence does.
+func nameStates(states []State) string {
+	names := make([]string, len(states))
+	for i, state := range states {
+		names[i] = state.String()
+	}
+	if last := len(names) - 1; last > 0 {
+		return strings.Join(names[:last], ", ") + " or " + names[last]
+	}
+	return strings.Join(names, "")
+}
+
 // target names a job as it was read. A repeat of Retry or RunNow must not hit it after it has run again.
 func (a Action) target(job *driver.Job) rules.Target {
 	if a == Retry || a == RunNow {
@@ -113,7 +126,7 @@ func (q *Queue) explainRefusal(ctx context.Context, action Action, before *drive
 	case applied && !moved: // The rules have said what else stands in the way.
 		return refusal
 	}
-	return fmt.Errorf("%w: it is %v, and must be one of %v", ErrWrongState, job.State, action.States())
+	return fmt.Errorf("%w: it is %v, and must be %s", ErrWrongState, job.State, nameStates(action.States()))
 }
 
 func (q *Queue) act(ctx context.Context, action Action, states []State, targets []rules.Target) (refusals []error, unanswered bool, err error) {

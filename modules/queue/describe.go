@@ -126,12 +126,15 @@ func readJobOnce(ctx context.Context, e *engine.Engine, id ID) (_ *Job, settled 
 	}
 	job.Reason = reasonOf(job.State, links)
 	if job.State == Ready || rules.Is(row, rules.Behind) {
-		if job.Held, job.Behind, err = e.WhyHeld(ctx, row); err != nil {
+		job.Held, job.Behind, err = e.WhyHeld(ctx, row)
+		if err != nil {
 			return nil, false, err
 		}
 	}
 	if batch := links.Batch; batch.When != 0 {
-		job.Batch = &Batch{When: batch.When, Total: batch.Total, Succeeded: batch.Succeeded, Failed: batch.Failed, Cancelled: batch.Cancelled}
+		job.Batch = &Batch{
+			When: batch.When, Total: batch.Total, Succeeded: batch.Succeeded, Failed: batch.Failed, Cancelled: batch.Cancelled,
+		}
 	}
 
 	d := details{query: driver.Query{Jobs: []ID{id}, Ranges: []driver.RangeQuery{
@@ -146,7 +149,8 @@ func readJobOnce(ctx context.Context, e *engine.Engine, id ID) (_ *Job, settled 
 		return nil, false, err
 	}
 	settled = len(rows.Jobs) == 1 && rows.Jobs[0].Version == row.Version
-	err = errors.Join(job.addLogs(rows.Ranges[0]), job.addLinks(ctx, e, links, rows.Ranges[1]), job.addTimeline(ctx, e, &links.Flow))
+	logs, toChildren := rows.Ranges[0], rows.Ranges[1]
+	err = errors.Join(job.addLogs(logs), job.addLinks(ctx, e, links, toChildren), job.addTimeline(ctx, e, &links.Flow))
 	return job, settled, err
 }
 
@@ -162,7 +166,7 @@ func reasonOf(state State, links *rules.Links) string {
 	case Expired:
 		return "it did not start by its deadline"
 	case Cancelled:
-		return cmp.Or(links.Reason, "it was cancelled on request")
+		return cmp.Or(links.Reason, rules.CancelledOnRequest)
 	}
 	return ""
 }

@@ -6,12 +6,13 @@ import (
 	"slices"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/internal/engine"
 	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 	"github.com/jobmill/jobmill/modules/queue/internal/worker"
 )
 
-// FailureID names a group of failed jobs: those of one kind whose last errors start alike,
-// but for numbers and ids. A status code counts as a word.
+// FailureID names a group of failed jobs: those of one kind whose last errors have the same cause.
+// Numbers, ids, mail addresses and quoted values make no difference. Status codes, error numbers and servers do.
 type FailureID int64
 
 // FailureGroup is the failed jobs that share a [FailureID].
@@ -28,6 +29,20 @@ func (q *Queue) Failures(ctx context.Context, limit int) ([]FailureGroup, error)
 	if err != nil {
 		return nil, failed("group failures", err)
 	}
+	return q.describeGroups(ctx, found)
+}
+
+// FailuresFrom is [Queue.Failures] without the first skip groups. It also returns how many groups there are.
+func (q *Queue) FailuresFrom(ctx context.Context, skip, limit int) (groups []FailureGroup, total int, _ error) {
+	found, total, err := q.engine.FailuresFrom(ctx, q.cfg.Reader, max(skip, 0), min(max(limit, 1), MaxPage))
+	if err != nil {
+		return nil, 0, failed("group failures", err)
+	}
+	groups, err = q.describeGroups(ctx, found)
+	return groups, total, err
+}
+
+func (q *Queue) describeGroups(ctx context.Context, found []engine.FailureGroup) ([]FailureGroup, error) {
 	rows := make([]*driver.Job, len(found))
 	for i, group := range found {
 		rows[i] = group.Latest
@@ -57,7 +72,9 @@ func (q *Queue) callOnFailed(ctx context.Context, report rules.FailureReport) er
 
 	failedAt := worker.Current(ctx).Claim().Row.CreatedAt.UTC()
 	earlier := slices.DeleteFunc(job.Errors, func(e AttemptError) bool { return e.Number >= report.Errors })
-	last := AttemptError{Number: report.Errors, Attempt: report.Last.Attempt, At: failedAt, Text: report.Last.Text, Stack: report.Last.Stack}
+	last := AttemptError{
+		Number: report.Errors, Attempt: report.Last.Attempt, At: failedAt, Text: report.Last.Text, Stack: report.Last.Stack,
+	}
 	job.Errors, job.ErrorCount = slices.Concat(earlier, []AttemptError{last}), report.Errors
 	job.Logs = slices.DeleteFunc(job.Logs, func(line LogLine) bool { return line.At.After(failedAt) })
 	job.State, job.At, job.EnteredAt, job.Failure = Failed, failedAt, failedAt, FailureID(report.Failure)

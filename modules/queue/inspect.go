@@ -122,37 +122,6 @@ func (q *Queue) Queues(ctx context.Context) ([]Status, error) {
 	return statuses, nil
 }
 
-// Profile is what a worker says about itself.
-type Profile struct {
-	Name   string   `json:"name"`
-	Slots  int      `json:"slots"`
-	Queues []string `json:"queues"`
-	Kinds  []string `json:"kinds"`
-}
-
-// Node is a running worker. [Filter.Node] lists its jobs.
-type Node struct {
-	ID WorkerID `json:"id,string"`
-	Profile
-	Running   int       `json:"running"`
-	StartedAt time.Time `json:"started_at"`
-	SeenAt    time.Time `json:"seen_at"`
-	Live      bool      `json:"live"` // False once its lease has run out; it is removed when its jobs are rescued.
-}
-
-// Nodes returns the workers of every process, the oldest first.
-func (q *Queue) Nodes(ctx context.Context) ([]Node, error) {
-	found, err := q.engine.Nodes(ctx, q.cfg.Reader)
-	var nodes []Node
-	for _, node := range found {
-		nodes = append(nodes, Node{
-			ID: node.ID, Profile: Profile(node.Profile), Running: node.Running,
-			StartedAt: node.StartedAt.UTC(), SeenAt: node.SeenAt.UTC(), Live: node.Live,
-		})
-	}
-	return nodes, failed("list nodes", err)
-}
-
 // Prefixes returns every [Config.Prefix] under which the database has had a job, sorted.
 func (q *Queue) Prefixes(ctx context.Context) ([]string, error) {
 	rows, err := q.engine.Read(ctx, q.cfg.Reader, &driver.Query{Prefixes: true})

@@ -1,12 +1,12 @@
 package queue
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
@@ -22,18 +22,21 @@ type Filter struct {
 	Node         WorkerID  // The jobs that this worker is running.
 	Failure      FailureID // The failed jobs in this group.
 	ID           ID        // The job with this id.
+	IDPart       string    // The jobs whose ids start or end with this. It reads no other jobs.
 	UniqueKey    string    // The jobs that hold this key now.
 	LimitKey     string    // The jobs of one limit key, written "group:key", or of a whole group.
 
-	// Text is looked for, in any letter case, within unique keys, errors and payloads, and at the end
-	// of ids. That reads each job. [Queue.Search] chooses between it, ID and UniqueKey.
+	// Text is looked for, in any letter case, within keys, errors and payloads, and at either end
+	// of ids. That reads each job. [Queue.Search] chooses between it and the fields that are quicker.
 	Text string
-	// Redact, if set, edits each job before Text or UniqueKey is looked for, so that neither finds what is hidden.
+	// Redact, if set, edits each job before a text or a key is looked for, so that no search finds what is hidden.
 	Redact func(*Job)
 }
 
 // MaxPage is the most jobs on a page.
 const MaxPage = 1000
+
+const defaultPage = 50
 
 // Page says which part of a list to return. The zero value is the 50 jobs with the latest [Job.At].
 type Page struct {
@@ -41,6 +44,11 @@ type Page struct {
 	After       *Cursor // From the previous page's Next.
 	OldestFirst bool
 	Details     bool // Adds payloads and all errors; without it a job has only its latest error.
+
+	// Steady keeps each job on one page while workers move it from state to state. The jobs that were unfinished when
+	// the first page was read then count as the latest, in the order of their ids. It has no effect on a list of
+	// one state, or while more than 50,000 jobs are unfinished; [JobPage.Steady] tells.
+	Steady bool
 }
 
 // JobPage is one page of a list.
@@ -49,36 +57,52 @@ type JobPage struct {
 	Next *Cursor `json:"next,omitempty"` // Nil on the last page.
 	// CutShort means that the list ran out of time before it had filled the page; Next goes on.
 	CutShort bool      `json:"cut_short,omitempty"`
-	Now      time.Time `json:"now"` // The database's time.
+	Now      time.Time `json:"now"`              // The database's time.
+	Steady   bool      `json:"steady,omitempty"` // The list has the order of [Page.Steady].
 }
 
 // Cursor is a position in a list. It stays valid however the jobs change.
 type Cursor struct {
 	At time.Time
 	ID ID
+
+	split driver.Time // For a steady list, the time of its [engine.Split].
 }
 
-func (c Cursor) String() string { return fmt.Sprintf("%d_%v", c.At.UnixMicro(), c.ID) }
+func (c Cursor) String() string {
+	text := fmt.Sprintf("%d_%v", c.At.UnixMicro(), c.ID)
+	if c.split != 0 {
+		text += fmt.Sprintf("_%d", c.split)
+	}
+	return text
+}
 
 // MarshalText implements [encoding.TextMarshaler].
 func (c Cursor) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (c *Cursor) UnmarshalText(text []byte) error {
-	at, id, _ := bytes.Cut(text, []byte("_"))
-	micros, err := strconv.ParseInt(string(at), 10, 64)
-	c.At = time.UnixMicro(micros).UTC()
-	if err != nil || c.ID.UnmarshalText(id) != nil {
+	atText, rest, _ := strings.Cut(string(text), "_")
+	idText, splitText, _ := strings.Cut(rest, "_")
+	at, atErr := strconv.ParseInt(atText, 10, 64)
+	id, idErr := ParseID(idText)
+	split, splitErr := strconv.ParseUint(cmp.Or(splitText, "0"), 10, 62)
+	if cmp.Or(atErr, idErr, splitErr) != nil {
 		return fmt.Errorf("%.80q is not a cursor; pass the one that came with the previous page", text)
 	}
+	*c = Cursor{At: time.UnixMicro(at).UTC(), ID: id, split: driver.Time(split)}
 	return nil
 }
 
-func cursorAt(position *driver.Position) *Cursor {
+func cursorAt(position *driver.Position, split *engine.Split) *Cursor {
 	if position == nil {
 		return nil
 	}
-	return &Cursor{At: position.At.UTC(), ID: position.Job}
+	cursor := &Cursor{At: position.At.UTC(), ID: position.Job}
+	if split != nil {
+		cursor.split = split.At
+	}
+	return cursor
 }
 
 // bound converts a time that a list compares with. No job has a time before 1970, or after the year 9999.
@@ -99,18 +123,22 @@ const searchTime = time.Second
 
 // List returns a page of the jobs that match filter. Each page costs the same however deep it lies.
 func (q *Queue) List(ctx context.Context, filter Filter, page Page) (*JobPage, error) {
-	page.Size = cmp.Or(page.Size, 50)
+	page.Size = cmp.Or(page.Size, defaultPage)
 	if err := checkRange("the page's size", page.Size, 1, MaxPage); err != nil {
 		return nil, fmt.Errorf("queue: list jobs: %w", err)
 	}
-	result, began := &JobPage{}, time.Now()
+	split, err := q.splitOf(ctx, filter, page)
+	if err != nil {
+		return nil, failed("list jobs", err)
+	}
+	result, began := &JobPage{Steady: split != nil}, time.Now()
 	var rows []*driver.Job
-	err := q.scan(ctx, filter, page, func(found *engine.Listing) (bool, error) {
+	err = q.scan(ctx, filter, page, split, func(found *engine.Listing) (bool, error) {
 		rows = append(rows, found.Jobs...)
-		result.Next, result.Now = cursorAt(found.Next), found.Now.UTC()
+		result.Next, result.Now = cursorAt(found.Next, split), found.Now.UTC()
 		if len(rows) > page.Size {
 			rows = rows[:page.Size]
-			result.Next = &Cursor{At: rows[page.Size-1].At.UTC(), ID: rows[page.Size-1].ID}
+			result.Next = cursorAt(new(split.PositionOf(rows[page.Size-1])), split)
 		}
 		full := len(rows) == page.Size
 		result.CutShort = !full && found.Next != nil && time.Since(began) >= searchTime
@@ -128,6 +156,19 @@ func (q *Queue) List(ctx context.Context, filter Filter, page Page) (*JobPage, e
 		return nil, failed("list jobs", err)
 	}
 	return result, nil
+}
+
+// splitOf returns what keeps a list steady, or nil if it is in the plain order of time.
+func (q *Queue) splitOf(ctx context.Context, filter Filter, page Page) (*engine.Split, error) {
+	if page.After != nil && page.After.split != 0 {
+		return &engine.Split{At: page.After.split}, nil
+	}
+	oneState := len(filter.States) == 1 || filter.Failure != 0 || filter.Node != 0
+	named := !filter.ID.IsZero() || filter.UniqueKey != ""
+	if !page.Steady || page.After != nil || oneState || named {
+		return nil, nil
+	}
+	return q.engine.NewSplit(ctx, q.cfg.Reader, filter.forEngine())
 }
 
 // Count returns the number of jobs that match filter. States, queues, kinds and groups of failures are counted
@@ -156,8 +197,9 @@ func (q *Queue) Count(ctx context.Context, filter Filter) (count int, exact bool
 		}
 	}
 	began := time.Now()
-	err = q.scan(ctx, filter, Page{}, func(found *engine.Listing) (bool, error) {
-		count, exact = count+len(found.Jobs), found.Next == nil
+	err = q.scan(ctx, filter, Page{}, nil, func(found *engine.Listing) (bool, error) {
+		count += len(found.Jobs)
+		exact = found.Next == nil
 		return time.Since(began) < searchTime, nil
 	})
 	return count, exact, err
@@ -175,7 +217,7 @@ func (f *Filter) isWholeGroup() bool {
 // ByStream reports whether the filter names nothing but states, a queue and a kind, so that [Queue.Streams] can count its jobs.
 func (f *Filter) ByStream() bool {
 	return f.Since.IsZero() && f.Until.IsZero() && f.Batch.IsZero() && f.Node == 0 && f.Failure == 0 &&
-		f.ID.IsZero() && f.UniqueKey == "" && f.LimitKey == "" && f.Text == ""
+		f.ID.IsZero() && f.IDPart == "" && f.UniqueKey == "" && f.LimitKey == "" && f.Text == ""
 }
 
 // Admits reports whether the filter's States, Queue and Kind allow the given ones.
@@ -184,19 +226,23 @@ func (f *Filter) Admits(queue, kind string, state State) bool {
 		(len(f.States) == 0 || slices.Contains(f.States, state))
 }
 
+func (f *Filter) forEngine() engine.Filter {
+	return engine.Filter{
+		States: f.States, Queue: f.Queue, Kind: f.Kind, Since: bound(f.Since), Until: bound(f.Until),
+		Batch: f.Batch, Node: f.Node, Failure: int64(f.Failure),
+		ID: f.ID, IDPart: strings.ToLower(f.IDPart), UniqueKey: f.UniqueKey, LimitKey: f.LimitKey,
+	}
+}
+
 // scan reads the list from the page's start on, and hands each part to visit, for as long as that returns true.
-func (q *Queue) scan(ctx context.Context, filter Filter, page Page, visit func(*engine.Listing) (bool, error)) error {
+func (q *Queue) scan(ctx context.Context, filter Filter, page Page, split *engine.Split, visit func(*engine.Listing) (bool, error)) error {
 	if filter.UniqueKey != "" {
 		if err := checkKey("a unique key", filter.UniqueKey); err != nil {
 			return failed("list jobs", err)
 		}
 	}
-	query := engine.Filter{
-		States: filter.States, Queue: filter.Queue, Kind: filter.Kind, Since: bound(filter.Since), Until: bound(filter.Until),
-		Batch: filter.Batch, Node: filter.Node, Failure: int64(filter.Failure), ID: filter.ID, UniqueKey: filter.UniqueKey,
-		LimitKey: filter.LimitKey,
-	}
-	part := engine.Page{Limit: cmp.Or(page.Size, MaxPage-1) + 1, Ascending: page.OldestFirst, Payloads: page.Details}
+	query := filter.forEngine()
+	part := engine.Page{Limit: cmp.Or(page.Size, MaxPage-1) + 1, Ascending: page.OldestFirst, Payloads: page.Details, Split: split}
 	if page.After != nil {
 		part.After = &driver.Position{At: bound(page.After.At), Job: page.After.ID}
 	}
@@ -210,7 +256,8 @@ func (q *Queue) scan(ctx context.Context, filter Filter, page Page, visit func(*
 		}
 		part.After, part.Limit = found.Next, nextLimit(part.Limit, found.Jobs)
 		if filter.needsSieve() {
-			if found.Jobs, err = q.sift(ctx, filter, found.Jobs); err != nil {
+			found.Jobs, err = q.sift(ctx, filter, found.Jobs)
+			if err != nil {
 				return failed("list jobs", err)
 			}
 		}
@@ -226,9 +273,10 @@ const firstSearchLimit = 16
 
 // nextLimit lets the reads of a long scan grow, up to about 8 MB of payloads by the last one.
 func nextLimit(limit int, jobs []*driver.Job) int {
+	const payloadBytes, growth = 8 << 20, 4
 	largest := 1
 	for _, job := range jobs {
 		largest = max(largest, len(job.Payload))
 	}
-	return min(max(8<<20/largest, 2), 4*limit, MaxPage)
+	return min(max(payloadBytes/largest, 2), growth*limit, MaxPage)
 }

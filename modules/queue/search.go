@@ -8,53 +8,104 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
 )
 
-// Search returns filter narrowed by what someone typed into a search box: by ID or by UniqueKey if
-// that leaves a job, or else by Text. That choice changes as jobs come and go, so make it once,
-// and use the result both to show jobs and to act on them.
+// Search returns filter narrowed by what someone typed into a search box. It takes that for an id, a unique key,
+// the start or end of an id, or a limit key if that leaves a job, and otherwise for Text. That choice changes
+// as jobs come and go, so make it once, and use the result both to show jobs and to act on them.
 func (q *Queue) Search(ctx context.Context, filter Filter, typed string) (Filter, error) {
 	typed = strings.TrimSpace(typed)
-	var exact []Filter
-	if id, err := ParseID(typed); err == nil && !id.IsZero() {
-		exact = append(exact, filter)
-		exact[0].ID = id
-	}
-	if checkKey("", typed) == nil {
-		exact = append(exact, filter)
-		exact[len(exact)-1].UniqueKey = typed
-	}
-	for _, candidate := range exact {
-		if page, err := q.List(ctx, candidate, Page{Size: 1}); err != nil || len(page.Jobs) > 0 {
-			return candidate, err
+	for _, meaning := range meaningsOf(filter, typed) {
+		job, err := q.firstMatch(ctx, meaning)
+		if err != nil {
+			return meaning, err
 		}
+		if job == nil {
+			continue
+		}
+		if meaning.IDPart != "" && strings.HasSuffix(job.ID.String(), meaning.IDPart) { // The end of an id is random.
+			meaning.ID, meaning.IDPart = job.ID, ""
+		}
+		return meaning, nil
 	}
 	filter.Text = typed
 	return filter, nil
 }
 
-// ShortIDLength is how much of the end of an id [Filter.Text] needs to find its job.
-// Ids that are close in time start alike.
+// meaningsOf returns the filters that what was typed can stand for, the likeliest first.
+func meaningsOf(filter Filter, typed string) (meanings []Filter) {
+	add := func(narrow func(*Filter)) {
+		meaning := filter
+		narrow(&meaning)
+		meanings = append(meanings, meaning)
+	}
+	id, err := ParseID(typed)
+	isID := err == nil && !id.IsZero()
+	if isID {
+		add(func(f *Filter) { f.ID = id })
+	}
+	if checkKey("", typed) == nil {
+		add(func(f *Filter) { f.UniqueKey = typed })
+	}
+	lower := strings.ToLower(typed)
+	if !isID && len(lower) >= ShortIDLength && strings.Trim(lower, "0123456789abcdef-") == "" {
+		add(func(f *Filter) { f.IDPart = lower })
+	}
+	group, key, _ := strings.Cut(typed, ":")
+	if filter.LimitKey == "" && checkGroupName(group) == nil && checkKey("", key) == nil && !strings.HasPrefix(key, " ") {
+		add(func(f *Filter) { f.LimitKey = typed })
+	}
+	return meanings
+}
+
+// idSearchTime is how long [Queue.Search] looks through the ids of jobs, of which it gets through about a million a second.
+const idSearchTime = 4 * time.Second
+
+// firstMatch returns some job that matches, or nil if it has found none in the time that a search has.
+func (q *Queue) firstMatch(ctx context.Context, filter Filter) (*Job, error) {
+	giveUp := time.Now().Add(idSearchTime)
+	for page := (Page{Size: 1}); ; {
+		found, err := q.List(ctx, filter, page)
+		switch {
+		case err != nil:
+			return nil, err
+		case len(found.Jobs) > 0:
+			return found.Jobs[0], nil
+		case found.Next == nil || filter.IDPart == "" || time.Now().After(giveUp):
+			return nil, nil
+		}
+		page.After = found.Next
+	}
+}
+
+// ShortIDLength is how much of the start or the end of an id a search needs. Ids that are close in time start alike,
+// so lists show the end.
 const ShortIDLength = 8
 
 var spaceAfterName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`":\s+`) })
 
-// sieve applies a filter's text and unique key to a job's redacted copy.
+// sieve applies a filter's text and keys to a job's redacted copy.
 type sieve struct {
-	key           string
+	key, limitKey string
 	text, compact string // In lower case; compact is the text as JSON without spaces would have it.
 	redact        func(*Job)
 }
 
 // needsSieve reports whether the filter has to read each job's text.
-func (f *Filter) needsSieve() bool { return f.Text != "" || f.UniqueKey != "" }
+func (f *Filter) needsSieve() bool {
+	return f.Text != "" || f.UniqueKey != "" || f.LimitKey != "" && f.Redact != nil
+}
 
-// sift returns the rows whose jobs match the filter's text and unique key.
+// sift returns the rows whose jobs match the filter's text and keys.
 func (q *Queue) sift(ctx context.Context, filter Filter, rows []*driver.Job) (kept []*driver.Job, _ error) {
 	text := strings.ToLower(filter.Text)
-	s := &sieve{key: filter.UniqueKey, text: text, compact: spaceAfterName().ReplaceAllString(text, `":`), redact: filter.Redact}
+	s := &sieve{
+		key: filter.UniqueKey, limitKey: filter.LimitKey, redact: filter.Redact,
+		text: text, compact: spaceAfterName().ReplaceAllString(text, `":`),
+	}
 	jobs, err := describeJobs(ctx, q.engine, q.cfg.Reader, rows, withAllErrors)
 	for i, job := range jobs {
 		if !s.rejects(job) {
@@ -70,12 +121,16 @@ func (s *sieve) rejects(job *Job) bool {
 		job.Payload = slices.Clone(job.Payload)
 		s.redact(job)
 	}
-	if s.key != "" && job.UniqueKey != s.key {
+	if s.key != "" && job.UniqueKey != s.key || !strings.HasPrefix(job.LimitKey, s.limitKey) {
 		return true
 	}
-	return !s.isIn(job.UniqueKey) && !s.isInJSON(job.Payload) &&
-		!slices.ContainsFunc(job.Errors, func(e AttemptError) bool { return s.isIn(e.Text) }) &&
-		(len(s.text) < ShortIDLength || !strings.HasSuffix(job.ID.String(), s.text))
+	inError := func(e AttemptError) bool { return s.isIn(e.Text) }
+	return !s.isIn(job.UniqueKey) && !s.isIn(job.LimitKey) && !s.isInJSON(job.Payload) &&
+		!slices.ContainsFunc(job.Errors, inError) && !s.isEndOf(job.ID.String())
+}
+
+func (s *sieve) isEndOf(id string) bool {
+	return len(s.text) >= ShortIDLength && (strings.HasPrefix(id, s.text) || strings.HasSuffix(id, s.text))
 }
 
 func (s *sieve) isIn(text string) bool { return strings.Contains(strings.ToLower(text), s.text) }

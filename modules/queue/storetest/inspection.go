@@ -26,6 +26,13 @@ func inspectionCases() []testCase {
 		{"TextFindsIDsKeysErrorsAndPayloads", textFindsIDsKeysErrorsAndPayloads},
 		{"FailuresAreGroupedByKindAndError", failuresAreGroupedByKindAndError},
 		{"RetriesAreGroupedBeforeAnyJobHasFailed", retriesAreGroupedBeforeAnyJobHasFailed},
+		{"RetriesShowWhereverTheirJobsStand", retriesShowWhereverTheirJobsStand},
+		{"ASteadyListHasEachJobOnceWhileJobsMove", aSteadyListHasEachJobOnceWhileJobsMove},
+		{"PartOfAnIDOrALimitKeyIsFoundWithoutText", partOfAnIDOrALimitKeyIsFoundWithoutText},
+		{"GroupsOfFailuresComeInPages", groupsOfFailuresComeInPages},
+		{"ALostNodeIsRememberedAndNamed", aLostNodeIsRememberedAndNamed},
+		{"CheckForetellsARefusalAndChangesNothing", checkForetellsARefusalAndChangesNothing},
+		{"AResetBreakerLetsJobsThroughAtOnce", aResetBreakerLetsJobsThroughAtOnce},
 		{"QueuesAndNodesShowWhatIsGoingOn", queuesAndNodesShowWhatIsGoingOn},
 		{"HistoryCountsAttempts", historyCountsAttempts},
 	}

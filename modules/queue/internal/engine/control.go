@@ -56,6 +56,19 @@ func (e *Engine) Configure(ctx context.Context, which rules.Setting, edit func(*
 	return err
 }
 
+// ResetBreaker closes the breaker of a scope.
+func (e *Engine) ResetBreaker(ctx context.Context, scope rules.Scope) error {
+	defer e.Reconfigured()
+	err := e.Update(ctx, func(u *rules.Unit) error {
+		u.ResetBreaker(scope)
+		return nil
+	})
+	if err == nil && scope.Group != "" {
+		_ = e.openParkedLanes(ctx) // The breaker is closed, and a parked lane soon opens by itself.
+	}
+	return err
+}
+
 // openParkedLanes has the workers judge every parked lane again.
 func (e *Engine) openParkedLanes(ctx context.Context) error {
 	rows, err := e.Read(ctx, e.Store, &driver.Query{Waking: []driver.WakeQuery{{Until: driver.Never, Limit: everything}}})

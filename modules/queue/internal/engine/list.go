@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/queue/internal/rules"
@@ -17,6 +18,7 @@ type Filter struct {
 	Node         driver.WorkerID
 	Failure      int64
 	ID           driver.ID
+	IDPart       string // The start or the end of an id, in lower case.
 	UniqueKey    string
 	LimitKey     string // A limit key, or only its group.
 }
@@ -27,6 +29,7 @@ type Page struct {
 	Limit     int
 	Ascending bool
 	Payloads  bool
+	Split     *Split // If it is set, it decides where each job stands.
 }
 
 // Listing is part of a list. It can have fewer jobs than were asked for, or none, and still go on.
@@ -63,9 +66,18 @@ func (f *Filter) admitsKey(limitKey string) bool {
 // byKeyLanes reports whether the Ready jobs that match are best found in the lanes of one key.
 func (f *Filter) byKeyLanes() bool { return rules.KeyScope(f.LimitKey).Key != "" }
 
+func (f *Filter) admitsID(id driver.ID) bool {
+	if f.IDPart == "" {
+		return true
+	}
+	text := id.String()
+	return strings.HasPrefix(text, f.IDPart) || strings.HasSuffix(text, f.IDPart)
+}
+
 func (f *Filter) matches(job *driver.Job) bool {
 	switch {
-	case !f.wants(job.State), !f.admits(job.Queue, job.Kind),
+	case !f.wants(job.State), !f.admits(job.Queue, job.Kind), !f.admitsID(job.ID),
+		job.At < f.Since, f.Until != 0 && job.At > f.Until,
 		f.Node != 0 && job.Worker != f.Node, f.Failure != 0 && job.Failure != f.Failure,
 		!f.ID.IsZero() && job.ID != f.ID, f.UniqueKey != "" && job.UniqueKey != f.UniqueKey, !f.admitsKey(job.LimitKey):
 		return false
@@ -100,7 +112,6 @@ func (e *Engine) List(ctx context.Context, reader driver.Reader, filter Filter, 
 	if !filter.ID.IsZero() || filter.UniqueKey != "" {
 		return e.listNamed(ctx, reader, filter, page)
 	}
-	bounds := filter.bounds(page)
 	rows, err := e.Read(ctx, reader, filter.sourcesQuery())
 	if err != nil {
 		return nil, err
@@ -110,19 +121,15 @@ func (e *Engine) List(ctx context.Context, reader driver.Reader, filter Filter, 
 		return listing, nil
 	}
 	holds := rules.HoldsOf(rows.Workers)
-	positions, err := e.merge(ctx, reader, e.lanesOf(&filter, bounds, rows), page.Limit, !page.Ascending)
+	positions, next, err := e.positionsOf(ctx, reader, &filter, page, rows)
 	if err != nil {
 		return nil, err
 	}
-	positions = append(positions, filter.running(holds, bounds)...)
-	slices.SortFunc(positions, order(!page.Ascending))
-	if len(positions) >= page.Limit {
-		positions = positions[:page.Limit]
-		listing.Next = new(positions[page.Limit-1])
-	}
-	positions = slices.Compact(positions)
+	listing.Next = next
 
-	rows, err = e.Read(ctx, reader, &driver.Query{Jobs: distinct(jobsAt(positions)), Payloads: page.Payloads})
+	// Few of the jobs that are read have a given limit key, so their payloads are read only once they match.
+	payloadsLater := page.Payloads && filter.LimitKey != ""
+	rows, err = e.Read(ctx, reader, &driver.Query{Jobs: distinct(jobsAt(positions)), Payloads: page.Payloads && !payloadsLater})
 	if err != nil {
 		return nil, err
 	}
@@ -133,11 +140,63 @@ func (e *Engine) List(ctx context.Context, reader driver.Reader, filter Filter, 
 		}
 		// A job that stands elsewhere by now, or that runs, belongs to another part of the list.
 		job := rules.Present(stored[position.Job], holds, listing.Now)
-		if job.At == position.At && filter.matches(job) {
+		if page.Split.PositionOf(job) == position && filter.matches(job) {
 			listing.Jobs = append(listing.Jobs, job)
 		}
 	}
-	return listing, nil
+	if payloadsLater {
+		err = e.addPayloads(ctx, reader, listing.Jobs)
+	}
+	return listing, err
+}
+
+// placesAtOnce is how many places one read looks through for part of an id. Their jobs are not read.
+const placesAtOnce = 20_000
+
+// positionsOf returns the positions of a page in its order, and where the next page starts.
+func (e *Engine) positionsOf(ctx context.Context, reader driver.Reader, filter *Filter, page Page, rows *driver.Rows) (
+	positions []driver.Position, next *driver.Position, err error,
+) {
+	wanted := page.Limit
+	if filter.IDPart != "" {
+		page.Limit = placesAtOnce
+	}
+	if page.Split != nil {
+		positions, err = e.steadyPositions(ctx, reader, filter, page, rows)
+	} else {
+		bounds := filter.bounds(page)
+		positions, err = e.merge(ctx, reader, e.lanesOf(filter, bounds, rows), page.Limit, !page.Ascending)
+		positions = append(positions, filter.running(rules.HoldsOf(rows.Workers), bounds)...)
+	}
+	keepFirst := func(limit int) {
+		if len(positions) >= limit {
+			positions = positions[:limit]
+			next = new(positions[limit-1])
+		}
+	}
+	slices.SortFunc(positions, order(!page.Ascending))
+	keepFirst(page.Limit)
+	positions = slices.DeleteFunc(positions, func(position driver.Position) bool { return !filter.admitsID(position.Job) })
+	keepFirst(wanted)
+	return slices.Compact(positions), next, err
+}
+
+func (e *Engine) addPayloads(ctx context.Context, reader driver.Reader, jobs []*driver.Job) error {
+	query := &driver.Query{Payloads: true}
+	for _, job := range jobs {
+		query.Jobs = append(query.Jobs, job.ID)
+	}
+	rows, err := e.Read(ctx, reader, query)
+	if err != nil {
+		return err
+	}
+	stored := jobsByID(rows)
+	for _, job := range jobs {
+		if whole := stored[job.ID]; whole != nil {
+			job.Meta, job.Payload = whole.Meta, whole.Payload
+		}
+	}
+	return nil
 }
 
 // distinct sorts ids and drops their repeats.
@@ -198,7 +257,8 @@ func (e *Engine) lanesOf(f *Filter, bounds driver.PlaceQuery, rows *driver.Rows)
 	}
 	for _, tally := range slices.Concat(rows.Tallies...) {
 		state := driver.State(tally.Item)
-		if tally.Amount <= 0 || state == driver.Scheduled || state == driver.Ready && f.byKeyLanes() || !f.admits(tally.Queue, tally.Kind) {
+		inOtherLanes := state == driver.Scheduled || state == driver.Ready && f.byKeyLanes()
+		if tally.Amount <= 0 || inOtherLanes || !f.admits(tally.Queue, tally.Kind) {
 			continue
 		}
 		add(rules.StateLane(tally.Queue, tally.Kind, state), state)
@@ -227,7 +287,8 @@ func (f *Filter) running(holds rules.Holds, bounds driver.PlaceQuery) (positions
 	for _, ofJob := range holds {
 		for _, hold := range ofJob {
 			position := driver.Position{At: hold.StartedAt, Job: hold.Job}
-			if within(bounds, position) && f.admits(hold.Queue, hold.Kind) && f.admitsKey(hold.Key) && (f.Node == 0 || f.Node == hold.Worker) {
+			onNode := f.Node == 0 || f.Node == hold.Worker
+			if onNode && within(bounds, position) && f.admits(hold.Queue, hold.Kind) && f.admitsKey(hold.Key) {
 				positions = append(positions, position)
 			}
 		}
@@ -264,7 +325,9 @@ func (e *Engine) listNamed(ctx context.Context, reader driver.Reader, filter Fil
 }
 
 // Present reads some jobs as users see them. Those that do not exist are left out.
-func (e *Engine) Present(ctx context.Context, reader driver.Reader, ids []driver.ID, payloads bool) (map[driver.ID]*driver.Job, driver.Time, error) {
+func (e *Engine) Present(ctx context.Context, reader driver.Reader, ids []driver.ID, payloads bool) (
+	map[driver.ID]*driver.Job, driver.Time, error,
+) {
 	query := &driver.Query{Jobs: distinct(ids), Payloads: payloads}
 	rows, err := e.Read(ctx, reader, query)
 	if err == nil && slices.ContainsFunc(rows.Jobs, func(job *driver.Job) bool { return job.State == driver.Ready }) {

@@ -180,34 +180,3 @@ func (e *Engine) Nodes(ctx context.Context, reader driver.Reader) ([]Node, error
 	slices.SortFunc(nodes, func(a, b Node) int { return cmp.Or(cmp.Compare(a.StartedAt, b.StartedAt), cmp.Compare(a.ID, b.ID)) })
 	return nodes, nil
 }
-
-// FailureGroup is the failed jobs that share a group.
-type FailureGroup struct {
-	Count  int
-	Latest *driver.Job
-}
-
-// Failures returns the largest groups of failed jobs, the largest first.
-func (e *Engine) Failures(ctx context.Context, reader driver.Reader, limit int) (groups []FailureGroup, _ error) {
-	rows, err := e.Read(ctx, reader, &driver.Query{Classes: []driver.ClassQuery{{Class: rules.ClassFailure, Limit: limit}}})
-	if err != nil {
-		return nil, err
-	}
-	lanes, query := rows.Classes[0], &driver.Query{}
-	for _, lane := range lanes {
-		query.Places = append(query.Places, driver.PlaceQuery{Lane: lane.ID, Before: wholeLane.Before, Descending: true, Limit: 1})
-	}
-	if rows, err = e.Read(ctx, reader, query); err != nil {
-		return nil, err
-	}
-	jobs, _, err := e.Present(ctx, reader, jobsAt(slices.Concat(rows.Places...)), false)
-	for i, latest := range rows.Places {
-		if len(latest) == 0 {
-			continue
-		}
-		if job := jobs[latest[0].Job]; job != nil && job.State == driver.Failed {
-			groups = append(groups, FailureGroup{Count: lanes[i].Jobs, Latest: job})
-		}
-	}
-	return groups, err
-}

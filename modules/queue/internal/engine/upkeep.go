@@ -93,7 +93,8 @@ func (e *Engine) Promote(ctx context.Context) (progress bool, _ error) {
 	for i := range query.Places {
 		query.Places[i].Limit = batchSize / len(query.Places)
 	}
-	if rows, err = e.Read(ctx, e.Store, query); err != nil {
+	rows, err = e.Read(ctx, e.Store, query)
+	if err != nil {
 		return false, err
 	}
 
@@ -135,7 +136,8 @@ const ticksAtOnce = 500
 
 // Fire makes the jobs of one batch of recurring jobs that are due, and reports whether more may be.
 func (e *Engine) Fire(ctx context.Context) (fired []rules.Fired, more bool, _ error) {
-	rows, err := e.Read(ctx, e.Store, &driver.Query{Due: []driver.DueQuery{{Type: rules.TypeSchedule, Until: driver.Now, Limit: ticksAtOnce}}})
+	due := driver.DueQuery{Type: rules.TypeSchedule, Until: driver.Now, Limit: ticksAtOnce}
+	rows, err := e.Read(ctx, e.Store, &driver.Query{Due: []driver.DueQuery{due}})
 	if err != nil {
 		return nil, false, err
 	}
@@ -173,6 +175,7 @@ func (e *Engine) Rescue(ctx context.Context, worker *rules.Worker, hookAttempts 
 			return rules.ErrLeaseLost
 		}
 		rescued = u.Rescue(worker, hookAttempts)
+		u.RememberLost(worker, rescued)
 		return nil
 	}}
 	err := e.commit(ctx, d)

@@ -61,6 +61,12 @@ func (u *Unit) tellBreakers(outcome *Outcome) {
 	}
 }
 
+// ResetBreaker forgets a scope's failures in a row. The new stamp makes every worker judge the scope again.
+func (u *Unit) ResetBreaker(scope Scope) {
+	u.Drop(streakKey(scope))
+	u.Put(driver.Record{RecordKey: SettingsStamp})
+}
+
 // MayTrip reports whether an outcome may open a breaker, so that no job should be claimed until it is stored.
 func (s *Settings) MayTrip(outcome *Outcome) bool {
 	if s == nil || !s.hasBreakers || outcome.Error == "" {

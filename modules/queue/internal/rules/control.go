@@ -18,6 +18,9 @@ const (
 	Delete Action = 4
 )
 
+// CancelledOnRequest is the reason of a job that was not cancelled for another's sake.
+const CancelledOnRequest = "it was cancelled on request"
+
 // Target is a job to act on. If At is set, the job must still have that time.
 type Target struct {
 	ID driver.ID

@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
@@ -20,6 +21,13 @@ func Details(job driver.ID) driver.RecordRange { return Starting(TypeDetail, job
 
 func detailKey(job driver.ID, part string) driver.RecordKey {
 	return driver.RecordKey{Type: TypeDetail, Name: job.String() + "/" + part}
+}
+
+// OwnerOfDetail returns the job that a record of the type [TypeDetail] belongs to.
+func OwnerOfDetail(record driver.Record) driver.ID {
+	owner, _, _ := strings.Cut(record.Name, "/")
+	id, _ := driver.ParseID(owner) // The zero id names no job.
+	return id
 }
 
 // CheckpointKey names the record of a job's checkpoint.
@@ -83,7 +91,11 @@ type logIndex struct {
 func (u *Unit) addError(job *Job, outcome *Outcome) {
 	job.Errors++
 	content := Error{Attempt: job.Attempt, Text: outcome.Error, Stack: outcome.Stack}
-	u.Put(driver.Record{RecordKey: ErrorKey(job.ID, job.Errors), Data: encode(content)})
+	record := driver.Record{RecordKey: ErrorKey(job.ID, job.Errors), Data: encode(content)}
+	if outcome.State != driver.Failed {
+		record.Due = driver.Now // Nothing falls due. This lets a query by time find the jobs that are being retried.
+	}
+	u.Put(record)
 	if dropped := job.Errors - LatestErrors; dropped > FirstErrors {
 		u.Drop(ErrorKey(job.ID, dropped))
 	}

@@ -2,50 +2,9 @@ package rules
 
 import (
 	"encoding/json"
-	"hash/fnv"
-	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
 )
-
-// gistLines reaches the status and the code in an error of the Azure SDK.
-const gistLines = 5
-
-// Gist returns the start of an error's text as one line: those of its first five that say anything.
-func Gist(text string) string {
-	lines := strings.SplitN(text, "\n", gistLines+1)
-	lines = slices.DeleteFunc(lines[:min(len(lines), gistLines)], func(line string) bool {
-		return strings.Trim(line, "-= \t\r") == ""
-	})
-	for i, line := range lines {
-		lines[i] = strings.TrimSpace(line)
-	}
-	return strings.Join(lines, " ")
-}
-
-// FailureOf returns the group of a job that failed with an error. Errors that differ only in numbers
-// and ids share a group, but a status code counts as a word.
-func FailureOf(kind, text string) int64 {
-	hash := fnv.New64a()
-	hash.Write([]byte(kind))
-	previous := ""
-	for word := range strings.FieldsFuncSeq(Gist(text), separatesWords) {
-		isStatus := len(word) <= len("404") && announcesStatus(previous)
-		if isStatus || !strings.ContainsFunc(word, unicode.IsDigit) {
-			hash.Write([]byte(" " + word))
-		}
-		previous = word
-	}
-	return int64(hash.Sum64()>>1 | 1)
-}
-
-func separatesWords(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' }
-
-func announcesStatus(word string) bool {
-	return slices.Contains([]string{"status", "code", "statuscode", "response", "http", "errno"}, strings.ToLower(word))
-}
 
 // FailureHook is the kind of the job that tells the program of another's failure. Its payload is a [FailureReport].
 const FailureHook = "jobmill.on-failed"
@@ -78,6 +37,7 @@ func (u *Unit) addFailureHook(job *Job, outcome *Outcome) {
 		Worker: job.Worker, StartedAt: job.StartedAt, Failure: job.Failure,
 		Last: Error{Attempt: job.Attempt, Text: outcome.Error, Stack: outcome.Stack},
 	}
-	hook := NewJob{ID: driver.NewID(), Kind: FailureHook, Queue: job.Queue, MaxAttempts: outcome.HookAttempts, Payload: encode(report)}
-	u.addNew(&hook)
+	u.addNew(&NewJob{
+		ID: driver.NewID(), Kind: FailureHook, Queue: job.Queue, MaxAttempts: outcome.HookAttempts, Payload: encode(report),
+	})
 }

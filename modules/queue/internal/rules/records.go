@@ -24,12 +24,13 @@ const (
 	TypeLine       = "line"       // A word and a limit key. It points to a job in that key's line.
 	TypeStreak     = "streak"     // A scope that has a breaker. It counts the failures in a row.
 	TypeHoldBack   = "holdback"   // A key that a handler has held back, until the record is due.
+	TypeLost       = "lost"       // A worker that died or fell silent.
 	TypeUpkeep     = "upkeep"     // One of the few names below.
 )
 
 // ExpiringTypes returns the types of record that are deleted once they are due.
 func ExpiringTypes() []string {
-	return []string{TypeReceipt, TypeUse, TypeLine, TypeStreak, TypeHoldBack}
+	return []string{TypeReceipt, TypeUse, TypeLine, TypeStreak, TypeHoldBack, TypeLost}
 }
 
 // The records of which a prefix has one.

@@ -163,6 +163,9 @@ func (u *Unit) Rescue(worker *Worker, hookAttempts int) (rescued int) {
 	for _, claim := range claims {
 		outcome := crashOutcome(claim, alone)
 		outcome.HookAttempts = hookAttempts
+		if outcome.Crashed {
+			outcome.Error = lostWorkerError(worker)
+		}
 		u.Settle(outcome)
 	}
 	return len(claims)
