@@ -33,14 +33,14 @@ func (a *app) actionCommand(v verb) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: v.name + " [ID...]", Short: v.short, Args: arguments(0, math.MaxInt),
 		Long:    v.short + ", by id or by filter.\nWith a filter or several ids, it states the count and asks first.",
-		Example: fmt.Sprintf("  jobmill jobs %[1]s 01920b4e-7c3a-7def-8a12-3456789abcde\n  jobmill jobs %[1]s %[2]s", v.name, v.example),
+		Example: fmt.Sprintf("  jobmill jobs %[1]s %[2]s\n  jobmill jobs %[1]s %[3]s", v.name, exampleID, v.example),
 	}
 	filter := a.addFilter(cmd)
 	cmd.Flags().Lookup("search").Hidden = true
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
 	var payload string
 	if v.action == queue.Retry {
-		cmd.Flags().StringVar(&payload, "payload", "", "give one failed job this `JSON` in place of its payload")
+		cmd.Flags().StringVar(&payload, "payload", "", "give one failed job this `JSON` in place of its payload; - reads it from stdin")
 	}
 	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, ids []string) (err error) {
 		c := &change{app: a, verb: v, q: q, yes: *yes}
@@ -63,17 +63,6 @@ func (a *app) actionCommand(v verb) *cobra.Command {
 		}
 		return err
 	})
-}
-
-func (c *change) retryWith(ctx context.Context, text, payload string) error {
-	id, err := parseID(text)
-	if err == nil {
-		err = c.q.RetryWith(ctx, id, []byte(payload))
-	}
-	if err == nil {
-		c.changed++
-	}
-	return err
 }
 
 // byID goes on after a job that the action does not fit, and reports it.

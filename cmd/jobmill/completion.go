@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jobmill/jobmill/modules/queue"
-	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 const completionTime = 2 * time.Second
@@ -34,13 +33,6 @@ func namesOf[T any](items []T, name func(T) string) (names []string) {
 		names = append(names, name(item))
 	}
 	return names
-}
-
-func queueNames(ctx context.Context, q *queue.Queue) ([]string, error) {
-	return operate.QueueNames(ctx, q)
-}
-func kindNames(ctx context.Context, q *queue.Queue) ([]string, error) {
-	return operate.KindNames(ctx, q)
 }
 
 func recurringNames(ctx context.Context, q *queue.Queue) ([]string, error) {

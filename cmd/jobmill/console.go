@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,6 +26,7 @@ type console struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	secrets        *redact.Secrets
+	raw            bool // JSON is printed as it is stored, with no secret masked.
 
 	stdinIsTerminal, stdoutIsTerminal, stderrIsTerminal bool
 
@@ -97,15 +99,19 @@ func (c *console) table(rows [][]string) {
 	}
 }
 
-// printJSON writes value on one line. It decodes to exactly what is stored, so nothing is masked.
+// printJSON writes value on one line.
 func (c *console) printJSON(value any) error {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	c.write(escape(text.String(), "\n", func(r rune) string { return fmt.Sprintf(`\u%04x`, r) }))
+	line := bytes.TrimSpace(encoded.Bytes())
+	if !c.raw {
+		line = c.secrets.MaskJSON(line)
+	}
+	c.write(escape(string(line), "", func(r rune) string { return fmt.Sprintf(`\u%04x`, r) }) + "\n")
 	return nil
 }
 

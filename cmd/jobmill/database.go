@@ -57,7 +57,8 @@ func (a *app) onQueue(cmd *cobra.Command, action queueAction) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.useQueue(cmd.Context(), s, queue.Config{}, func(q *queue.Queue) error { return action(cmd.Context(), q, args) })
+		cfg := queue.Config{MaxPayload: largestPayload} // An edited payload may be as large as the program's own.
+		return a.useQueue(cmd.Context(), s, cfg, func(q *queue.Queue) error { return action(cmd.Context(), q, args) })
 	}
 	return a.withPrefix(cmd)
 }

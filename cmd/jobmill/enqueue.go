@@ -12,7 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
+
+// These are the bytes that the queue takes in a payload by default, and at most.
+const defaultPayload, largestPayload = 1 << 20, 64 << 20
 
 // enqueuer is one run of the enqueue command.
 type enqueuer struct {
@@ -33,29 +37,30 @@ It creates the queue if there is none.`,
 		Example: `  jobmill enqueue --db jobs.db mail '{"to": "ada@example.com"}'
   jobmill enqueue report '"sales"' --after 1h --unique sales
   jobmill enqueue mail --queue bulk < mails.jsonl`,
-		ValidArgsFunction: a.completing(kindNames),
+		ValidArgsFunction: a.completing(operate.KindNames),
 	}
 	e, flags := &enqueuer{app: a}, cmd.Flags()
 	on := flags.String("queue", queue.DefaultQueue, "the queue")
 	priority := flags.Int("priority", 0, "from -1000 to 1000; higher runs first")
-	after := flags.Duration("after", 0, "not before this much time has passed")
+	var after, within time.Duration
+	spanFlag(cmd, &after, "after", "not before this much time has passed")
 	var at time.Time
 	flags.Func("at", "not before this `time`, such as \"2030-01-31 12:00\"", func(text string) (err error) { at, err = parseTime(text); return err })
-	within := flags.Duration("start-within", 0, "let the job expire unless it starts within this time")
+	spanFlag(cmd, &within, "start-within", "let the job expire unless it starts within this time")
 	attempts := flags.Int("max-attempts", 0, "attempts in all (default 10)")
 	unique := flags.String("unique", "", "add nothing while an unfinished job of the kind has this `key`")
 	limitKey := flags.String("limit-key", "", "count against the limit of this `group:key`")
-	flags.IntVar(&e.maxPayload, "max-payload", 1<<20, "the most `bytes` in a payload, up to 64 MiB")
+	flags.IntVar(&e.maxPayload, "max-payload", defaultPayload, "the most `bytes` in a payload, up to 64 MiB")
 	flags.IntVar(&e.fromLine, "from-line", 1, "skip the lines before this one, to go on after an error")
 	flags.BoolVar(&e.printIDs, "ids", false, "print the id of each line's job, in place of the count")
 	cmd.MarkFlagsMutuallyExclusive("after", "at")
-	completeFlag(cmd, "queue", a.completing(queueNames))
+	completeFlag(cmd, "queue", a.completing(operate.QueueNames))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		e.kind = queue.Kind[json.RawMessage](args[0])
 		group, key, _ := strings.Cut(*limitKey, ":")
 		for flag, option := range map[string]queue.Option{
-			"queue": queue.On(*on), "priority": queue.Priority(*priority), "after": queue.After(*after), "at": queue.At(at),
-			"start-within": queue.StartWithin(*within), "max-attempts": queue.MaxAttempts(*attempts),
+			"queue": queue.On(*on), "priority": queue.Priority(*priority), "after": queue.After(after), "at": queue.At(at),
+			"start-within": queue.StartWithin(within), "max-attempts": queue.MaxAttempts(*attempts),
 			"unique": queue.Unique(*unique), "limit-key": queue.LimitKey(group, key),
 		} {
 			if flags.Changed(flag) {
@@ -63,8 +68,8 @@ It creates the queue if there is none.`,
 			}
 		}
 		switch {
-		case e.maxPayload < 1 || e.maxPayload > 64<<20:
-			return errors.New("--max-payload must be from 1 to 67108864")
+		case e.maxPayload < 1 || e.maxPayload > largestPayload:
+			return fmt.Errorf("--max-payload must be from 1 to %d", largestPayload)
 		case len(args) == 2 && args[1] != "-":
 			return e.one(cmd.Context(), []byte(args[1]))
 		case flags.Changed("unique"):

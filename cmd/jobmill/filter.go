@@ -40,7 +40,7 @@ func (a *app) addFilter(cmd *cobra.Command) *filterFlags {
 		for name := range strings.SplitSeq(names, ",") {
 			state, err := queue.ParseState(strings.TrimSpace(name))
 			if err != nil {
-				return err
+				return errors.New("the states are " + strings.Join(states, ", "))
 			}
 			f.States = append(f.States, state)
 		}
@@ -66,8 +66,8 @@ func (a *app) addFilter(cmd *cobra.Command) *filterFlags {
 	})
 	add("node", "only jobs that the worker with this `id` is running", func(v string) (err error) { f.Node, err = parseSerial[queue.WorkerID](v); return err })
 	completeFlag(cmd, "state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp))
-	completeFlag(cmd, "queue", a.completing(queueNames))
-	completeFlag(cmd, "kind", a.completing(kindNames))
+	completeFlag(cmd, "queue", a.completing(operate.QueueNames))
+	completeFlag(cmd, "kind", a.completing(operate.KindNames))
 	return f
 }
 

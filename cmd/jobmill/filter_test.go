@@ -28,7 +28,7 @@ func TestExtremeTimesAreRefusedOrHonoured(t *testing.T) {
 		assert.Contains(t, s.fails("jobs", "list", "--since="+beyond), "up to 100 years", beyond)
 	}
 	for _, per := range []string{"0s", "-1s", "1ns", "2562047h"} {
-		assert.Contains(t, s.fails("queues", "limit", "default", "--rate=1", "--per="+per), "between 1ms and", per)
+		assert.Contains(t, s.fails("queues", "limit", "default", "--rate=1", "--per="+per), "from 1ms to 31d", per)
 	}
 	assert.Contains(t, s.fails("stats", "--watch", "--interval=-2562047h"), "at least 10ms")
 }

@@ -2,11 +2,14 @@ package main
 
 import (
 	"cmp"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/operate"
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
@@ -14,6 +17,62 @@ import (
 func number(n int) string { return humanize.Comma(int64(n)) }
 
 func count(n int, noun string) string { return number(n) + " " + english.PluralWord(n, noun, "") }
+
+func size(bytes int64) string { return humanize.Bytes(uint64(bytes)) }
+
+// percent never rounds a share to none or to all.
+func percent(share float64) string {
+	const least, all = 0.1, 100
+	hundredths := share * all
+	if share > 0 && share < 1 {
+		hundredths = min(max(hundredths, least), all-least)
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", hundredths), ".0") + "%"
+}
+
+const day = 24 * time.Hour
+
+// span writes a span of time as flags take it, such as 7d, 1h30m or 45s.
+func span(d time.Duration) string {
+	switch {
+	case d >= queue.Forever:
+		return "forever"
+	case d >= day && d%day == 0:
+		return fmt.Sprintf("%dd", d/day)
+	case d >= time.Hour && d%time.Hour == 0:
+		return strings.TrimSuffix(d.String(), "0m0s")
+	case d >= time.Minute && d%time.Minute == 0:
+		return strings.TrimSuffix(d.String(), "0s")
+	}
+	return d.String()
+}
+
+// age says how long the oldest of some ready jobs has waited.
+func age(ready int, oldest time.Duration) string {
+	if ready == 0 {
+		return "-"
+	}
+	return span(oldest.Round(time.Second))
+}
+
+// runTime keeps about three digits of a time that was measured.
+func runTime(d time.Duration) string {
+	const digits = 1000
+	unit := time.Microsecond
+	for d/unit >= digits && unit < time.Second {
+		unit *= 10
+	}
+	return span(d.Round(unit))
+}
+
+// facts is a table of names and values.
+type facts [][]string
+
+func (f *facts) add(applies bool, name, value string) {
+	if applies {
+		*f = append(*f, []string{name, value})
+	}
+}
 
 func orDash(text string) string { return cmp.Or(text, "-") }
 

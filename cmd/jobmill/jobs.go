@@ -13,7 +13,7 @@ import (
 
 func (a *app) jobsCommand() *cobra.Command {
 	return group("jobs", "List, show, retry, cancel and delete jobs",
-		a.listCommand(), a.failuresCommand(), a.showCommand(),
+		a.listCommand(), a.failuresCommand(), a.showCommand(), a.whyCommand(),
 		a.actionCommand(verb{queue.Retry, "retry", "Retried", "Give finished jobs fresh attempts", "--state failed --kind mail"}),
 		a.actionCommand(verb{queue.RunNow, "run", "Made ready", "Make scheduled jobs ready now", "--kind mail"}),
 		a.actionCommand(verb{queue.Cancel, "cancel", "Cancelled", "Cancel unfinished jobs, running ones too", "--queue reports"}),
@@ -28,9 +28,9 @@ func (a *app) listCommand() *cobra.Command {
 		Example: `  jobmill jobs list --state failed --since 1h
   jobmill jobs list --search ada@example.com --json`,
 	}
-	filter := a.addFilter(cmd)
+	filter := a.addFilter(a.withRaw(cmd))
 	var page queue.Page
-	cmd.Flags().IntVarP(&page.Size, "limit", "n", 50, "the most jobs to list, up to 1,000")
+	cmd.Flags().IntVarP(&page.Size, "limit", "n", defaultRows, "the most jobs to list, up to 1,000")
 	cmd.Flags().BoolVar(&page.OldestFirst, "oldest", false, "list the oldest first")
 	cmd.Flags().Func("after", "go on from the `cursor` that the previous page gave", func(text string) error {
 		page.After = new(queue.Cursor)
@@ -76,6 +76,9 @@ func (a *app) listCommand() *cobra.Command {
 	})
 }
 
+// defaultRows is the length of a list without --limit.
+const defaultRows = 50
+
 func checkLimit(limit int) error {
 	if limit < 1 || limit > queue.MaxPage {
 		return errors.New("--limit must be from 1 to " + number(queue.MaxPage))
@@ -89,7 +92,7 @@ func (a *app) failuresCommand() *cobra.Command {
 		Example: `  jobmill jobs failures
   jobmill jobs retry --failure GROUP`,
 	}
-	limit := cmd.Flags().IntP("limit", "n", 50, "the most groups to list, up to 1,000")
+	limit := cmd.Flags().IntP("limit", "n", defaultRows, "the most groups to list, up to 1,000")
 	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, _ []string) error {
 		if err := checkLimit(*limit); err != nil {
 			return err

@@ -3,130 +3,79 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
+	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/jobmill/jobmill/modules/queue"
-	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
-// scopeFlags name the queue, kind, group or key that a command sets something for.
-type scopeFlags struct {
-	cmd   *cobra.Command
-	scope queue.Scope
-	isNew bool
-}
-
-func (a *app) addScope(cmd *cobra.Command) *scopeFlags {
-	s := &scopeFlags{cmd: cmd}
-	cmd.Args, cmd.ValidArgsFunction = arguments(0, 1), a.completing(queueNames)
-	cmd.Flags().StringVar(&s.scope.Kind, "kind", "", "this kind, in place of a queue")
-	cmd.Flags().StringVar(&s.scope.Group, "group", "", "each key of this LimitKey group, in place of a queue")
-	cmd.Flags().StringVar(&s.scope.Key, "key", "", "with --group, this key alone")
-	cmd.Flags().BoolVar(&s.isNew, "new", false, "accept a name that has had no job yet")
-	completeFlag(cmd, "kind", a.completing(kindNames))
-	return s
-}
-
-// read returns the scope, unless its name may be mistyped.
-func (s *scopeFlags) read(ctx context.Context, q *queue.Queue, args []string) (queue.Scope, error) {
-	s.scope.Queue = strings.Join(args, "")
-	if s.scope == (queue.Scope{}) || s.cmd.Flags().Changed("key") && s.scope.Key == "" {
-		return s.scope, usageError(s.cmd, errors.New("name a queue, a --kind, or a --group with or without a --key"))
-	}
-	if s.isNew {
-		return s.scope, nil
-	}
-	err := operate.CheckKnown(ctx, q, s.scope)
-	if errors.Is(err, operate.ErrUnknownName) {
-		err = fmt.Errorf("%w; add --new for one that has had no job yet", err)
-	}
-	return s.scope, err
-}
-
-func (a *app) pauseCommand(name, short string, pause bool) *cobra.Command {
+func (a *app) limitCommand(s subject) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: name + " [QUEUE]", Short: short,
-		Example: fmt.Sprintf("  jobmill queues %[1]s default\n  jobmill queues %[1]s --group tenant --key acme", name),
-	}
-	flags := a.addScope(cmd)
-	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, args []string) error {
-		scope, err := flags.read(ctx, q, args)
-		if err != nil {
-			return err
-		}
-		set, past := q.ResumeScope, "Resumed"
-		if pause {
-			set, past = q.PauseScope, "Paused"
-		}
-		if err := set(ctx, scope); err != nil {
-			return err
-		}
-		if scope.Key != "" || scope.Group == "" {
-			past += " the"
-		}
-		return a.report(struct {
-			queue.Scope
-			Paused bool `json:"paused"`
-		}{scope, pause}, "%s %v.", past, scope)
-	})
-}
-
-func (a *app) limitCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "limit [QUEUE]", Short: "Bound how many jobs run at once, or start in a span, on all nodes",
-		Long: `Set the limit of a queue, a kind, or the keys of a group. A bound that you leave out stays as it is.
+		Use: "limit", Short: "Bound how many jobs of a " + s.noun + " run at once, or start in a span, on all nodes",
+		Long: `Set a limit. A bound that you leave out stays as it is.
 Your limit stands in for the one that the program declares, also after a restart, until --reset.`,
-		Example: `  jobmill queues limit mail --concurrency 4
-  jobmill queues limit --kind resize --rate 100 --per 1m
-  jobmill queues limit --group tenant --key acme --concurrency 20
-  jobmill queues limit mail --remove`,
+		Example: s.examples("limit", "--concurrency 4", "--rate 100 --per 1m", "--remove"),
 	}
-	named, flags := a.addScope(cmd), cmd.Flags()
-	concurrency := flags.Int("concurrency", 0, "the most jobs that run at once; 0 lifts this bound")
-	rate := flags.Int("rate", 0, "the most attempts that start within --per; 0 lifts this bound")
-	per := flags.Duration("per", time.Second, "the span of --rate")
+	flags, wanted := cmd.Flags(), queue.Limit{Per: time.Second}
+	flags.IntVar(&wanted.Concurrency, "concurrency", 0, "the most jobs that run at once; 0 lifts this bound")
+	flags.IntVar(&wanted.Rate, "rate", 0, "the most attempts that start within --per; 0 lifts this bound")
+	spanFlag(cmd, &wanted.Per, "per", "the span of --rate")
 	remove := flags.Bool("remove", false, "remove the whole limit")
 	reset := flags.Bool("reset", false, "go back to the limit that the program declares")
 	cmd.MarkFlagsOneRequired("concurrency", "rate", "remove", "reset")
 	cmd.MarkFlagsMutuallyExclusive("remove", "reset", "concurrency")
 	cmd.MarkFlagsMutuallyExclusive("remove", "reset", "rate")
-	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, args []string) error {
-		if flags.Changed("per") && *rate == 0 {
-			return errors.New("--per needs a --rate")
-		}
-		scope, err := named.read(ctx, q, args)
-		if err != nil {
+	return a.onScope(s, cmd, func(ctx context.Context, q *queue.Queue, scope queue.Scope) error {
+		if err := checkBounds(wanted, flags.Changed("per")); err != nil {
 			return err
 		}
 		limit, _, err := limitsOf(ctx, q, scope)
-		if err != nil {
-			return err
-		}
-		if flags.Changed("concurrency") || *remove {
-			limit.Concurrency = *concurrency
-		}
-		if flags.Changed("rate") || *remove {
-			if limit.Rate = *rate; *rate == 0 {
-				limit.Per = 0
-			} else if flags.Changed("per") || limit.Per == 0 {
-				limit.Per = *per
-			}
-		}
-		if *reset {
+		switch {
+		case err != nil:
+		case *reset:
 			err = q.ResetLimit(ctx, scope)
-		} else {
-			err = q.OverrideLimit(ctx, scope, limit)
+		case *remove:
+			err = q.OverrideLimit(ctx, scope, queue.Limit{})
+		default:
+			err = q.OverrideLimit(ctx, scope, editLimit(limit, wanted, flags.Changed))
 		}
 		if err != nil {
 			return err
 		}
 		return a.reportLimit(ctx, q, scope)
 	})
+}
+
+func checkBounds(wanted queue.Limit, hasPer bool) error {
+	switch {
+	case min(wanted.Concurrency, wanted.Rate) < 0 || max(wanted.Concurrency, wanted.Rate) > math.MaxInt32:
+		return errors.New("--concurrency and --rate must be from 0 to " + number(math.MaxInt32))
+	case hasPer && wanted.Rate == 0:
+		return errors.New("--per needs a --rate")
+	case wanted.Per < time.Millisecond || wanted.Per > longestSpan:
+		return errors.New("--per must be from 1ms to " + span(longestSpan))
+	}
+	return nil
+}
+
+// editLimit gives a limit those of the wanted bounds whose flags were given.
+func editLimit(limit, wanted queue.Limit, given func(flag string) bool) queue.Limit {
+	if given("concurrency") {
+		limit.Concurrency = wanted.Concurrency
+	}
+	if given("rate") {
+		limit.Rate = wanted.Rate
+	}
+	if given("per") || limit.Per == 0 {
+		limit.Per = wanted.Per
+	}
+	if limit.Rate == 0 {
+		limit.Per = 0
+	}
+	return limit
 }
 
 // limitsOf returns a scope's own limit, and that together with what a key takes from its group.

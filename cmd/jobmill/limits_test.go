@@ -28,7 +28,7 @@ func withOrderedMails(t *testing.T) (*shell, *queue.Queue, []queue.Receipt) {
 
 func TestAKeyIsListedPausedAndLimited(t *testing.T) {
 	s, q, receipts := withOrderedMails(t)
-	assert.Regexp(t, `tenant +acme +2 +0`, s.ok("queues", "keys", "--oldest"))
+	assert.Regexp(t, `tenant:acme +2 +0 +\w+ +in order`, s.ok("keys", "list", "--oldest"))
 	assert.Contains(t, s.ok("jobs", "list", "--key", "tenant:acme"), receipts[1].ID.String())
 	assert.Contains(t, s.fails("queues", "pause", "--group", "tenant", "--key", "acne"), "--new")
 	assert.Contains(t, s.fails("queues", "limit", "--group", "tenants", "--rate", "1"), "--new")

@@ -1,5 +1,5 @@
-// Command jobmill watches and operates a durable queue in SQLite or SQL Server, checks settings files
-// and starts new jobs. Run "jobmill help" for its commands.
+// Command jobmill watches and operates a durable queue in SQLite, PostgreSQL or SQL Server, checks settings
+// files and starts new jobs. Run "jobmill help" for its commands.
 package main
 
 import (

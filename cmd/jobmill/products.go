@@ -20,6 +20,7 @@ type product struct {
 	name         string
 	isServer     bool // Its address is a secret, and its tables are in a schema.
 	format       int
+	tools        map[string]string // What to use on a server, by the name of a command that is only for SQLite.
 	migrationSQL func(schema string) (string, error)
 	open         func(ctx context.Context, migrate bool) (store, error)
 }
@@ -38,6 +39,11 @@ func (a *app) product() product {
 func (a *app) postgres() product {
 	return product{
 		name: "PostgreSQL", isServer: true, format: pgstore.FormatVersion, migrationSQL: pgstore.MigrationSQL,
+		tools: map[string]string{
+			"backup":  "pg_dump or pg_basebackup, or your provider's backups",
+			"restore": "pg_restore, or your provider's point-in-time restore",
+			"compact": "VACUUM FULL or pg_repack; autovacuum reuses the space by itself",
+		},
 		open: func(ctx context.Context, migrate bool) (store, error) {
 			return pgstore.Open(ctx, a.db, pgstore.Config{Schema: a.schema, NoMigrate: !migrate})
 		},
@@ -47,6 +53,11 @@ func (a *app) postgres() product {
 func (a *app) sqlServer() product {
 	return product{
 		name: "SQL Server", isServer: true, format: sqlserverstore.FormatVersion, migrationSQL: sqlserverstore.MigrationSQL,
+		tools: map[string]string{
+			"backup":  "BACKUP DATABASE, or Azure SQL's automatic backups",
+			"restore": "RESTORE DATABASE, or Azure SQL's point-in-time restore",
+			"compact": "DBCC SHRINKFILE; the server reuses the space by itself",
+		},
 		open: func(ctx context.Context, migrate bool) (store, error) {
 			return sqlserverstore.Open(ctx, a.db, sqlserverstore.Config{Schema: a.schema, NoMigrate: !migrate, Telemetry: a.telemetry(slog.LevelWarn)})
 		},

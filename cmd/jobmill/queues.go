@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,14 +10,12 @@ import (
 )
 
 func (a *app) queuesCommand() *cobra.Command {
-	list := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the queues, and the limits in force", Example: "  jobmill queues list --db jobs.db"}
-	return group("queues", "List, pause, resume and limit queues",
-		a.onQueue(a.withJSON(list), a.listQueues),
-		a.keysCommand(),
-		a.pauseCommand("pause", "Stop every node from starting the jobs of a queue, kind or key; running ones go on", true),
-		a.pauseCommand("resume", "Let paused jobs start again", false),
-		a.limitCommand(),
-	)
+	list := &cobra.Command{
+		Use: "list", Aliases: []string{"ls"}, Short: "List the queues, and the limits in force",
+		Example: "  jobmill queues list --db jobs.db",
+	}
+	commands := append(a.controlCommands(queueSubject()), a.windowCommand(queueSubject()))
+	return group("queues", "List, pause and limit queues", append(commands, a.onQueue(a.withJSON(list), a.listQueues))...)
 }
 
 func (a *app) listQueues(ctx context.Context, q *queue.Queue, _ []string) error {
@@ -58,7 +53,7 @@ func describeSettings(more queue.ScopeSettings) string {
 		notes = append(notes, "paused")
 	}
 	if more.Breaker != (queue.Breaker{}) {
-		notes = append(notes, "a breaker that "+more.Breaker.String())
+		notes = append(notes, "a breaker that "+describeBreaker(more.Breaker))
 	}
 	if !more.Window.IsZero() {
 		notes = append(notes, "runs "+more.Window.String())
@@ -69,38 +64,10 @@ func describeSettings(more queue.ScopeSettings) string {
 	return strings.Join(notes, "; ")
 }
 
-func (a *app) keysCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "keys", Short: "List the limit keys with the largest backlogs", Example: "  jobmill queues keys --oldest"}
-	oldest := cmd.Flags().Bool("oldest", false, "list those that have waited longest")
-	most := cmd.Flags().Uint("limit", 20, "the most keys to list")
-	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, _ []string) error {
-		backlogs, err := q.Backlogs(ctx)
-		if err != nil {
-			return err
-		}
-		if *oldest {
-			slices.SortStableFunc(backlogs, func(a, b queue.Backlog) int { return cmp.Compare(b.OldestAge, a.OldestAge) })
-		}
-		backlogs = backlogs[:min(uint(len(backlogs)), *most)]
-		if a.json {
-			return a.printJSON(backlogs)
-		}
-		rows := [][]string{{"GROUP", "KEY", "READY", "RUNNING", "OLDEST"}}
-		for _, b := range backlogs {
-			rows = append(rows, []string{b.Scope.Group, b.Scope.Key, number(b.Ready), number(b.Running), b.OldestAge.Round(time.Second).String()})
-		}
-		a.tableOr(rows, "No key has a job that is ready or running.")
-		return nil
-	})
-}
-
 func (a *app) printQueues(queues []queue.Status) {
 	rows := [][]string{{"QUEUE", "READY", "RUNNING", "SCHEDULED", "FAILED", "OLDEST", "WORKERS", "NOTES"}}
 	for _, s := range queues {
-		oldest, notes := "-", []string{}
-		if s.Counts[queue.Ready] > 0 {
-			oldest = s.OldestAge.Round(time.Second).String()
-		}
+		var notes []string
 		if s.Paused {
 			notes = append(notes, "paused")
 		}
@@ -111,8 +78,8 @@ func (a *app) printQueues(queues []queue.Status) {
 			notes = append(notes, "no worker for "+strings.Join(s.Unserved, ", "))
 		}
 		rows = append(rows, []string{
-			s.Name, number(s.Counts[queue.Ready]), number(s.Counts[queue.Running]), number(s.Counts[queue.Scheduled]), number(s.Counts[queue.Failed]),
-			oldest, number(s.Workers), strings.Join(notes, "; "),
+			s.Name, number(s.Counts[queue.Ready]), number(s.Counts[queue.Running]), number(s.Counts[queue.Scheduled]),
+			number(s.Counts[queue.Failed]), age(s.Counts[queue.Ready], s.OldestAge), number(s.Workers), strings.Join(notes, "; "),
 		})
 	}
 	a.tableOr(rows, "There is no queue yet.")

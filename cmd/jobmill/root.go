@@ -16,6 +16,9 @@ import (
 // version is set by the linker in release archives.
 var version string
 
+// exampleID stands for a job's id in help.
+const exampleID = "01920b4e-7c3a-7def-8a12-3456789abcde"
+
 // app is what all commands share.
 type app struct {
 	*console
@@ -45,16 +48,19 @@ func (a *app) rootCommand() *cobra.Command {
 	}
 	root.SetOut(a.stdout)
 	root.SetErr(a.notes())
-	root.SetFlagErrorFunc(usageError)
-	root.AddGroup(&cobra.Group{ID: "operate", Title: "Operate a queue:"}, &cobra.Group{ID: "develop", Title: "Set up and try out:"})
-	add := func(group string, commands ...*cobra.Command) {
+	root.SetFlagErrorFunc(flagError)
+	add := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
 		for _, command := range commands {
-			command.GroupID = group
+			command.GroupID = title
 			root.AddCommand(command)
 		}
 	}
-	add("operate", a.dashboardCommand(), a.statsCommand(), a.jobsCommand(), a.queuesCommand(), a.recurringCommand(), a.nodesCommand(), a.enqueueCommand())
-	add("develop", a.migrateCommand(), a.checkCommand(), a.verifyCommand(), a.benchCommand(), a.demoCommand(), a.newCommand())
+	add("Operate a queue:", a.dashboardCommand(), a.statsCommand(), a.jobsCommand(), a.queuesCommand(), a.kindsCommand(),
+		a.keysCommand(), a.recurringCommand(), a.nodesCommand(), a.enqueueCommand())
+	add("Look after its database:",
+		a.retentionCommand(), a.backupCommand(), a.restoreCommand(), a.compactCommand(), a.migrateCommand())
+	add("Set up and try out:", a.checkCommand(), a.verifyCommand(), a.benchCommand(), a.demoCommand(), a.newCommand())
 	return root
 }
 
@@ -95,7 +101,7 @@ func arguments(least, most int) cobra.PositionalArgs {
 }
 
 func (a *app) withJSON(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON, with secrets masked")
 	return cmd
 }
 

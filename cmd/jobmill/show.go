@@ -10,26 +10,26 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 func (a *app) showCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "show ID", Short: "Show one job: its payload, result, steps, errors and log", Args: arguments(1, 1),
-		Example: `  jobmill jobs show 01920b4e-7c3a-7def-8a12-3456789abcde`,
+		Example: "  jobmill jobs show " + exampleID + "\n  jobmill jobs show " + exampleID + " --raw | jq .payload",
 	}
-	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, args []string) error {
-		id, err := parseID(args[0])
-		if err != nil {
-			return err
-		}
-		job, err := q.Job(ctx, id)
+	return a.onQueue(a.withRaw(a.withJSON(cmd)), func(ctx context.Context, q *queue.Queue, args []string) error {
+		job, obstacles, err := readJob(ctx, q, args[0])
 		if err != nil {
 			return err
 		}
 		if a.json {
-			return a.printJSON(job)
+			return a.printJSON(struct {
+				*queue.Job
+				NotStarting []operate.Obstacle `json:"not_starting,omitempty"`
+			}{job, obstacles})
 		}
-		a.table(facts(job))
+		a.table(jobFacts(job, obstacles))
 		a.printValue("Payload", job.Payload)
 		a.printValue("Result", job.Result)
 		a.printValue("Checkpoint", job.Checkpoint)
@@ -53,15 +53,13 @@ func (a *app) showCommand() *cobra.Command {
 	})
 }
 
-func facts(job *queue.Job) [][]string {
-	rows := [][]string{{"Job", job.ID.String()}, {"Kind", job.Kind}, {"Queue", job.Queue}, {"State", job.State.String()}}
-	add := func(applies bool, name, value string) {
-		if applies {
-			rows = append(rows, []string{name, value})
-		}
-	}
+func jobFacts(job *queue.Job, obstacles []operate.Obstacle) facts {
+	rows := facts{{"Job", job.ID.String()}, {"Kind", job.Kind}, {"Queue", job.Queue}, {"State", job.State.String()}}
+	add := rows.add
 	add(job.Reason != "", "Reason", job.Reason)
-	add(job.Held != "", "Not starting", job.Held)
+	for _, obstacle := range obstacles {
+		add(true, "Not starting", obstacle.Text)
+	}
 	add(job.InLine && job.State == queue.Failed, "Holds up", "the later jobs of its key, until it is retried, cancelled or deleted")
 	add(job.State == queue.Failed, "Failure group", fmt.Sprint(job.Failure))
 	add(job.State == queue.Scheduled, "Due", fullTime(job.At))

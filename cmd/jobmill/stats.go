@@ -15,14 +15,14 @@ import (
 
 func (a *app) statsCommand() *cobra.Command {
 	var watch bool
-	var every time.Duration
+	every := time.Second
 	cmd := &cobra.Command{
 		Use: "stats", Short: "Count the jobs in each state",
 		Example: `  jobmill stats --db jobs.db --watch
   jobmill stats --db jobs.db --json`,
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "refresh until interrupted; with --json, print a line each time")
-	cmd.Flags().DurationVar(&every, "interval", time.Second, "the time between refreshes")
+	spanFlag(cmd, &every, "interval", "the time between refreshes")
 	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, _ []string) error {
 		if !watch {
 			return a.printStats(ctx, q, false)
