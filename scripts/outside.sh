@@ -94,13 +94,21 @@ runs_lean "hello, world" v
 GOPROXY=file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)
 export GOPROXY GOMODCACHE=$modules
 
+export URL=file://$clone
+step "follow the recipes for a git URL and for a clone"
+fresh_module from-url
+follow "From a git URL"
+runs_lean ada@example.com v
+fresh_module from-clone
+rm go.mod
+follow "From a clone"
+runs_lean ada@example.com v
+
 if [ -z "$tagged" ]; then
 	step "before any tag"
 	fresh_module untagged
-	follow "Before the first tags"
+	GIT_CONFIG_COUNT=0 GOPRIVATE= follow "Without replace lines" # The script must reach the URL by itself.
 	runs_lean ada@example.com v0.0.0-
-	excluded=$(sed -nE "s|.*$prefix/modules/([a-z]+) v0.1.0$|\1|p" go.mod | sort | xargs)
-	[ "$excluded" = "$(cd "$clone/modules" && printf '%s\n' * | sort | xargs)" ] || fail "the recipe in docs/installing.md must exclude every module"
 	quietly "$scratch/jobmill-from-clone" new "$scratch/on-main" --clone ""
 	cd "$scratch/on-main"
 	runs_lean "hello, world" v0.0.0-

@@ -57,12 +57,29 @@ func TestGoCodeInTheManualIsCompiled(t *testing.T) {
 	}
 }
 
-func TestLinksLeadToFiles(t *testing.T) {
-	code, links := regexp.MustCompile("(?s)```.*?```|`[^`\n]*`"), regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
-	for name, page := range files(t, ".md") {
+// anchors returns the names by which links can point to a page's headings, as GitHub makes them.
+func anchors(page string) (names []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(page, -1) {
+		words := punctuation.ReplaceAllString(strings.ToLower(heading[1]), "")
+		names = append(names, "#"+strings.ReplaceAll(words, " ", "-"))
+	}
+	return names
+}
+
+func TestLinksLeadToFilesAndHeadings(t *testing.T) {
+	code, links := regexp.MustCompile("(?s)```.*?```|`[^`\n]*`"), regexp.MustCompile(`\]\(([^)#:]*)(#[^)]*)?\)`)
+	pages := files(t, ".md")
+	for name, page := range pages {
 		for _, link := range links.FindAllStringSubmatch(code.ReplaceAllString(page, ""), -1) {
-			_, err := os.Stat(path.Join(repository, path.Dir(name), link[1]))
-			assert.NoError(t, err, name)
+			target, anchor := name, link[2]
+			if link[1] != "" {
+				target = path.Join(path.Dir(name), link[1])
+			}
+			_, err := os.Stat(path.Join(repository, target))
+			if assert.NoError(t, err, name) && anchor != "" && path.Ext(target) == ".md" {
+				assert.Contains(t, anchors(pages[target]), anchor, "%s links to %s", name, target)
+			}
 		}
 	}
 }

@@ -37,6 +37,10 @@ func TestTheCommandTakesAURL(t *testing.T) {
 	assert.Contains(t, run("jobs", "list", "--schema", "jobs"), "ready  mail")
 }
 
+func TestTheRecipeForMovingToAServer(t *testing.T) {
+	programtest.FollowRecipe(t, "../../docs/recipes/server.md", "DATABASE_URL="+newDatabase(t))
+}
+
 func TestAShortSoak(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the soak needs Linux")
