@@ -85,7 +85,8 @@ func (c *change) byID(ctx context.Context, texts []string) error {
 	var refusals error
 	for _, id := range ids {
 		refusal, err := c.apply(ctx, id)
-		if refusals = errors.Join(refusals, refusal); err != nil {
+		refusals = errors.Join(refusals, refusal)
+		if err != nil {
 			return errors.Join(refusals, err)
 		}
 	}

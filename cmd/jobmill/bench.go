@@ -31,7 +31,8 @@ before and after, and touches no other job. It does load the database, which slo
 		}
 		a.notef("Timing %s with %s in %s...", count(load.Jobs, "job"), count(load.Slots, "slot"), a.place())
 		f, err := load.MeasureApart(cmd.Context(), s, a.telemetry(slog.LevelWarn))
-		if err = errors.Join(err, s.Close()); err != nil {
+		err = errors.Join(err, s.Close())
+		if err != nil {
 			return err
 		}
 		if a.json {

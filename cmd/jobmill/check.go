@@ -115,7 +115,8 @@ func (v *verdict) walk(file *settings.File, section string) {
 	for _, name := range file.Names(section) {
 		key := strings.TrimPrefix(section+":"+name, ":")
 		if text, ok := file.Lookup(key); ok {
-			if v.Settings++; secretinject.HasPlaceholder(text) {
+			v.Settings++
+			if secretinject.HasPlaceholder(text) {
 				v.Secrets = append(v.Secrets, key)
 			}
 		}

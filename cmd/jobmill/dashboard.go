@@ -81,7 +81,8 @@ func (a *app) demoCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err = a.runDemo(cmd.Context(), server, filepath.Join(directory, "demo.db")); cmd.Context().Err() != nil {
+		err = a.runDemo(cmd.Context(), server, filepath.Join(directory, "demo.db"))
+		if cmd.Context().Err() != nil {
 			err = nil
 		}
 		return errors.Join(err, os.RemoveAll(directory))

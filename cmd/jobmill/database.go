@@ -115,7 +115,8 @@ func (a *app) openOrCreate(ctx context.Context) (store, error) {
 	} else if !errors.Is(err, queue.ErrNoSchema) {
 		return s, err
 	}
-	if s, err = a.open(ctx, true); err == nil {
+	s, err = a.open(ctx, true)
+	if err == nil {
 		a.notef("Created a queue in %s.", a.place())
 	}
 	return s, err
@@ -128,7 +129,8 @@ func (a *app) pointToOtherPrefixes(ctx context.Context, q *queue.Queue) error {
 		return err
 	}
 	others, err := q.Prefixes(ctx)
-	if others = slices.DeleteFunc(others, func(p string) bool { return p == q.Prefix() || p == queuebench.Prefix }); len(others) > 0 {
+	others = slices.DeleteFunc(others, func(p string) bool { return p == q.Prefix() || p == queuebench.Prefix })
+	if len(others) > 0 {
 		a.notef("There are no jobs under the prefix %q, but the database also has %s; choose one with --prefix.", q.Prefix(), strings.Trim(fmt.Sprintf("%q", others), "[]"))
 	}
 	return err

@@ -44,7 +44,8 @@ func (a *app) listCommand() *cobra.Command {
 		wanted := filter.Filter
 		if filter.search != "" {
 			var err error
-			if wanted, err = q.Search(ctx, wanted, filter.search); err != nil {
+			wanted, err = q.Search(ctx, wanted, filter.search)
+			if err != nil {
 				return err
 			}
 			if wanted.Text == "" && !a.json {

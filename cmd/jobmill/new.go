@@ -53,7 +53,8 @@ If this command was built in a clone of jobmill, the job builds against that clo
 	cmd.Flags().StringVar(&p.clone, "clone", ownClone(), "build against the clone of jobmill in this `directory`; if empty, against the published modules")
 	noFetch := cmd.Flags().Bool("no-fetch", false, "only write the files, and print the go commands that remain")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if p.directory, err = filepath.Abs(args[0]); err != nil {
+		p.directory, err = filepath.Abs(args[0])
+		if err != nil {
 			return err
 		}
 		p.Name = filepath.Base(p.directory)
@@ -63,7 +64,8 @@ If this command was built in a clone of jobmill, the job builds against that clo
 		}
 		remaining := p.fetchCommands()
 		for ; len(remaining) > 0 && !*noFetch; remaining = remaining[1:] {
-			if err = a.runGo(cmd.Context(), p.directory, remaining[0]); err != nil {
+			err = a.runGo(cmd.Context(), p.directory, remaining[0])
+			if err != nil {
 				break
 			}
 		}

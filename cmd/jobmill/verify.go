@@ -127,7 +127,8 @@ func (a *app) checkPlans(ctx context.Context, s store) error {
 		a.printf("not run  %s: %v", name, err)
 		return nil
 	}
-	if a.printResult(queueverify.Result{Name: name, Took: time.Since(began), Err: err}); err != nil {
+	a.printResult(queueverify.Result{Name: name, Took: time.Since(began), Err: err})
+	if err != nil {
 		return errors.New("the check of the plans failed")
 	}
 	return nil

@@ -102,7 +102,8 @@ func (j *archiveJob) copyAll(ctx context.Context, d destination, batch []gallery
 			if err != nil {
 				return fmt.Errorf("copy %s: %w", name, err)
 			}
-			if counts[outcome].Add(1); outcome == noSource {
+			counts[outcome].Add(1)
+			if outcome == noSource {
 				d.log.WarnContext(ctx, "a package has no blob, and was skipped", "blob", name)
 			}
 			return nil

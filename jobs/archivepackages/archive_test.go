@@ -48,7 +48,8 @@ func (a *account) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusAccepted)
 		return
 	}
-	if status, a.statuses = a.statuses[0], a.statuses[1:]; status == "" {
+	status, a.statuses = a.statuses[0], a.statuses[1:]
+	if status == "" {
 		w.Header().Set("X-Ms-Error-Code", "BlobNotFound")
 		w.WriteHeader(http.StatusNotFound)
 		return

@@ -34,7 +34,8 @@ type cursor struct {
 func loadCursor(ctx context.Context, destination *container.Client) (*cursor, error) {
 	c := &cursor{at: time.Date(1800, 1, 1, 0, 0, 0, 0, time.UTC), client: destination.NewBlockBlobClient(cursorBlob)}
 	response, err := c.client.DownloadStream(ctx, nil)
-	switch c.unchanged.IfNoneMatch = new(azcore.ETagAny); {
+	c.unchanged.IfNoneMatch = new(azcore.ETagAny)
+	switch {
 	case bloberror.HasCode(err, bloberror.ContainerNotFound):
 		_, err = destination.Create(ctx, nil)
 		return c, err

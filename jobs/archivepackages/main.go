@@ -61,7 +61,8 @@ func newArchiveJob(ctx context.Context, db *sqlfactory.DB[sqlfactory.Gallery], s
 		return nil, err
 	}
 	job := &archiveJob{cfg: cfg, db: db}
-	if job.source, err = storage.Blobs(cfg.Source); err != nil {
+	job.source, err = storage.Blobs(cfg.Source)
+	if err != nil {
 		return nil, fmt.Errorf("the setting Source: %w", err)
 	}
 	for _, setting := range [][2]string{{"PrimaryDestination", cfg.PrimaryDestination}, {"SecondaryDestination", cfg.SecondaryDestination}} {

@@ -40,7 +40,8 @@ func openDatabase(ctx context.Context, o options, _ *tree, telemetry work.Teleme
 		return openServer(ctx, o.Database, telemetry)
 	}
 	if o.Database == "" {
-		if o.Database, err = defaultFile(); err != nil {
+		o.Database, err = defaultFile()
+		if err != nil {
 			return nil, fmt.Errorf("there is no place for the default database; name a file with -Database: %w", err)
 		}
 	}

@@ -82,7 +82,8 @@ func (h *hasher) handle(ctx context.Context, job hashJob) error {
 // so that the next pass returns to it.
 func (h *hasher) hash(ctx context.Context, path string) (result entry, err error) {
 	for range 3 {
-		if result, err = h.read(ctx, path); err != nil || result.stamp != "" {
+		result, err = h.read(ctx, path)
+		if err != nil || result.stamp != "" {
 			break
 		}
 	}

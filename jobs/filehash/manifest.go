@@ -76,7 +76,8 @@ func readEntries(rows *sql.Rows, err error) (map[string]entry, error) {
 	for rows.Next() {
 		var path string
 		var e entry
-		if err = rows.Scan(&path, &e.job, &e.stamp, &e.hash, &e.failure); err == nil {
+		err = rows.Scan(&path, &e.job, &e.stamp, &e.hash, &e.failure)
+		if err == nil {
 			path, err = url.PathUnescape(path)
 		}
 		if err != nil {

@@ -62,7 +62,8 @@ func (p *pass) Run(ctx context.Context) error {
 	}
 	jobs := resumed + p.enqueued
 	if resumed+changes+len(gone) > 0 {
-		if entries, err = p.awaitManifest(ctx, jobs); err != nil {
+		entries, err = p.awaitManifest(ctx, jobs)
+		if err != nil {
 			return err
 		}
 	}
@@ -103,7 +104,8 @@ func (p *pass) scan(ctx context.Context, known map[string]entry, resuming bool) 
 			return nil
 		}
 		changes++
-		if p.changed = append(p.changed, change{relative, stamp, e.job}); len(p.changed) < rowsAtOnce {
+		p.changed = append(p.changed, change{relative, stamp, e.job})
+		if len(p.changed) < rowsAtOnce {
 			return nil
 		}
 		return p.enqueueChanged(ctx)

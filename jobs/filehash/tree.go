@@ -30,7 +30,8 @@ func newTree(o options) (*tree, error) {
 	}
 	var machine string
 	if onServer(o.Database) { // The same path on another machine is another tree.
-		if machine, err = os.Hostname(); err != nil {
+		machine, err = os.Hostname()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -90,7 +91,8 @@ func (w *walker) walk(ctx context.Context, directory string) error {
 			err = w.walk(ctx, relative)
 		} else if entry.Type().IsRegular() {
 			info, statErr := entry.Info()
-			if w.note(relative, statErr); statErr == nil {
+			w.note(relative, statErr)
+			if statErr == nil {
 				err = w.visit(relative, info)
 			}
 		}

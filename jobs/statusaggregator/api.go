@@ -83,7 +83,8 @@ func (a incidentAPI) modifiedSince(ctx context.Context, since time.Time) iter.Se
 			if p.NextLink == "" {
 				return
 			}
-			if next, err = next.Parse(p.NextLink); err != nil || next.Scheme != base.Scheme || next.Host != base.Host {
+			next, err = next.Parse(p.NextLink)
+			if err != nil || next.Scheme != base.Scheme || next.Host != base.Host {
 				yield(incident{}, errors.New("nextLink leads away from BaseUri, where the token must not go"))
 				return
 			}

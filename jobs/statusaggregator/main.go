@@ -112,7 +112,8 @@ func (j *statusJob) collect(ctx context.Context, c *cursor) error {
 		if err := j.table.save(ctx, found); err != nil {
 			return fmt.Errorf("save the incident %q: %w", found.ID, err)
 		}
-		if count++; found.Modified.After(next.Modified) {
+		count++
+		if found.Modified.After(next.Modified) {
 			next.Modified = found.Modified
 		}
 	}

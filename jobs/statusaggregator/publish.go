@@ -32,8 +32,10 @@ func (j *statusJob) publish(ctx context.Context, collected time.Time) error {
 		})
 		return err
 	}
-	if err = upload(); bloberror.HasCode(err, bloberror.ContainerNotFound) {
-		if _, err = j.container.Create(ctx, nil); err == nil {
+	err = upload()
+	if bloberror.HasCode(err, bloberror.ContainerNotFound) {
+		_, err = j.container.Create(ctx, nil)
+		if err == nil {
 			err = upload()
 		}
 	}

@@ -31,7 +31,8 @@ type incidentTable struct{ client *aztables.Client }
 func (t incidentTable) loadCursor(ctx context.Context) (c cursor, _ error) {
 	row, err := t.client.GetEntity(ctx, cursors, incidents, nil)
 	if hasStatus(err, http.StatusNotFound) {
-		if _, err = t.client.CreateTable(ctx, nil); hasStatus(err, http.StatusConflict) {
+		_, err = t.client.CreateTable(ctx, nil)
+		if hasStatus(err, http.StatusConflict) {
 			err = nil
 		}
 		return c, err

@@ -166,7 +166,8 @@ func (f field) bind(ctx context.Context, args *Args, target reflect.Value, resol
 	}
 	text := found.value
 	if resolve != nil && !f.literal {
-		if text, err = resolve(ctx, text); err != nil {
+		text, err = resolve(ctx, text)
+		if err != nil {
 			return fmt.Errorf("cannot be read: %w", err)
 		}
 	}

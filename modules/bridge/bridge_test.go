@@ -51,7 +51,8 @@ func TestARedeliveryMakesNoJobEvenAfterTheFirstHasFinished(t *testing.T) {
 	defer stop()
 	var handled []string
 	note.Handle(worker, func(_ context.Context, item string) error {
-		if handled = append(handled, item); len(handled) == 4 {
+		handled = append(handled, item)
+		if len(handled) == 4 {
 			stop()
 		}
 		return nil

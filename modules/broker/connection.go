@@ -93,7 +93,8 @@ func (c Connection) current(ctx context.Context) (Endpoint, error) {
 	if err != nil || c.reload == nil {
 		return first, err
 	}
-	if c, err = c.reload(ctx); err != nil {
+	c, err = c.reload(ctx)
+	if err != nil {
 		return Endpoint{}, err
 	}
 	current, err := c.Endpoint()

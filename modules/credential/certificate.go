@@ -22,12 +22,14 @@ func (c *Cache) loadCertificate(id Identity) (_ []*x509.Certificate, _ *rsa.Priv
 	path, data, thumbprint := id.CertificatePath, id.Certificate, ""
 	if id.CertificateThumbprint != "" {
 		thumbprint = cleanThumbprint(id.CertificateThumbprint)
-		if path, err = c.findCertificate(thumbprint); err != nil {
+		path, err = c.findCertificate(thumbprint)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
 	if path != "" {
-		if data, err = os.ReadFile(path); err != nil {
+		data, err = os.ReadFile(path)
+		if err != nil {
 			return nil, nil, fmt.Errorf("cannot read its certificate: %w", err)
 		}
 	}
@@ -55,7 +57,8 @@ func parseCertificate(data []byte, password string) ([]*x509.Certificate, *rsa.P
 		err   error
 	)
 	if text := pemText(data); bytes.Contains(text, []byte("-----BEGIN")) {
-		if chain, key, err = azidentity.ParseCertificates(text, nil); err != nil {
+		chain, key, err = azidentity.ParseCertificates(text, nil)
+		if err != nil {
 			return nil, nil, fmt.Errorf("must hold a certificate and its unencrypted private key: %w", err)
 		}
 	} else {

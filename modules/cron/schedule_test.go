@@ -176,7 +176,8 @@ func BenchmarkNext(b *testing.B) {
 		b.Run(expr, func(b *testing.B) {
 			schedule, start := parse(b, expr, "America/New_York"), time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 			for at := start; b.Loop(); {
-				if at = schedule.Next(at); at.Unix() > start.Unix()+1e8 {
+				at = schedule.Next(at)
+				if at.Unix() > start.Unix()+1e8 {
 					at = start
 				}
 			}

@@ -142,7 +142,8 @@ func (b *balancer) claim(ctx context.Context, id, version string) error {
 	if errors.Is(err, errConflict) {
 		// Someone was quicker, or the SDK repeated a write whose reply was lost.
 		var owners map[string]ownership
-		if owners, err = b.store.owners(ctx); err == nil && owners[id].owner != b.id {
+		owners, err = b.store.owners(ctx)
+		if err == nil && owners[id].owner != b.id {
 			b.lose(id, "another consumer has claimed it")
 			return nil
 		}

@@ -24,7 +24,8 @@ func (n *names[V]) set(name string, value V) {
 }
 
 func (n *names[V]) get(name string) (value V, ok bool) {
-	if value, ok = n.exact[name]; ok || n.exact == nil {
+	value, ok = n.exact[name]
+	if ok || n.exact == nil {
 		return value, ok
 	}
 	for _, candidate := range n.folded[foldedHash(name)] {

@@ -35,13 +35,15 @@ func Parse(data []byte) (*Flags, error) {
 	}
 	for name, raw := range features {
 		status := readStatus(raw)
-		if f.features.set(name, status); !status.valid {
+		f.features.set(name, status)
+		if !status.valid {
 			f.warn("the feature %q is ignored: it must be Enabled or Disabled", name)
 		}
 	}
 	for name, raw := range flights {
 		read, err := f.readFlight(name, raw)
-		if f.flights.set(name, read); err != nil {
+		f.flights.set(name, read)
+		if err != nil {
 			f.warn("the flight %q is ignored: %v", name, err)
 		}
 	}
@@ -89,7 +91,8 @@ type lenientBool bool
 
 func (b *lenientBool) UnmarshalJSON(raw []byte) error {
 	status := readStatus(raw)
-	if *b = lenientBool(status.enabled); !status.known && string(raw) != "null" {
+	*b = lenientBool(status.enabled)
+	if !status.known && string(raw) != "null" {
 		return errors.New("not true or false")
 	}
 	return nil

@@ -76,7 +76,8 @@ const (
 func addUp(ctx context.Context, pages []string) (err error) {
 	children := make([]flow.Child, len(pages))
 	for i, page := range pages {
-		if children[i], err = flow.Start(ctx, fmt.Sprint("page ", i), countPage.Job(page)); err != nil {
+		children[i], err = flow.Start(ctx, fmt.Sprint("page ", i), countPage.Job(page))
+		if err != nil {
 			return err
 		}
 	}

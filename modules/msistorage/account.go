@@ -41,7 +41,8 @@ func parseAccount(text, service string, getenv func(string) string) (a account, 
 	case accountName().MatchString(text):
 		pairs["accountname"], a.nameOnly = lower, true
 	default:
-		if pairs, err = splitPairs(text); err != nil {
+		pairs, err = splitPairs(text)
+		if err != nil {
 			return a, fmt.Errorf("the storage connection string: %w", err)
 		}
 	}
@@ -68,7 +69,8 @@ func parseAccount(text, service string, getenv func(string) string) (a account, 
 		endpoint = fmt.Sprintf("%s://%s.%s.%s", cmp.Or(pairs["defaultendpointsprotocol"], "https"), a.name, service, suffix)
 	}
 	var query string
-	if a.endpoint, query, err = parseEndpoint(endpoint); err != nil {
+	a.endpoint, query, err = parseEndpoint(endpoint)
+	if err != nil {
 		return a, err
 	}
 	a.signature = cmp.Or(a.signature, query)

@@ -67,7 +67,8 @@ func (l *blobLock) Acquire(ctx context.Context) (bool, error) {
 		if !bloberror.HasCode(err, bloberror.BlobNotFound, bloberror.ContainerNotFound) {
 			return err
 		}
-		if err = l.create(ctx, blobs); err == nil {
+		err = l.create(ctx, blobs)
+		if err == nil {
 			_, err = leases.AcquireLease(ctx, l.seconds, nil)
 		}
 		return err

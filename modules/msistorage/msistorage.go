@@ -69,7 +69,8 @@ func (c *Clients) Blobs(account string, options ...Option) (*Blobs, error) {
 		blobs.Client, err = azblob.NewClient(a.endpoint.String(), a.credential, sdk)
 	case a.key != "":
 		var key *azblob.SharedKeyCredential
-		if key, err = azblob.NewSharedKeyCredential(a.name, a.key); err == nil {
+		key, err = azblob.NewSharedKeyCredential(a.name, a.key)
+		if err == nil {
 			blobs.Client, err = azblob.NewClientWithSharedKeyCredential(a.endpoint.String(), key, sdk)
 		}
 	default:
@@ -109,7 +110,8 @@ type access struct {
 }
 
 func (c *Clients) access(text, service string, options []Option) (a access, err error) {
-	if a.account, err = parseAccount(text, service, c.getenv); err != nil {
+	a.account, err = parseAccount(text, service, c.getenv)
+	if err != nil {
 		return a, err
 	}
 	cfg, err := c.config(a.nameOnly)
@@ -118,7 +120,8 @@ func (c *Clients) access(text, service string, options []Option) (a access, err 
 	}
 	// The emulator speaks plain HTTP, where no token may be sent, and its key is public.
 	if a.nameOnly || cfg.UseManagedIdentity && !a.emulator {
-		switch a.credential = cfg.Credential; {
+		a.credential = cfg.Credential
+		switch {
 		case a.credential == nil:
 			return a, errors.New("an account's name alone needs an identity; give a credential, or a connection string with a key")
 		case a.endpoint.Scheme != "https":

@@ -146,7 +146,8 @@ func TestSecondaryReads(t *testing.T) {
 		w := &wire{statuses: tc.statuses}
 		blobs, err := newClients(t, false, w).Blobs(keyed, tc.options...)
 		require.NoError(t, err)
-		if err = read(t.Context(), blobs, "a%2B"); tc.fails == "" {
+		err = read(t.Context(), blobs, "a%2B")
+		if tc.fails == "" {
 			require.NoError(t, err, name)
 		} else {
 			require.ErrorContains(t, err, tc.fails, name)

@@ -43,12 +43,14 @@ func (b *Blobs) CopySource(ctx context.Context, name string, life time.Duration)
 	switch {
 	case a.credential != nil:
 		var key *service.UserDelegationCredential
-		if key, err = a.delegationKey(ctx, values.StartTime, values.ExpiryTime); err == nil {
+		key, err = a.delegationKey(ctx, values.StartTime, values.ExpiryTime)
+		if err == nil {
 			signed, err = values.SignWithUserDelegation(key)
 		}
 	case a.key != "":
 		var key *azblob.SharedKeyCredential
-		if key, err = azblob.NewSharedKeyCredential(a.name, a.key); err == nil {
+		key, err = azblob.NewSharedKeyCredential(a.name, a.key)
+		if err == nil {
 			signed, err = values.SignWithSharedKey(key)
 		}
 	default:

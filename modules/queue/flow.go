@@ -17,7 +17,8 @@ import (
 // Signal stores a signal for a flow. Module flow documents it, and has shorter ways to call it.
 func (q *Queue) Signal(ctx context.Context, signal journal.Signal) error {
 	share, err := q.admitSignal(signal)
-	if err = cmp.Or(err, mayWrite(ctx)); err == nil {
+	err = cmp.Or(err, mayWrite(ctx))
+	if err == nil {
 		err = q.engine.Commit(ctx, share)
 	}
 	if errors.Is(err, combine.ErrLeftLate) {
@@ -69,7 +70,8 @@ func (q *Queue) admitSignal(signal journal.Signal) (*engine.Share, error) {
 		}
 	}
 	value, err := encode(signal.Value)
-	if err = cmp.Or(err, checkSize("signal", value, q.cfg.MaxPayload)); err != nil {
+	err = cmp.Or(err, checkSize("signal", value, q.cfg.MaxPayload))
+	if err != nil {
 		return nil, err
 	}
 	return &engine.Share{Bytes: len(value), Rule: func(u *rules.Unit) error {
@@ -103,7 +105,8 @@ func (q *Queue) steer(ctx context.Context, verb string, id ID, rule func(*rules.
 	if err != nil {
 		return err
 	}
-	if err = mayWrite(ctx); err == nil {
+	err = mayWrite(ctx)
+	if err == nil {
 		err = q.engine.Update(ctx, func(u *rules.Unit) error { return rule(u, rules.Target{ID: id, At: before.At}) })
 	}
 	return failed(verb+" job "+id.String(), err)

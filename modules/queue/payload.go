@@ -90,7 +90,8 @@ func decodePayload[T any](h *handling, version int, job *driver.Job) (payload T,
 			const advice = "give the handler a queue.Upgrade from version %d, and retry the job"
 			return payload, work.Permanent(fmt.Errorf("the payload has version %d, and the handler takes %d; "+advice, stored, version, from))
 		}
-		if data, err = step(h, data); err != nil {
+		data, err = step(h, data)
+		if err != nil {
 			return payload, err
 		}
 	}

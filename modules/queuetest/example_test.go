@@ -289,7 +289,8 @@ func Example_inspection() {
 		for _, job := range found.Jobs {
 			fmt.Println(job.State, string(job.Payload))
 		}
-		if page.After = found.Next; page.After == nil {
+		page.After = found.Next
+		if page.After == nil {
 			break
 		}
 	}

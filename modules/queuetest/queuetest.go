@@ -117,7 +117,8 @@ func (b *Bench) Jobs(filter queue.Filter) (jobs []*queue.Job) {
 	for page := (queue.Page{Size: queue.MaxPage, Details: true}); ; {
 		result, err := b.Queue.List(b.t.Context(), filter, page)
 		b.check(err)
-		if jobs, page.After = append(jobs, result.Jobs...), result.Next; page.After == nil {
+		jobs, page.After = append(jobs, result.Jobs...), result.Next
+		if page.After == nil {
 			slices.SortFunc(jobs, func(a, b *queue.Job) int { return a.ID.Compare(b.ID) })
 			return jobs
 		}

@@ -166,7 +166,8 @@ func (i *Injector) secret(ctx context.Context, name string, refresh bool) (strin
 	case <-impatient:
 		err = fmt.Errorf("%s has not answered for %v", key.reader, patience)
 	case result := <-fetched:
-		if err = result.Err; err == nil {
+		err = result.Err
+		if err == nil {
 			return result.Val.(string), nil
 		}
 	}

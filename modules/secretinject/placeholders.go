@@ -15,7 +15,8 @@ func HasPlaceholder(text string) bool {
 func cutPlaceholder(text string) (before, name, after string, found bool) {
 	for rest := text; ; {
 		_, opened, _ := strings.Cut(rest, mark)
-		if name, rest, found = strings.Cut(opened, mark); !found {
+		name, rest, found = strings.Cut(opened, mark)
+		if !found {
 			return text, "", "", false
 		}
 		if strings.TrimSpace(name) != "" {

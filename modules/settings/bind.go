@@ -120,7 +120,8 @@ func (b *binder) bindScalar(key string, target reflect.Value) {
 			return
 		}
 		var err error
-		if text, err = b.resolve(b.ctx, text); err != nil {
+		text, err = b.resolve(b.ctx, text)
+		if err != nil {
 			b.noSecret = true
 			b.fail(key, fmt.Errorf("cannot be read: %w", err))
 			return
@@ -170,7 +171,8 @@ func (b *binder) bindSlice(key string, names []string, target reflect.Value) {
 	indexes := make([]int, len(names))
 	for i, name := range names {
 		var err error
-		if indexes[i], err = strconv.Atoi(name); err != nil || strconv.Itoa(indexes[i]) != name {
+		indexes[i], err = strconv.Atoi(name)
+		if err != nil || strconv.Itoa(indexes[i]) != name {
 			b.fail(key, errors.New("must be an array, in brackets"))
 			return
 		}

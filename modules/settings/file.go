@@ -67,7 +67,8 @@ func (f *File) flatten(doc *dotnetjson.Document, key string, node hujson.Value) 
 	if len(key) > MaxKeyLength {
 		return fmt.Errorf("line %d: a key is longer than the limit of %d bytes", line, MaxKeyLength)
 	}
-	if f.keysLength += len(key); f.keysLength > MaxKeysLength {
+	f.keysLength += len(key)
+	if f.keysLength > MaxKeysLength {
 		return fmt.Errorf("line %d: the keys, each with its sections, are together longer than the limit of %d MiB", line, MaxKeysLength>>20)
 	}
 	switch typed := node.Value.(type) {

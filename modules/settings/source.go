@@ -44,7 +44,8 @@ func Open(path string, cfg Config) (*Source, error) {
 		return s, nil
 	}
 	var err error
-	if s.path, err = filepath.Abs(path); err == nil { // The job may change its directory.
+	s.path, err = filepath.Abs(path)
+	if err == nil { // The job may change its directory.
 		err = s.Reload()
 	}
 	if err != nil {

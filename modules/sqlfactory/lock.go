@@ -53,7 +53,8 @@ type appLock struct {
 }
 
 func (l *appLock) Acquire(ctx context.Context) (held bool, err error) {
-	if l.conn, err = l.db.Conn(ctx); err != nil {
+	l.conn, err = l.db.Conn(ctx)
+	if err != nil {
 		return false, err
 	}
 	held, err = l.get(ctx, l.name)

@@ -185,7 +185,8 @@ func (r *reader) address(k key) (a address) {
 	a.host, a.instance = strings.Trim(a.host, " []"), strings.TrimSpace(a.instance)
 	if hasPort {
 		var err error
-		if a.port, err = strconv.Atoi(strings.TrimSpace(port)); err != nil || a.port < 1 || a.port > math.MaxUint16 {
+		a.port, err = strconv.Atoi(strings.TrimSpace(port))
+		if err != nil || a.port < 1 || a.port > math.MaxUint16 {
 			r.fail("the port in %s must be a number from 1 to 65535", k)
 		}
 	}

@@ -60,7 +60,8 @@ func Open(cfg Config) (_ *Pool, err error) {
 	cfg.Name = cmp.Or(cfg.Name, "the database")
 	c := &connector{cfg: cfg}
 	if cfg.Observe {
-		if c.observer, err = newObserver(cfg.Telemetry); err != nil {
+		c.observer, err = newObserver(cfg.Telemetry)
+		if err != nil {
 			return nil, err
 		}
 	}

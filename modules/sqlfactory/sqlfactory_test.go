@@ -42,7 +42,8 @@ func serve(t *testing.T, script sqltest.Script) *sqltest.Server {
 }
 
 func open(t *testing.T, text string, cfg sqlfactory.Config) *sqlfactory.Pool {
-	if cfg.Name = "TestDb"; cfg.ConnectionString == nil {
+	cfg.Name = "TestDb"
+	if cfg.ConnectionString == nil {
 		cfg.ConnectionString = sqlfactory.Fixed(text)
 	}
 	cfg.Telemetry = cfg.Telemetry.Or(work.Telemetry{Logger: slog.New(slog.DiscardHandler)})

@@ -33,7 +33,8 @@ func readValues(ctx context.Context, text string, resolve Resolver) (values, err
 	for i, p := range pairs {
 		written := p.value
 		if resolve != nil && strings.Contains(written, "$$") {
-			if p.value, err = resolve(ctx, written); err != nil {
+			p.value, err = resolve(ctx, written)
+			if err != nil {
 				return nil, err
 			}
 		}

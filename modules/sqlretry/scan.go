@@ -78,7 +78,8 @@ func bind(row reflect.Value, columns []*sql.ColumnType, scalar bool) ([]any, err
 			return nil, fmt.Errorf("sqlretry: %d columns do not fit a %v; select one, or scan into a struct", len(columns), row.Type())
 		}
 		for i, column := range columns {
-			if targets[i] = new(any); i == 0 {
+			targets[i] = new(any)
+			if i == 0 {
 				targets[i] = target(row, column)
 			}
 		}

@@ -106,7 +106,8 @@ func New(cfg Config) (*Pipeline, error) {
 	p.logger = p.console
 	if len(cfg.Exporters) > 0 {
 		var err error
-		if p.export, err = newExport(p, all, machine, ofLogs); err != nil {
+		p.export, err = newExport(p, all, machine, ofLogs)
+		if err != nil {
 			return nil, fmt.Errorf("telemetry: %w", err)
 		}
 		p.logger = slog.New(slog.NewMultiHandler(console, p.export.logger.Handler()))

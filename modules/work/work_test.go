@@ -83,7 +83,8 @@ func TestDoRetriesAndASnoozeCostsNoAttempt(t *testing.T) {
 		var attempts []int
 		began := time.Now()
 		result := newRunner(t, work.Policy{MaxAttempts: 3, Backoff: work.Constant(time.Minute)}, func(ctx context.Context, _ int) error {
-			if attempts = append(attempts, work.Attempt(ctx)); len(attempts) == 2 {
+			attempts = append(attempts, work.Attempt(ctx))
+			if len(attempts) == 2 {
 				return work.Snooze(time.Hour)
 			}
 			return errBoom

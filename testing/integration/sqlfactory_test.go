@@ -111,7 +111,8 @@ func TestRotatedPasswordNeedsNoRestart(t *testing.T) {
 	}, func(ctx context.Context, db galleryDB) error {
 		user, err := sqlretry.Scalar[string](ctx, db, "SELECT SYSTEM_USER")
 		assert.Equal(t, login, user, err)
-		if pools = append(pools, db.Pool); len(pools) > 1 {
+		pools = append(pools, db.Pool)
+		if len(pools) > 1 {
 			stop()
 			return nil
 		}

@@ -58,7 +58,8 @@ func TestDeadlockIsRetriedToSuccess(t *testing.T) {
 		done.Go(func() {
 			assert.NoError(t, retry.Transact(t.Context(), func(ctx context.Context, tx sqlretry.Tx) error {
 				_, err := tx.ExecContext(ctx, bump, order[0])
-				if meet(); err == nil {
+				meet()
+				if err == nil {
 					_, err = tx.ExecContext(ctx, bump, order[1])
 				}
 				return err
@@ -126,7 +127,8 @@ func TestKilledConnectionIsReplaced(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		if attempts++; attempts == 1 {
+		attempts++
+		if attempts == 1 {
 			server.Admin(t, "KILL "+session)
 			for err == nil { // The session takes a moment to die.
 				_, err = tx.ExecContext(ctx, "SELECT 1")

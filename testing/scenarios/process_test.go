@@ -205,7 +205,8 @@ func TestAcceptedJobsSurviveAKill(t *testing.T) {
 	require.NoError(t, producer.Start())
 	var accepted []string
 	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if accepted = append(accepted, lines.Text()); len(accepted) == 300 {
+		accepted = append(accepted, lines.Text())
+		if len(accepted) == 300 {
 			require.NoError(t, producer.Process.Kill())
 		}
 	}

@@ -59,7 +59,8 @@ func (e *Env) findAzurite(ctx context.Context) (_ *Azurite, err error) {
 	case given[0] != "":
 		return nil, fmt.Errorf("%s must be like https://127.0.0.1:10000,https://127.0.0.1:10002,/path/cert.pem", EnvAzurite)
 	default:
-		if ctx, err = e.startAzurite(ctx, a); err != nil {
+		ctx, err = e.startAzurite(ctx, a)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -123,7 +123,8 @@ func (e *Env) startPeer(ctx context.Context, modules string, ports []string) err
 	if err := os.WriteFile(script, peerScript, 0o600); err != nil {
 		return err
 	}
-	if ctx, err = e.startProgram(ctx, "node", []string{"NODE_PATH=" + modules}, script, ports[0], ports[1], certificate.File, certificate.KeyFile); err != nil {
+	ctx, err = e.startProgram(ctx, "node", []string{"NODE_PATH=" + modules}, script, ports[0], ports[1], certificate.File, certificate.KeyFile)
+	if err != nil {
 		return err
 	}
 	return await(ctx, func(context.Context) error {

@@ -47,7 +47,8 @@ func newCluster(ctx context.Context, settings []string, program string, args ...
 		return nil, err
 	}
 	c := &Cluster{Postgres: Postgres{URL: loopbackURL(ports[0]), origin: "from this machine's programs"}, Port: ports[0], settings: settings}
-	if c.dir, err = serverDir(); err != nil {
+	c.dir, err = serverDir()
+	if err != nil {
 		return nil, err
 	}
 	err = c.run(ctx, program, args...)
@@ -122,7 +123,8 @@ func (e *Env) PgBouncer(t testing.TB) *PgBouncer {
 func (e *Env) startPgBouncer(ctx context.Context) (*PgBouncer, error) {
 	program, err := exec.LookPath("pgbouncer")
 	if err != nil {
-		if program, err = exec.LookPath("/usr/sbin/pgbouncer"); err != nil {
+		program, err = exec.LookPath("/usr/sbin/pgbouncer")
+		if err != nil {
 			return nil, errors.New("it is not installed")
 		}
 	}
@@ -151,7 +153,8 @@ func (e *Env) startPgBouncer(ctx context.Context) (*PgBouncer, error) {
 		return nil, err
 	}
 	cmd := asServerUser(ctx, program, config)
-	if ctx, err = e.startProgram(ctx, cmd.Args[0], nil, cmd.Args[1:]...); err != nil {
+	ctx, err = e.startProgram(ctx, cmd.Args[0], nil, cmd.Args[1:]...)
+	if err != nil {
 		return nil, err
 	}
 	bouncer := &PgBouncer{port: ports[0]}

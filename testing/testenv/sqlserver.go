@@ -45,11 +45,13 @@ func (e *Env) findSQLServer(ctx context.Context) (_ *SQLServer, err error) {
 	s := &SQLServer{ConnectionString: os.Getenv(EnvSQLServer), origin: "from " + EnvSQLServer}
 	given := s.ConnectionString != ""
 	if !given {
-		if ctx, err = e.startSQLServer(ctx, s); err != nil {
+		ctx, err = e.startSQLServer(ctx, s)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if s.admin, err = openPool(s.ConnectionString); err != nil {
+	s.admin, err = openPool(s.ConnectionString)
+	if err != nil {
 		return nil, err
 	}
 	e.onExit(s.admin.Close)

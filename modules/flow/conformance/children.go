@@ -29,7 +29,8 @@ func sumOf(errands int, rest time.Duration, options ...queue.Option) work.Handle
 	return func(ctx context.Context, _ int) (err error) {
 		children := make([]flow.Child, errands)
 		for i := range children {
-			if children[i], err = flow.Start(ctx, strconv.Itoa(i), errand.Job(i+1, options...)); err != nil {
+			children[i], err = flow.Start(ctx, strconv.Itoa(i), errand.Job(i+1, options...))
+			if err != nil {
 				return err
 			}
 		}

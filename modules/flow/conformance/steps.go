@@ -47,7 +47,8 @@ func storedStep(f *fixture) {
 			}
 			assert.Equal(f, name+text, got)
 		}
-		if attempts++; attempts < 3 {
+		attempts++
+		if attempts < 3 {
 			return errBroken
 		}
 		return nil
@@ -161,7 +162,8 @@ func freshAttempts(f *fixture) {
 	f.process = func(ctx context.Context, _ int) error {
 		for i := range 5 {
 			err := flow.Do(ctx, strconv.Itoa(i), func(context.Context) error {
-				if tries[i]++; tries[i] == 1 || i == 4 {
+				tries[i]++
+				if tries[i] == 1 || i == 4 {
 					return errBroken
 				}
 				return nil
@@ -180,7 +182,8 @@ func freshAttemptsAfterCrash(f *fixture) {
 	var first sync.Once
 	id := f.crashOnce(func(crash func()) {
 		f.process = func(ctx context.Context, _ int) (err error) {
-			if first.Do(func() { err = errBroken }); err != nil {
+			first.Do(func() { err = errBroken })
+			if err != nil {
 				return err
 			}
 			if err := f.do(ctx, "before"); err != nil {

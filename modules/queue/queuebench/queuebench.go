@@ -54,13 +54,16 @@ const callers, callsEach = 32, 100
 // Measure runs the four workloads in order. It runs every job of its kind that q has, and leaves its
 // own as Succeeded, so give it a queue with a database or a prefix to itself.
 func (w Workload) Measure(ctx context.Context, q *queue.Queue) (f Figures, err error) {
-	if w = w.WithDefaults(); min(w.Jobs, w.Slots, w.Bytes) < 0 {
+	w = w.WithDefaults()
+	if min(w.Jobs, w.Slots, w.Bytes) < 0 {
 		return f, errors.New("queuebench: the jobs, slots and bytes cannot be negative")
 	}
-	if f.BulkEnqueue, err = Rate(w.Jobs, func() error { return w.enqueueInBulk(ctx, q) }); err != nil {
+	f.BulkEnqueue, err = Rate(w.Jobs, func() error { return w.enqueueInBulk(ctx, q) })
+	if err != nil {
 		return f, err
 	}
-	if f.ConcurrentEnqueue, err = Rate(callers*callsEach, func() error { return w.enqueueConcurrently(ctx, q) }); err != nil {
+	f.ConcurrentEnqueue, err = Rate(callers*callsEach, func() error { return w.enqueueConcurrently(ctx, q) })
+	if err != nil {
 		return f, err
 	}
 
@@ -71,7 +74,8 @@ func (w Workload) Measure(ctx context.Context, q *queue.Queue) (f Figures, err e
 	var ran atomic.Int64
 	waits := make(chan time.Duration, 1)
 	SendMail.Handle(worker, func(_ context.Context, m Mail) error {
-		if ran.Add(1); m.Sent != 0 {
+		ran.Add(1)
+		if m.Sent != 0 {
 			select {
 			case waits <- time.Since(time.Unix(0, m.Sent)):
 			default:

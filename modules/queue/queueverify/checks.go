@@ -197,7 +197,8 @@ func workflows(ctx context.Context, c *cluster) error {
 				n += member.Result
 			}
 		case last:
-			if n, err = queue.ParentResult[int](ctx, batch.ID()); err != nil {
+			n, err = queue.ParentResult[int](ctx, batch.ID())
+			if err != nil {
 				return err
 			}
 		}
@@ -257,7 +258,8 @@ func schedules(ctx context.Context, c *cluster) error {
 	_, err = c.nodes[1].RunRecurring(ctx, "yearly")
 	err = errors.Join(err, c.DeleteRecurring(ctx, "yearly"))
 	for counts := (queue.Counts{}); err == nil && counts[queue.Ready] <= jobs; { // They count as ready with no worker's help.
-		if err = work.Sleep(ctx, delay/10); err == nil {
+		err = work.Sleep(ctx, delay/10)
+		if err == nil {
 			counts, err = c.Counts(ctx)
 		}
 	}

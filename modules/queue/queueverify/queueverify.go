@@ -114,7 +114,8 @@ func (c *cluster) awaitFinished(ctx context.Context, pause time.Duration) error 
 	for {
 		counts, err := c.Counts(ctx)
 		if err == nil && counts.Unfinished() > 0 {
-			if err = work.Sleep(ctx, pause); err == nil {
+			err = work.Sleep(ctx, pause)
+			if err == nil {
 				continue
 			}
 		}
@@ -143,7 +144,8 @@ func (c *cluster) listed(ctx context.Context, state queue.State) (jobs int, _ er
 		if err != nil {
 			return jobs, err
 		}
-		if jobs += len(found.Jobs); found.Next == nil {
+		jobs += len(found.Jobs)
+		if found.Next == nil {
 			return jobs, nil
 		}
 		page.After = found.Next

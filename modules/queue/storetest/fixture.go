@@ -276,7 +276,8 @@ func (t *tally) handle(_ context.Context, n int) error {
 // failing returns a handler that records its job, and fails the given ones for good.
 func (t *tally) failing(doomed ...int) work.Handler[int] {
 	return func(_ context.Context, n int) error {
-		if t.add(n); slices.Contains(doomed, n) {
+		t.add(n)
+		if slices.Contains(doomed, n) {
 			return work.Permanent(fmt.Errorf("job %d is doomed", n))
 		}
 		return nil

@@ -53,7 +53,8 @@ func pagesCoverEachMatchOnceInOrder(f *fixture) {
 		}
 		f.submit(append(specs, task.Job(0, queue.InBatch(batch.ID()), queue.On("b")))...)
 		ids = append(ids, f.lastID(queue.Filter{Batch: batch.ID(), Queue: "b", Kind: "task", States: []queue.State{queue.Ready}}))
-		if f.pass(.1); round < 2 {
+		f.pass(.1)
+		if round < 2 {
 			f.workOff(new(tally).failing(1))
 		}
 	}

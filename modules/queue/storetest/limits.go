@@ -281,7 +281,8 @@ func aKeptSlotAndWeights(f *fixture) {
 	var runs tally
 	release := make(chan struct{})
 	handler := func(ctx context.Context, n int) error {
-		if runs.add(n); n == ordinary {
+		runs.add(n)
+		if n == ordinary {
 			select {
 			case <-release:
 			case <-ctx.Done():

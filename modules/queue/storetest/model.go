@@ -194,7 +194,8 @@ func (m *model) apply(action queue.Action, j *modelJob) bool {
 		for i := range m.held {
 			m.held[i].revoked = m.held[i].revoked || m.held[i].job == j
 		}
-		if j.deleted = action == queue.Delete; j.deleted && m.holders[key] == j {
+		j.deleted = action == queue.Delete
+		if j.deleted && m.holders[key] == j {
 			delete(m.holders, key)
 		}
 	}

@@ -133,7 +133,8 @@ func (r *modelRun) draft() (*modelJob, []queue.Option) {
 }
 
 func (r *modelRun) admit(j *modelJob, id queue.ID) {
-	if j.id, j.state = id, j.firstState(); j.gated {
+	j.id, j.state = id, j.firstState()
+	if j.gated {
 		j.state = queue.Waiting
 	}
 	r.jobs = append(r.jobs, j)
@@ -142,9 +143,11 @@ func (r *modelRun) admit(j *modelJob, id queue.ID) {
 func (r *modelRun) add() {
 	j, options := r.draft()
 	var batch *modelJob
-	if j.ordered = j.tenant != "" && r.random.IntN(3) > 0; j.ordered {
+	j.ordered = j.tenant != "" && r.random.IntN(3) > 0
+	if j.ordered {
 		options = append(options, inOrder(j.tenant))
-		if j.skips = r.random.IntN(3) == 0; j.skips {
+		j.skips = r.random.IntN(3) == 0
+		if j.skips {
 			options = append(options, queue.SkipIfFailed())
 		}
 	} else if r.random.IntN(4) == 0 {
@@ -158,7 +161,8 @@ func (r *modelRun) add() {
 				options = append(options, queue.WaitFor(when, parent.id))
 			}
 		}
-		if batch = r.recent(func(j *modelJob) bool { return j.follows != 0 && r.random.IntN(8) == 0 }); batch != nil {
+		batch = r.recent(func(j *modelJob) bool { return j.follows != 0 && r.random.IntN(8) == 0 })
+		if batch != nil {
 			options = append(options, queue.InBatch(batch.id))
 		}
 	}
@@ -174,7 +178,8 @@ func (r *modelRun) add() {
 	default:
 		r.NoError(err)
 		r.False(receipt.Duplicate)
-		if r.admit(j, receipt.ID); batch != nil {
+		r.admit(j, receipt.ID)
+		if batch != nil {
 			batch.members = append(batch.members, j)
 		}
 		if j.unique != "" {

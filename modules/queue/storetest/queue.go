@@ -139,7 +139,8 @@ func manyNodesRunEachJobOnce(f *fixture) {
 	for i := range nodes {
 		n := f.newNode(queue.Config{})
 		n.serve(queue.WorkerConfig{Lease: time.Minute}, func(ctx context.Context, job int) error {
-			if runs.add(job); job%2 == 0 {
+			runs.add(job)
+			if job%2 == 0 {
 				return nil
 			}
 			return queue.Complete(ctx, f.write(job))

@@ -90,7 +90,8 @@ func aCheckpointReachesTheNextAttempt(f *fixture) {
 	var resumedAt tally
 	handler := func(ctx context.Context, _ int) error {
 		step, err := queue.LoadCheckpoint[int](ctx)
-		if resumedAt.add(step); err != nil || step == 20 {
+		resumedAt.add(step)
+		if err != nil || step == 20 {
 			return err
 		}
 		if step == 10 {

@@ -125,7 +125,8 @@ func aStuckHandlerHoldsUpNothing(f *fixture) {
 	f.enqueueMany(20)
 	var runs tally
 	stop := f.serve(queue.WorkerConfig{Slots: 4, Timeout: f.seconds(1)}, func(_ context.Context, n int) error {
-		if runs.add(n); n < 0 {
+		runs.add(n)
+		if n < 0 {
 			f.forever()
 		}
 		return nil

@@ -155,7 +155,8 @@ func aBatchGrowsAndThenFollowsUp(f *fixture) {
 
 	var runs tally
 	f.workOff(func(ctx context.Context, n int) error {
-		switch runs.add(n); n {
+		runs.add(n)
+		switch n {
 		case 0, followUp:
 			return nil
 		case 2:

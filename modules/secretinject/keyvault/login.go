@@ -55,7 +55,8 @@ func fromSettings(file *settings.File) (Arguments, error) {
 	}
 	// As in NuGet.Jobs, anything but "true" is false here.
 	useManaged, _ := file.Lookup(KeyPrefix + ArgUseManagedIdentity)
-	if a.UseManagedIdentity = strings.EqualFold(strings.TrimSpace(useManaged), "true"); !a.UseManagedIdentity {
+	a.UseManagedIdentity = strings.EqualFold(strings.TrimSpace(useManaged), "true")
+	if !a.UseManagedIdentity {
 		return a, nil
 	}
 	if a.TenantID != "" || a.CertificateThumbprint != "" || a.CertificatePath != "" || a.ClientSecret != "" {

@@ -56,7 +56,8 @@ func (r *readers) get(a Arguments, prefix string) (secretinject.Reader, error) {
 	defer r.mu.Unlock()
 	key := readerKey{url, login}
 	if r.open[key] == nil {
-		if r.open[key], err = New(url, login, r.credentials.ClientOptions()); err != nil {
+		r.open[key], err = New(url, login, r.credentials.ClientOptions())
+		if err != nil {
 			return nil, err
 		}
 	}

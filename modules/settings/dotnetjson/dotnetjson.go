@@ -63,7 +63,8 @@ func Parse(data []byte) (*Document, error) {
 			doc.lineEnds = append(doc.lineEnds, offset)
 		}
 	}
-	if doc.Root, err = hujson.Parse(text); err != nil {
+	doc.Root, err = hujson.Parse(text)
+	if err != nil {
 		return nil, syntaxError(err)
 	}
 	return doc, nil
@@ -87,12 +88,14 @@ func checkShape(text []byte) error {
 			comment, _, _ := bytes.Cut(rest[2:], []byte("*/"))
 			at += len("/**") + len(comment)
 		case rest[0] == '{' || rest[0] == '[':
-			if depth++; depth > MaxDepth {
+			depth++
+			if depth > MaxDepth {
 				return fmt.Errorf("line %d: the nesting is deeper than the limit of %d levels", 1+bytes.Count(text[:at], []byte("\n")), MaxDepth)
 			}
 			fallthrough
 		case rest[0] == ',':
-			if values++; values > MaxValues {
+			values++
+			if values > MaxValues {
 				return fmt.Errorf("the text has more than the limit of %d values", MaxValues)
 			}
 		case rest[0] == '}' || rest[0] == ']':

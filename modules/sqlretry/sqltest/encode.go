@@ -78,7 +78,8 @@ func appendRows(b []byte, reply Reply) []byte {
 				break
 			}
 		}
-		if nulls[i] = []byte{0}; isText(sample) {
+		nulls[i] = []byte{0}
+		if isText(sample) {
 			nulls[i] = []byte{0xFF, 0xFF}
 		}
 		info, _ := encodeValue(sample)

@@ -101,7 +101,8 @@ func (s *Server) accept() {
 			return
 		}
 		s.mu.Lock()
-		if s.conns = append(s.conns, conn); s.closed {
+		s.conns = append(s.conns, conn)
+		if s.closed {
 			conn.Close()
 		}
 		s.mu.Unlock()
@@ -169,7 +170,8 @@ func (s *Server) Close() {
 func ask[T any](s *Server, log *[]T, event T, script func(T) Reply) Reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if *log = append(*log, event); script == nil {
+	*log = append(*log, event)
+	if script == nil {
 		return Reply{}
 	}
 	reply := script(event)

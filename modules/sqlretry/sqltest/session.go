@@ -41,7 +41,8 @@ func (s *session) serve() error {
 		if err := writeMessage(s.conn, packetReply, authorityInfo(s.server.script.Authority)); err != nil {
 			return err
 		}
-		if _, message, err = readMessage(s.conn); err != nil {
+		_, message, err = readMessage(s.conn)
+		if err != nil {
 			return err
 		}
 		login.Token = readText(message[8:][:read32(message[4:])])
@@ -53,7 +54,8 @@ func (s *session) serve() error {
 	}
 	for err = s.send(prefix, reply); err == nil; err = s.send(prefix, reply) {
 		var kind byte
-		if kind, message, err = readMessage(s.conn); err != nil {
+		kind, message, err = readMessage(s.conn)
+		if err != nil {
 			return err
 		}
 		if kind == packetAttention {
@@ -65,7 +67,8 @@ func (s *session) serve() error {
 		}
 		text := decodeRequest(kind, message)
 		reply = ask(s.server, &s.server.requests, Request{s.id, login, text}, s.server.script.Request)
-		switch prefix = nil; {
+		prefix = nil
+		switch {
 		case text == Begin && len(reply.Errors) == 0:
 			prefix = transactionBegan()
 		case text == Commit, text == Rollback, slices.ContainsFunc(reply.Errors, func(e Error) bool { return e.Number == 1205 }):
@@ -145,7 +148,8 @@ const headerSize, packetSize, lastPacket = 8, 4096, 1
 func readMessage(r io.Reader) (kind byte, _ []byte, err error) {
 	var message bytes.Buffer
 	for header := make([]byte, headerSize); err == nil && header[1]&lastPacket == 0; {
-		if _, err = io.ReadFull(r, header); err == nil {
+		_, err = io.ReadFull(r, header)
+		if err == nil {
 			kind = header[0]
 			_, err = io.CopyN(&message, r, int64(binary.BigEndian.Uint16(header[2:]))-headerSize)
 		}
@@ -158,7 +162,8 @@ func writeMessage(w io.Writer, kind byte, message []byte) error {
 	left := len(message)
 	for chunk := range slices.Chunk(message, packetSize-headerSize) {
 		var status byte
-		if left -= len(chunk); left == 0 {
+		left -= len(chunk)
+		if left == 0 {
 			status = lastPacket
 		}
 		packets = binary.BigEndian.AppendUint16(append(packets, kind, status), uint16(headerSize+len(chunk)))

@@ -38,7 +38,8 @@ func (e metricExporter) Export(ctx context.Context, all *metricdata.ResourceMetr
 	for _, scope := range all.ScopeMetrics {
 		for _, metric := range scope.Metrics {
 			add := func(at time.Time, attrs attribute.Set, p point) {
-				if p.Name = metric.Name; !math.IsNaN(p.Value) && !math.IsInf(p.Value, 0) { // JSON has neither.
+				p.Name = metric.Name
+				if !math.IsNaN(p.Value) && !math.IsInf(p.Value, 0) { // JSON has neither.
 					items = append(items, newEnvelope("Metric", at, all.Resource, attrs.ToSlice(), fields{"metrics": []point{p}}))
 				}
 			}

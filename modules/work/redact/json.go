@@ -35,7 +35,8 @@ func (s *Secrets) maskStrings(document []byte, levels int) []byte {
 		if levels > 1 && strings.ContainsRune(value, '\\') {
 			masked = string(s.maskStrings([]byte(value), levels-1))
 		}
-		if masked = s.Mask(masked); masked != value {
+		masked = s.Mask(masked)
+		if masked != value {
 			return quote(masked)
 		}
 		return quoted

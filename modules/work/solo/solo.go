@@ -122,7 +122,8 @@ func (s *Seat) take(ctx context.Context) (renewed time.Time, _ error) {
 	held, err := s.lock.Acquire(ctx)
 	if held {
 		renewed = time.Now()
-		if held, err = s.renew(ctx); !held {
+		held, err = s.renew(ctx)
+		if !held {
 			s.release(ctx)
 		}
 	}
