@@ -135,6 +135,9 @@ func (c *change) byFilter(ctx context.Context, flags *filterFlags) error {
 	return err
 }
 
+// countedAtOnce is how many jobs a long count reads between two reports of its progress.
+const countedAtOnce = 200
+
 // countAll counts the jobs of a narrowed filter to the end, however long that takes.
 func (c *change) countAll(ctx context.Context, filter queue.Filter) (int, error) {
 	matches, exact, err := c.q.CountFor(ctx, c.action, filter)
@@ -143,7 +146,7 @@ func (c *change) countAll(ctx context.Context, filter queue.Filter) (int, error)
 	}
 	defer c.progress("")
 	matches = 0
-	for page := (queue.Page{Size: 200}); ; {
+	for page := (queue.Page{Size: countedAtOnce}); ; {
 		c.progress("Counting: " + count(matches, "job") + " so far")
 		found, err := c.q.Primary().List(ctx, filter, page)
 		if err != nil {

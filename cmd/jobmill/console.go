@@ -9,11 +9,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"text/tabwriter"
-	"unicode"
 
 	"golang.org/x/term"
 
@@ -45,24 +43,7 @@ func newConsole(stdin io.Reader, stdout, stderr io.Writer) *console {
 	}
 }
 
-// escape spells out what a terminal might obey or use to reorder a line, except for the characters in keep.
-func escape(text, keep string, spell func(rune) string) string {
-	var escaped strings.Builder
-	for _, r := range text {
-		if (unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)) && !strings.ContainsRune(keep, r) {
-			escaped.WriteString(spell(r))
-		} else {
-			escaped.WriteRune(r)
-		}
-	}
-	return escaped.String()
-}
-
-func spellOut(text, keep string) string {
-	return escape(text, keep, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
-}
-
-func (c *console) safe(text, keep string) string { return spellOut(c.secrets.Mask(text), keep) }
+func (c *console) safe(text, keep string) string { return redact.SpellOut(c.secrets.Mask(text), keep) }
 
 func (c *console) write(text string) {
 	if _, err := io.WriteString(c.stdout, text); err != nil && c.writeErr == nil {
@@ -80,7 +61,7 @@ func (c *console) printIndented(text string) { c.printMasked(c.secrets.Mask(text
 
 // printMasked is printIndented for text whose secrets are masked already.
 func (c *console) printMasked(text string) {
-	c.write("  " + spellOut(strings.NewReplacer("\r\n", "\n  ", "\n", "\n  ", "\t", "    ").Replace(strings.TrimRight(text, "\n")), "\n") + "\n")
+	c.write("  " + redact.SpellOut(strings.NewReplacer("\r\n", "\n  ", "\n", "\n  ", "\t", "    ").Replace(strings.TrimRight(text, "\n")), "\n") + "\n")
 }
 
 // table writes rows in columns.
@@ -93,7 +74,7 @@ func (c *console) table(rows [][]string) {
 		}
 		fmt.Fprintln(columns)
 	}
-	_ = columns.Flush() // A Builder takes everything.
+	_ = columns.Flush() // Writing to a strings.Builder cannot fail.
 	for line := range strings.Lines(text.String()) {
 		c.write(strings.TrimRight(line, " \n") + "\n")
 	}
@@ -111,7 +92,7 @@ func (c *console) printJSON(value any) error {
 	if !c.raw {
 		line = c.secrets.MaskJSON(line)
 	}
-	c.write(escape(string(line), "", func(r rune) string { return fmt.Sprintf(`\u%04x`, r) }) + "\n")
+	c.write(redact.SpellOutInJSON(string(line)) + "\n")
 	return nil
 }
 

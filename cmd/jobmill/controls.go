@@ -186,9 +186,9 @@ func describeControls(c operate.Controls) (notes []string) {
 	}
 	switch {
 	case c.AtLimit != "":
-		notes = append(notes, "at its limit of "+c.Limit.String())
+		notes = append(notes, "at its limit of "+describeLimit(c.Limit))
 	case c.Limit != queue.Limit{}:
-		notes = append(notes, c.Limit.String())
+		notes = append(notes, describeLimit(c.Limit))
 	}
 	return notes
 }

@@ -97,7 +97,7 @@ func (a *app) runDemo(ctx context.Context, server *dashboard.Server, path string
 		return err
 	}
 	defer s.Close()
-	q, err := queue.New(s, queue.Config{Telemetry: a.telemetry(slog.LevelError + 1)}) // Its failures are on purpose.
+	q, err := queue.New(s, queue.Config{Telemetry: a.telemetry(slog.LevelError + 1)}) // The demo's jobs fail on purpose, so their log would read like a fault.
 	if err != nil {
 		return err
 	}

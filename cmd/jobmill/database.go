@@ -63,7 +63,7 @@ func (a *app) onQueue(cmd *cobra.Command, action queueAction) *cobra.Command {
 	return a.withPrefix(cmd)
 }
 
-// useQueue closes s.
+// useQueue calls use with a queue on s, and closes s afterwards.
 func (a *app) useQueue(ctx context.Context, s store, cfg queue.Config, use func(*queue.Queue) error) (err error) {
 	defer func() { err = errors.Join(err, s.Close()) }()
 	cfg.Prefix, cfg.Telemetry = a.prefix, a.telemetry(slog.LevelWarn)
@@ -107,7 +107,7 @@ func (a *app) openExisting(ctx context.Context) (store, error) {
 
 func pointToMigrate(err error) error { return fmt.Errorf(`%w with "jobmill migrate"`, err) }
 
-// openOrCreate never upgrades.
+// openOrCreate opens the queue, or creates it if there is none. It never upgrades one of an older format.
 func (a *app) openOrCreate(ctx context.Context) (store, error) {
 	s, err := a.open(ctx, false)
 	if errors.Is(err, queue.ErrFormatTooOld) {

@@ -106,7 +106,7 @@ func (e *enqueuer) one(ctx context.Context, payload []byte) error {
 	})
 }
 
-// checkPayload's error completes a sentence about the payload.
+// checkPayload refuses what is too large or not JSON. Its error completes a sentence that starts with "the payload".
 func (e *enqueuer) checkPayload(payload []byte) error {
 	switch {
 	case len(payload) > e.maxPayload:

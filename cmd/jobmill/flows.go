@@ -101,6 +101,9 @@ func (a *app) printTimeline(job *queue.Job) {
 	}
 }
 
+// shownResult is the most bytes of a step's result that the timeline shows.
+const shownResult = 200
+
 // outcome is the start of a step's result or error. With --json they are whole.
 func (a *app) outcome(step *journal.Step) string {
 	var parts []string
@@ -108,7 +111,7 @@ func (a *app) outcome(step *journal.Step) string {
 		parts = append(parts, "job "+step.Child.String())
 	}
 	if step.Result != nil {
-		parts = append(parts, redact.Cut(string(a.secrets.MaskJSON(step.Result)), 200))
+		parts = append(parts, redact.Cut(string(a.secrets.MaskJSON(step.Result)), shownResult))
 	}
 	if step.Failures > 0 {
 		parts = append(parts, fmt.Sprintf("(%s)", count(step.Failures, "failure")))

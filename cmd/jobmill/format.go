@@ -7,20 +7,21 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/operate"
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
-func number(n int) string { return humanize.Comma(int64(n)) }
+func number(n int) string { return operate.Number(n) }
 
-func count(n int, noun string) string { return number(n) + " " + english.PluralWord(n, noun, "") }
+func count(n int, noun string) string { return operate.Plural(n, noun) }
+
+func describeLimit(limit queue.Limit) string { return cmp.Or(operate.DescribeLimit(limit), "no limit") }
 
 func size(bytes int64) string { return humanize.Bytes(uint64(bytes)) }
 
-// percent never rounds a share to none or to all.
+// percent writes a share as a percentage. Only a share of exactly 0 or 1 is shown as 0% or 100%.
 func percent(share float64) string {
 	const least, all = 0.1, 100
 	hundredths := share * all
@@ -88,9 +89,12 @@ func fullTime(t time.Time) string {
 	return t.Local().Format(time.DateTime+" MST") + " (" + humanize.Time(t) + ")"
 }
 
+// headlineLength is the most bytes of an error that a table shows.
+const headlineLength = 100
+
 // headline is the start of an error.
 func (c *console) headline(text string) string {
-	return redact.Cut(operate.Gist(c.secrets.Mask(text)), 100)
+	return redact.Cut(operate.Gist(c.secrets.Mask(text)), headlineLength)
 }
 
 // tableOr writes a table whose first row is its heading, or a note if that is all there is.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/operate"
+	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
 func (a *app) keysCommand() *cobra.Command {
@@ -102,7 +103,7 @@ func keyFacts(key operate.Key) facts {
 	f.add(key.Ordered(), "Ready behind it", number(key.Behind))
 	f.add(key.Held != "", "Not starting", key.Held)
 	f.add(key.AtLimit != "", "Not starting", key.AtLimit)
-	f.add(key.Limit != queue.Limit{}, "Limit", key.Limit.String())
+	f.add(key.Limit != queue.Limit{}, "Limit", describeLimit(key.Limit))
 	f.add(key.Breaker != queue.Breaker{}, "Breaker", describeBreaker(key.Breaker))
 	f.add(key.Failures > 0, "Failures in a row", number(key.Failures))
 	f.add(!key.Window.IsZero(), "Window", key.Window.String())
@@ -116,5 +117,5 @@ func keyNames(ctx context.Context, q *queue.Queue) ([]string, error) {
 	}
 	// A shell prints its completions as they are, so a key with control characters is not offered.
 	names := namesOf(list.Keys, operate.Key.Name)
-	return slices.DeleteFunc(names, func(name string) bool { return spellOut(name, "") != name }), nil
+	return slices.DeleteFunc(names, func(name string) bool { return redact.SpellOut(name, "") != name }), nil
 }

@@ -97,9 +97,9 @@ func (a *app) reportLimit(ctx context.Context, q *queue.Queue, scope queue.Scope
 	case err != nil:
 		return err
 	case applies == own:
-		return a.report(set, "%v: %v", scope, own)
+		return a.report(set, "%v: %v", scope, describeLimit(own))
 	case own == queue.Limit{}:
-		return a.report(set, "%v: its group's limit now applies, which is %v", scope, applies)
+		return a.report(set, "%v: its group's limit now applies, which is %v", scope, describeLimit(applies))
 	}
-	return a.report(set, "%v: %v; with its group's limit, %v", scope, own, applies)
+	return a.report(set, "%v: %v; with its group's limit, %v", scope, describeLimit(own), describeLimit(applies))
 }

@@ -119,14 +119,14 @@ func (e *enqueuer) printReceipts(receipts []queue.Receipt) {
 // read sends the jobs of the lines up to the first bad one. It is pending's only sender.
 func (e *enqueuer) read(ctx context.Context, pending chan *batch) error {
 	lines := bufio.NewScanner(transform.NewReader(e.stdin, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(make([]byte, 64<<10), e.maxPayload+len("\ufeff\r\n"))
+	lines.Buffer(make([]byte, bufio.MaxScanTokenSize), e.maxPayload+len("\ufeff\r\n"))
 	lines.Split(scanLinesOnce())
 	number := 1
 	for ; lines.Scan() && ctx.Err() == nil; number++ {
 		if lines.Err() != nil {
 			break // What came before a failed read may be half a line.
 		}
-		payload := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))) // Joined files have a mark each.
+		payload := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))) // Each of several joined files may start with a byte order mark.
 		if len(payload) == 0 || isComment(payload) || number < e.fromLine {
 			continue
 		}

@@ -34,7 +34,7 @@ func (a *app) onFile(cmd *cobra.Command, action func(args []string) error) *cobr
 	return cmd
 }
 
-// checkFilePath does not repeat what it refuses, which may hold a password.
+// checkFilePath refuses what is not the path of a file. Its error does not repeat the text, which may hold a password.
 func checkFilePath(path string) error {
 	if path == "" || path == "-" || strings.Contains(path, "://") || sqlserverstore.IsConnectionString(path) {
 		return errors.New("give the path of a file on this machine, such as copy.db")

@@ -34,7 +34,7 @@ func (a *app) listQueues(ctx context.Context, q *queue.Queue, _ []string) error 
 	rows := [][]string{{"OTHER LIMITS", ""}}
 	for _, l := range settings.Limits {
 		if l.Scope.Queue == "" {
-			rows = append(rows, []string{l.Scope.String(), l.Limit.String()})
+			rows = append(rows, []string{l.Scope.String(), describeLimit(l.Limit)})
 		}
 	}
 	for _, more := range settings.Scopes {
@@ -59,7 +59,7 @@ func describeSettings(more queue.ScopeSettings) string {
 		notes = append(notes, "runs "+more.Window.String())
 	}
 	if more.Overridden != (queue.Limit{}) {
-		notes = append(notes, "overrides the program's limit of "+more.Overridden.String())
+		notes = append(notes, "overrides the program's limit of "+describeLimit(more.Overridden))
 	}
 	return strings.Join(notes, "; ")
 }
@@ -72,7 +72,7 @@ func (a *app) printQueues(queues []queue.Status) {
 			notes = append(notes, "paused")
 		}
 		if s.Limit != (queue.Limit{}) {
-			notes = append(notes, s.Limit.String())
+			notes = append(notes, describeLimit(s.Limit))
 		}
 		if len(s.Unserved) > 0 {
 			notes = append(notes, "no worker for "+strings.Join(s.Unserved, ", "))

@@ -82,7 +82,7 @@ func (a *app) setRetention(ctx context.Context, q *queue.Queue, stateName, text 
 	return q.SetRetention(ctx, state, keep)
 }
 
-// parseRetention returns zero for the default.
+// parseRetention reads a span of time, "forever" or "default". It returns zero for the last.
 func parseRetention(text string) (time.Duration, error) {
 	switch strings.ToLower(text) {
 	case "forever":

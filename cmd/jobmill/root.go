@@ -87,7 +87,7 @@ func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 }
 
-// arguments never repeats one, since a stray word may be part of a connection string that lacks its quotes.
+// arguments checks the number of a command's arguments. Its error repeats none of them, since a stray word may be part of a connection string that lacks its quotes.
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {

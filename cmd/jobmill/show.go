@@ -74,7 +74,7 @@ func jobFacts(job *queue.Job, obstacles []operate.Obstacle) facts {
 	add(job.UniqueKey != "", "Unique key", job.UniqueKey)
 	add(job.LimitKey != "", "Limit key", job.LimitKey)
 	if p := job.Progress; p != nil {
-		add(true, "Progress", fmt.Sprintf("%d%% %s", int(p.Fraction*100), p.Message))
+		add(true, "Progress", percent(p.Fraction)+" "+p.Message)
 	}
 	if b := job.Batch; b != nil {
 		add(true, "Batch", fmt.Sprintf("%s: %d succeeded, %d failed, %d cancelled, %d unfinished", count(b.Total, "job"), b.Succeeded, b.Failed, b.Cancelled, b.Unfinished()))

@@ -42,6 +42,9 @@ func (a *app) statsCommand() *cobra.Command {
 	})
 }
 
+// shownRetryGroups is how many groups of jobs that keep failing are listed below the counts.
+const shownRetryGroups = 5
+
 func (a *app) printStats(ctx context.Context, q *queue.Queue, watching bool) error {
 	if a.json {
 		counts, err := q.Counts(ctx)
@@ -60,7 +63,7 @@ func (a *app) printStats(ctx context.Context, q *queue.Queue, watching bool) err
 	}
 	if watching {
 		if a.stdoutIsTerminal {
-			a.write("\x1b[H\x1b[J") // Clears the screen.
+			a.write("\x1b[H\x1b[J") // This clears the screen.
 		}
 		a.printf("%s  %s\n", a.place(), localTime(time.Now()))
 	}
@@ -74,7 +77,7 @@ func (a *app) printStats(ctx context.Context, q *queue.Queue, watching bool) err
 		a.printQueues(queues)
 	}
 	retrying = slices.DeleteFunc(retrying, func(g queue.RetryGroup) bool { return !g.KeepsFailing() })
-	a.printRetrying(retrying[:min(len(retrying), 5)])
+	a.printRetrying(retrying[:min(len(retrying), shownRetryGroups)])
 	if watching {
 		a.printf("")
 	}

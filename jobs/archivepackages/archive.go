@@ -91,7 +91,7 @@ func (j *archiveJob) copyAll(ctx context.Context, d destination, batch []gallery
 		return err
 	}
 	var counts [outcomes]atomic.Int64
-	var copies errgroup.Group // Without a context, so that one bad package does not keep the rest of its batch from being saved.
+	var copies errgroup.Group // The group has no context, so that one bad package does not keep the rest of its batch from being saved.
 	copies.SetLimit(j.cfg.Copies)
 	for _, p := range batch {
 		copies.Go(func() error {

@@ -34,7 +34,7 @@ func onServer(database string) bool {
 	return pgstore.IsConnectionString(database) || sqlserverstore.IsConnectionString(database)
 }
 
-// openDatabase takes the tree so that a wrong -Directory creates no database.
+// openDatabase opens the queue's store. It depends on the tree, so that a wrong -Directory creates no database.
 func openDatabase(ctx context.Context, o options, _ *tree, telemetry work.Telemetry) (_ *database, err error) {
 	if onServer(o.Database) {
 		return openServer(ctx, o.Database, telemetry)

@@ -38,10 +38,13 @@ func openManifest(ctx context.Context, d *database, t *tree) (*manifest, error) 
 	return &manifest{dialect: d.dialect, db: d.DB(), tree: t.id}, nil
 }
 
+// longestIndexedPath is the most bytes of a path that go into the key of its row.
+const longestIndexedPath = 400
+
 // name returns the key of a file's row: its tree and its path, or a hash of a path that no index would take.
 func (m *manifest) name(path string) string {
 	escaped := escape(path)
-	if len(escaped) > 400 {
+	if len(escaped) > longestIndexedPath {
 		escaped = fmt.Sprintf("#%x", sha256.Sum256([]byte(path)))
 	}
 	return m.tree + "/" + escaped

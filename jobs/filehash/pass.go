@@ -48,7 +48,7 @@ func (p *pass) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	resumed, err := p.unfinishedJobs(ctx) // After the load, so that it counts the job of each row that waits.
+	resumed, err := p.unfinishedJobs(ctx) // This comes after the load, so that it counts the job of each row that waits.
 	if err != nil {
 		return err
 	}
@@ -188,6 +188,13 @@ func (p *pass) unfinishedJobs(ctx context.Context) (int, error) {
 	return 0, err
 }
 
+// pauseAfter returns how long to wait before the next look at the queue. It starts at a small part of the store's
+// own interval between polls, and grows to four such intervals.
+func pauseAfter(waits int, poll time.Duration) time.Duration {
+	const partsOfPoll, firstParts, mostParts, waitsPerPart = 25, 2, 100, 20
+	return poll / partsOfPoll * time.Duration(min(firstParts+waits/waitsPerPart, mostParts))
+}
+
 func (p *pass) awaitJobs(ctx context.Context, total int) error {
 	progress := newProgress(p.streams.Stderr, total)
 	defer progress.clear()
@@ -197,7 +204,7 @@ func (p *pass) awaitJobs(ctx context.Context, total int) error {
 			return err
 		}
 		progress.show(total - left)
-		if err := work.Sleep(ctx, p.database.PollInterval()/25*time.Duration(min(2+waits/20, 100))); err != nil {
+		if err := work.Sleep(ctx, pauseAfter(waits, p.database.PollInterval())); err != nil {
 			return fmt.Errorf("stopped with %d files to go; the same command resumes: %w", left, err)
 		}
 	}

@@ -46,10 +46,13 @@ func (p *pass) report(s summary) error {
 	return nil
 }
 
+// outputBuffer is how many bytes of the manifest are written at once.
+const outputBuffer = 64 << 10
+
 // writeManifest writes sha256sum's format, in which a line starts with a backslash if its name has escapes.
 func writeManifest(out io.Writer, paths []string, entries map[string]entry) error {
 	escapes := strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`)
-	buffered := bufio.NewWriterSize(out, 64<<10)
+	buffered := bufio.NewWriterSize(out, outputBuffer)
 	for _, path := range paths {
 		mark, name := "", escapes.Replace(path)
 		if name != path {

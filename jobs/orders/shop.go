@@ -25,6 +25,6 @@ func (s *shop) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = s.queue.Wait(ctx, receipt.ID) // So that -Once ships it too.
+	_, err = s.queue.Wait(ctx, receipt.ID) // Without this wait, -Once would end before the order is shipped.
 	return err
 }

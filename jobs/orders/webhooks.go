@@ -18,7 +18,7 @@ import (
 
 const (
 	sendWebhook = queue.Kind[Order]("webhook")
-	customers   = "customer" // The group of the webhooks' keys.
+	customers   = "customer" // This is the group of the webhooks' keys.
 
 	longestRetryAfter = time.Hour
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 )
 
-const incidents, cursors = "incidents", "cursors" // Partitions.
+const incidents, cursors = "incidents", "cursors" // These are the table's partitions.
 
 type rowKeys struct{ PartitionKey, RowKey string }
 

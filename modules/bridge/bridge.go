@@ -9,15 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/jobmill/jobmill/modules/broker"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/work"
 )
-
-const maxKey = 400 // The limit of queue.Unique.
 
 // New returns a handler for a Service Bus or Event Hubs consumer, that stores each item as a job of kind.
 // The options apply to every job; the unique key is the bridge's own. Concurrent calls share a commit.
@@ -60,7 +56,7 @@ func NewBatch[T any](q *queue.Queue, kind queue.Kind[T], options ...queue.Option
 
 // storable replaces a key that the queue would refuse, as a sender's id can make it, with its hash.
 func storable(key string) string {
-	if len(key) <= maxKey && utf8.ValidString(key) && !strings.ContainsRune(key, 0) {
+	if queue.ValidKey(key) {
 		return key
 	}
 	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key)))

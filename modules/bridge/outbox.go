@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	maxOutboxKey   = 128    // The limit of a session id and of a partition key.
+	maxOutboxKey   = 128    // A session id and a partition key both have this limit.
 	outboxAttempts = 10_000 // With a minute at most between them, they outlast an outage of five days.
 )
 

@@ -29,8 +29,11 @@ func DeliveryFrom(ctx context.Context) Delivery {
 	return delivery
 }
 
+// settleTime is how long after the handlers' grace their messages can still be settled.
+const settleTime = 3 * time.Second
+
 // Linger returns the context for the last words to a broker, such as a settlement or a checkpoint.
 // It ends 3 s after handlers does.
 func Linger(handlers context.Context) (context.Context, context.CancelFunc) {
-	return work.WithGrace(work.WithCutoff(handlers, context.Background()), 3*time.Second)
+	return work.WithGrace(work.WithCutoff(handlers, context.Background()), settleTime)
 }

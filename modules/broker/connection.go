@@ -113,7 +113,7 @@ func (c Connection) parse() (Endpoint, error) {
 		err = errors.New("set ConnectionString or Namespace")
 	case text != "" && address != "":
 		err = errors.New("set ConnectionString or Namespace, not both")
-	case strings.Contains(text, ".") && !strings.ContainsAny(text, ";="): // As NuGet.Jobs names a namespace.
+	case strings.Contains(text, ".") && !strings.ContainsAny(text, ";="): // This is how NuGet.Jobs names a namespace.
 		address = text
 	case text != "":
 		address, err = e.readConnectionString(text)

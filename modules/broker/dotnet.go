@@ -70,7 +70,7 @@ func translateText(literal hujson.Literal, t reflect.Type, name string) (hujson.
 		return nil, fmt.Errorf("%s must be a TimeSpan, such as 00:05:00, or a number of nanoseconds", name)
 	case isTime:
 		if match := legacyDate.FindStringSubmatch(text); match != nil {
-			milliseconds, _ := strconv.ParseInt(match[1], 10, 64) // The pattern bounds it.
+			milliseconds, _ := strconv.ParseInt(match[1], 10, 64) // The pattern has matched only a number that fits.
 			return time.UnixMilli(milliseconds).UTC().MarshalJSON()
 		}
 	case !target.CanInt() && !target.CanUint() && !target.CanFloat():

@@ -59,18 +59,25 @@ func hidesAllFields(t reflect.Type) bool {
 	return !slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported)
 }
 
+// These are the units of a TimeSpan. A tick is its smallest.
+const (
+	nanosecondsInTick, nanosecondsInSecond     = 100, 1e9
+	secondsInMinute, minutesInHour, hoursInDay = 60, 60, 24
+	secondsInHour                              = minutesInHour * secondsInMinute
+)
+
 func writeTimeSpan(literal hujson.Literal, t reflect.Type, _ string) (hujson.Literal, error) {
 	if t != reflect.TypeFor[time.Duration]() || literal.Kind() != '0' {
 		return literal, nil
 	}
 	digits, negative := bytes.CutPrefix(literal, []byte("-"))
 	nanoseconds, err := strconv.ParseUint(string(digits), 10, 64)
-	seconds := nanoseconds / 1e9
-	text := fmt.Sprintf("%02d:%02d:%02d", seconds/3600%24, seconds/60%60, seconds%60)
-	if days := seconds / 86400; days > 0 {
+	seconds := nanoseconds / nanosecondsInSecond
+	text := fmt.Sprintf("%02d:%02d:%02d", seconds/secondsInHour%hoursInDay, seconds/secondsInMinute%minutesInHour, seconds%secondsInMinute)
+	if days := seconds / secondsInHour / hoursInDay; days > 0 {
 		text = fmt.Sprintf("%d.%s", days, text)
 	}
-	if ticks := nanoseconds % 1e9 / 100; ticks > 0 {
+	if ticks := nanoseconds % nanosecondsInSecond / nanosecondsInTick; ticks > 0 {
 		text = fmt.Sprintf("%s.%07d", text, ticks)
 	}
 	if negative {

@@ -17,14 +17,14 @@ const (
 	bytesElement           = "@\x0cbase64Binary" + serializationNamespace
 )
 
-// The types of record. A text record with its lowest bit set also ends the element.
+// These are the types of record. A text record with its lowest bit set also ends the element.
 const (
 	recordEnd     = 0x01
-	recordXmlns   = 0x09 // A prefix and its namespace.
-	recordChars8  = 0x98 // UTF-8 with a length of 1 byte. The next two types have lengths of 2 and 4.
+	recordXmlns   = 0x09 // This declares a prefix and its namespace.
+	recordChars8  = 0x98 // Its length takes 1 byte, and UTF-8 follows. The next two types' lengths take 2 and 4.
 	recordChars32 = 0x9C
-	recordBytes8  = 0x9E // The same for bytes,
-	recordWide8   = 0xB6 // and for UTF-16.
+	recordBytes8  = 0x9E // These three types hold bytes in the same way.
+	recordWide8   = 0xB6 // These three hold UTF-16.
 )
 
 // fixedTexts are the records that stand for a text by themselves.

@@ -18,9 +18,9 @@ var lastingFaults = []struct {
 }
 
 var refusalSigns = []string{
-	"(unauthorized)", "amqp:unauthorized-access", "status code 401", // From a broker,
-	"RESPONSE 401", "RESPONSE 403", "InvalidAuthenticationInfo", // from storage,
-	"AADSTS", // and from Microsoft Entra.
+	"(unauthorized)", "amqp:unauthorized-access", "status code 401", // These come from a broker.
+	"RESPONSE 401", "RESPONSE 403", "InvalidAuthenticationInfo", // These come from storage.
+	"AADSTS", // These come from Microsoft Entra.
 }
 
 var absenceSigns = []string{"amqp:not-found", "(notfound)", "status code 404", "does not exist", "argument-out-of-range"}

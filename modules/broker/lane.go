@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxBatch   = 1000             // Messages. Service Bus takes up to 4,500.
+	maxBatch   = 1000             // This counts messages. Service Bus takes up to 4,500.
 	tryTimeout = 30 * time.Second // After this, a connection is taken for dead.
 )
 
@@ -137,6 +137,9 @@ func (d *Dispatcher[M]) connect(ctx context.Context) (*sharedWire[M], error) {
 	return d.wire, nil
 }
 
+// closeTimeout is how long a connection may take to close.
+const closeTimeout = 5 * time.Second
+
 // drop closes wire, so that the next batch makes a new connection.
 func (d *Dispatcher[M]) drop(wire *sharedWire[M]) {
 	if wire == nil {
@@ -148,7 +151,7 @@ func (d *Dispatcher[M]) drop(wire *sharedWire[M]) {
 	}
 	d.mu.Unlock()
 	wire.closing.Do(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
 		wire.Close(ctx)
 	})

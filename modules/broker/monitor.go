@@ -58,7 +58,7 @@ func (m *Monitor) Observe() (stop func(), _ error) {
 	if err != nil {
 		return nil, fmt.Errorf("create the metrics: %w", err)
 	}
-	return func() { _ = registration.Unregister() }, nil // Nothing is left to do about a failure.
+	return func() { _ = registration.Unregister() }, nil // If this fails, there is nothing more to do.
 }
 
 // countOutage notes that an outage has begun or has ended. The consumer fails for as long as it has any.

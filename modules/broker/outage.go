@@ -127,7 +127,7 @@ func (o *Outage) Close() {
 	o.setUnhealthy(false)
 }
 
-// The methods below need mu.
+// The caller of each method below must hold mu.
 
 func (o *Outage) end(ctx context.Context) {
 	if o.failures == 0 {

@@ -12,7 +12,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-// The properties that carry a trace. Azure's SDKs for .NET put the same text in the first two.
+// These are the properties that carry a trace. Azure's SDKs for .NET put the same text in the first two.
 const (
 	diagnosticID = "Diagnostic-Id"
 	traceParent  = "traceparent"

@@ -49,6 +49,14 @@ func New[T any](handler work.Handler[T], cfg Config[T]) (*Channel[T], error) {
 	return newChannel(newWriter[T](cfg.Capacity), handler, cfg)
 }
 
+// These are the defaults of [Config].
+const (
+	defaultGrace    = 20 * time.Second
+	defaultTimeout  = 32 * time.Minute
+	defaultAttempts = 4
+	defaultBackoff  = 30 * time.Second
+)
+
 func newChannel[T any](writer *Writer[T], handler work.Handler[T], cfg Config[T]) (*Channel[T], error) {
 	switch {
 	case cfg.Capacity < 0:
@@ -59,10 +67,10 @@ func newChannel[T any](writer *Writer[T], handler work.Handler[T], cfg Config[T]
 		return nil, fmt.Errorf("channel: Grace is %v; set it above 0, or omit it for 20s", cfg.Grace)
 	}
 	cfg.Name = cmp.Or(cfg.Name, reflect.TypeFor[T]().String())
-	cfg.Workers, cfg.Grace = cmp.Or(cfg.Workers, 1), cmp.Or(cfg.Grace, 20*time.Second)
+	cfg.Workers, cfg.Grace = cmp.Or(cfg.Workers, 1), cmp.Or(cfg.Grace, defaultGrace)
 	runner, err := work.NewRunner(handler, work.Config{
 		Trigger: "channel", Name: cfg.Name, Telemetry: cfg.Telemetry,
-		Policy: cfg.Policy.Or(work.Policy{Timeout: 32 * time.Minute, MaxAttempts: 4, Backoff: work.Constant(30 * time.Second)}),
+		Policy: cfg.Policy.Or(work.Policy{Timeout: defaultTimeout, MaxAttempts: defaultAttempts, Backoff: work.Constant(defaultBackoff)}),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("channel: %w", err)

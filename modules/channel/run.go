@@ -43,7 +43,7 @@ func (c *Channel[T]) Run(ctx context.Context) error {
 	if gauge, err := c.observeDepth(); err != nil {
 		c.log.WarnContext(ctx, "the channel's depth is not measured", c.cfg.Telemetry.ErrorAttr(err))
 	} else {
-		defer func() { _ = gauge.Unregister() }() // Nothing is left to do about a failure.
+		defer func() { _ = gauge.Unregister() }() // If this fails, there is nothing more to do.
 	}
 	handlers, release := work.WithGrace(ctx, c.cfg.Grace)
 	defer release()
@@ -172,7 +172,7 @@ func (r *run[T]) advance(w *worker[T]) bool {
 	return true
 }
 
-// awaitItem needs mu. It reports whether an item is ready, or else that the worker is done.
+// awaitItem waits for an item, and returns false if the worker is done. The caller holds mu.
 func (r *run[T]) awaitItem() bool {
 	for {
 		stopping := r.stopping()
@@ -188,7 +188,7 @@ func (r *run[T]) awaitItem() bool {
 	}
 }
 
-// settle needs mu, and lets go of it while it reports a failure.
+// settle acts on the result of an attempt. The caller holds mu, which settle lets go of while it reports a failure.
 func (r *run[T]) settle(w *worker[T], item T, attempt int, result work.Result) {
 	if result.Verdict == work.Retry {
 		attempt++

@@ -86,7 +86,7 @@ func (w *Writer[T]) Len() int {
 	return w.ready.length + w.sleeping.Len()
 }
 
-// The methods below need mu.
+// The caller of each method below must hold mu.
 
 func (w *Writer[T]) stopping() bool { return w.running != nil && w.running.Err() != nil }
 

@@ -24,7 +24,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work/endpoint"
 )
 
-// The root settings that this module reads.
+// These are the root settings that this module reads.
 const (
 	KeyLocalDevelopment        = "Local_Development"
 	KeyManagedIdentityClientID = "ManagedIdentityClientId"

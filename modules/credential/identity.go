@@ -21,9 +21,9 @@ type Identity struct {
 
 	ClientSecret string
 
-	CertificatePath       string // A PEM or PFX file with the certificate and its RSA key, or
-	Certificate           []byte // the contents of one, or
-	CertificateThumbprint string // its SHA-1 in hex, to find it where App Service and .NET on Linux keep it.
+	CertificatePath       string // This names a PEM or PFX file with the certificate and its RSA key.
+	Certificate           []byte // This is the contents of such a file, in place of its path.
+	CertificateThumbprint string // This SHA-1, in hex, finds it where App Service and .NET on Linux keep it.
 	CertificatePassword   string // Of a PFX. Empty means none.
 	SendX5c               bool   // Sends the chain, for login by subject name and issuer.
 

@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	renewAhead   = 30 * time.Minute // With less left, a token is renewed in the background,
-	renewNow     = 5 * time.Minute  // and with less than this, callers wait for the new one.
-	renewRest    = 30 * time.Second // Between renewals of a token that still works.
-	loginTimeout = 2 * time.Minute  // Outlasts the SDK's retries for a metadata service that is starting.
+	renewAhead   = 30 * time.Minute // With less than this left, a token is renewed in the background.
+	renewNow     = 5 * time.Minute  // With less than this left, callers wait for the new token.
+	renewRest    = 30 * time.Second // This is the pause between renewals of a token that still works.
+	loginTimeout = 2 * time.Minute  // This outlasts the SDK's retries for a metadata service that is starting.
 )
 
 // tokenCache is a credential that keeps its tokens. Each renewal uses a new SDK credential, which

@@ -15,7 +15,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-// The arguments that this module reads.
+// These are the arguments that this module reads.
 const (
 	ArgLocalDevelopment  = KeyLocalDevelopment
 	ArgCACertificatePath = "CACertificatePath"

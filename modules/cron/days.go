@@ -14,9 +14,9 @@ import (
 // The library reads the two day fields. This file holds the forms that it lacks or misreads.
 
 var (
-	lastOfWeekday = regexp.MustCompile(`^(\d|[a-z]{3})l$`)        // "5L" or "FRIL".
-	weekdayRange  = regexp.MustCompile(`^(\w+)-(\w+)/(\d{1,2})$`) // "SAT-MON/2".
-	nearLastDay   = regexp.MustCompile(`^l-(\d{1,2})w$`)          // "L-2W".
+	lastOfWeekday = regexp.MustCompile(`^(\d|[a-z]{3})l$`)        // This matches "5L" and "FRIL".
+	weekdayRange  = regexp.MustCompile(`^(\w+)-(\w+)/(\d{1,2})$`) // This matches "SAT-MON/2".
+	nearLastDay   = regexp.MustCompile(`^l-(\d{1,2})w$`)          // This matches "L-2W".
 
 	weekdayNames = []string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"}
 )
@@ -61,7 +61,7 @@ func expandWrappingRange(item string) string {
 		return item
 	}
 	first, last := weekdayNumber(match[1]), weekdayNumber(match[2])
-	step, _ := strconv.Atoi(match[3]) // The pattern bounds it.
+	step, _ := strconv.Atoi(match[3]) // The pattern has matched only a number that fits.
 	if last < 0 || first <= last || step == 0 {
 		return item
 	}
@@ -80,6 +80,9 @@ func weekdayNumber(text string) int {
 	return slices.Index(weekdayNames, text)
 }
 
+// No month has a day that is further than longestOffset from its last.
+const longestOffset = 30
+
 // cutNearLastDays takes the items like "L-2W" out of a day-of-month field, and returns their offsets.
 func cutNearLastDays(field string) (rest string, offsets []int, _ error) {
 	var others []string
@@ -89,8 +92,8 @@ func cutNearLastDays(field string) (rest string, offsets []int, _ error) {
 			others = append(others, item)
 			continue
 		}
-		offset, _ := strconv.Atoi(match[1]) // The pattern bounds it.
-		if offset > 30 {
+		offset, _ := strconv.Atoi(match[1]) // The pattern has matched only a number that fits.
+		if offset > longestOffset {
 			return "", nil, fmt.Errorf("%q is before the start of any month; count back at most 30 days", item)
 		}
 		offsets = append(offsets, offset)
@@ -138,7 +141,7 @@ func (c calendar) next(after time.Time) (next time.Time) {
 }
 
 func (c calendar) nextNearLastDay(after time.Time, offset int) time.Time {
-	for months := range time.Month(12 * searchYears) {
+	for months := range time.December * searchYears {
 		last := time.Date(after.Year(), after.Month()+months+1, 0, 0, 0, 0, 0, time.UTC)
 		if offset >= last.Day() {
 			continue

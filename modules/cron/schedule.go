@@ -113,8 +113,11 @@ func (s *Schedule) nextDay(midnight int64) (int64, bool) {
 	return next.Unix(), true
 }
 
+// These take a reading of the clock apart.
+const secondsInMinute, minutesInHour = 60, 60
+
 func (s *Schedule) nextTimeOfDay(from int) (int, bool) {
-	hour, minute, second := from/3600, from/60%60, from%60
+	hour, minute, second := from/secondsInMinute/minutesInHour, from/secondsInMinute%minutesInHour, from%secondsInMinute
 	for h := nextBit(s.hours, hour); h < 24; h = nextBit(s.hours, h+1) {
 		if h > hour {
 			minute, second = 0, 0
@@ -123,7 +126,7 @@ func (s *Schedule) nextTimeOfDay(from int) (int, bool) {
 			if m > minute {
 				second = 0
 			}
-			if sec := nextBit(s.seconds, second); sec < 60 {
+			if sec := nextBit(s.seconds, second); sec < secondsInMinute {
 				return h*3600 + m*60 + sec, true
 			}
 		}

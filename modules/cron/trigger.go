@@ -42,6 +42,9 @@ type Trigger struct {
 	now      func() time.Time // The wall clock.
 }
 
+// These are the defaults of [Config].
+const defaultGrace, defaultTimeout = 20 * time.Second, 33 * time.Minute
+
 // New checks cfg and returns an idle Trigger. Nothing happens until [Trigger.Run].
 func New(handler work.Handler[time.Time], cfg Config) (*Trigger, error) {
 	if cfg.OneRunner != "" {
@@ -58,10 +61,10 @@ func New(handler work.Handler[time.Time], cfg Config) (*Trigger, error) {
 	if cfg.Grace < 0 {
 		return nil, fmt.Errorf("cron: Grace is %v; set it above 0, or omit it for 20s", cfg.Grace)
 	}
-	cfg.Name, cfg.Grace = cmp.Or(cfg.Name, schedule.String()), cmp.Or(cfg.Grace, 20*time.Second)
+	cfg.Name, cfg.Grace = cmp.Or(cfg.Name, schedule.String()), cmp.Or(cfg.Grace, defaultGrace)
 	runner, err := work.NewRunner(handler, work.Config{
 		Trigger: "cron", Name: cfg.Name, Telemetry: cfg.Telemetry,
-		Policy: cfg.Policy.Or(work.Policy{Timeout: 33 * time.Minute, MaxAttempts: 1}),
+		Policy: cfg.Policy.Or(work.Policy{Timeout: defaultTimeout, MaxAttempts: 1}),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cron: %w", err)
@@ -100,6 +103,9 @@ func (t *Trigger) Run(ctx context.Context) error {
 // so that no tick runs twice.
 const clockCorrection = 3 * time.Hour
 
+// longestSleep is how soon a schedule notices that the clock has been set.
+const longestSleep = 15 * time.Second
+
 // awaitTick waits for the first tick after last, and returns false if ctx ends first. It sleeps in short steps,
 // because a timer notices neither a clock that is set nor a machine that is suspended.
 func (t *Trigger) awaitTick(ctx context.Context, last time.Time) (tick time.Time, ok bool) {
@@ -117,7 +123,7 @@ func (t *Trigger) awaitTick(ctx context.Context, last time.Time) (tick time.Time
 		case !now.Before(tick):
 			return tick, true
 		default:
-			_ = work.Sleep(ctx, min(tick.Sub(now), 15*time.Second)) // The loop's condition sees why it ended.
+			_ = work.Sleep(ctx, min(tick.Sub(now), longestSleep)) // If the sleep is cut short, the loop's condition sees why.
 		}
 	}
 	return tick, false

@@ -17,9 +17,9 @@ import (
 type balancer struct {
 	*Consumer
 	id       string
-	running  context.Context // Ends when shutdown begins,
-	handlers context.Context // when the grace is over,
-	closing  context.Context // and a little later.
+	running  context.Context // It ends when shutdown begins.
+	handlers context.Context // It ends when the grace is over.
+	closing  context.Context // It ends a little after the grace.
 
 	partitions atomic.Pointer[[]string]
 	reading    sync.WaitGroup
@@ -27,13 +27,21 @@ type balancer struct {
 	compacted  atomic.Bool // The hub has gaps that are no loss.
 }
 
+// These pace the calls to the hub and to the store.
+const (
+	intervalsPerDiscovery = 10 // The partitions are read again after this many balance intervals.
+	shortestStoreCall     = 5 * time.Second
+	longestStoreCall      = 30 * time.Second
+	closeTimeout          = 5 * time.Second // This bounds each last call at shutdown.
+)
+
 func (b *balancer) run() {
 	if !b.discover() {
 		return
 	}
 	var background sync.WaitGroup
 	background.Go(func() { // A hub can gain partitions.
-		for work.Sleep(b.running, 10*b.cfg.BalanceInterval) == nil {
+		for work.Sleep(b.running, intervalsPerDiscovery*b.cfg.BalanceInterval) == nil {
 			b.discover()
 		}
 	})
@@ -48,7 +56,7 @@ func (b *balancer) run() {
 				continue
 			}
 			outage.End(renewing)
-			_ = work.Sleep(renewing, b.cfg.BalanceInterval-rand.N(b.cfg.BalanceInterval/10+1)) // The loop's condition sees why it ended.
+			_ = work.Sleep(renewing, b.cfg.BalanceInterval-rand.N(b.cfg.BalanceInterval/10+1)) // If the sleep is cut short, the loop's condition sees why.
 		}
 	})
 	<-b.running.Done()
@@ -81,7 +89,7 @@ func (b *balancer) discover() bool {
 
 // storeCall bounds a call to the store, so that one that hangs is followed by another in good time.
 func (c *Consumer) storeCall(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, min(max(c.cfg.BalanceInterval, 5*time.Second), 30*time.Second))
+	return context.WithTimeout(ctx, min(max(c.cfg.BalanceInterval, shortestStoreCall), longestStoreCall))
 }
 
 func (b *balancer) balance(ctx context.Context) error {
@@ -113,7 +121,7 @@ func (b *balancer) balance(ctx context.Context) error {
 func share(me string, ids []string, owners map[string]ownership, expiry time.Duration) []string {
 	var free []string
 	holdings := map[string][]string{me: nil}
-	for _, i := range rand.Perm(len(ids)) { // So that consumers that act at once seldom want the same.
+	for _, i := range rand.Perm(len(ids)) { // With this, consumers that act at the same time seldom want the same partition.
 		if o := owners[ids[i]]; o.owner == me || o.owner != "" && o.age < expiry {
 			holdings[o.owner] = append(holdings[o.owner], ids[i])
 		} else {
@@ -137,7 +145,7 @@ func share(me string, ids []string, owners map[string]ownership, expiry time.Dur
 }
 
 func (b *balancer) claim(ctx context.Context, id, version string) error {
-	expiry := time.Now().Add(b.cfg.OwnershipExpiry) // The store counts from later, so this consumer stops first.
+	expiry := time.Now().Add(b.cfg.OwnershipExpiry) // The store counts the expiry from a later moment, so this consumer stops before another can start.
 	err := b.store.claim(ctx, id, b.id, version)
 	if errors.Is(err, errConflict) {
 		// Someone was quicker, or the SDK repeated a write whose reply was lost.
@@ -182,7 +190,7 @@ func (b *balancer) lose(id, why string) {
 
 // release frees this consumer's partitions, so that others need not wait for them to expire.
 func (b *balancer) release() {
-	ctx, cancel := context.WithTimeout(b.closing, 5*time.Second)
+	ctx, cancel := context.WithTimeout(b.closing, closeTimeout)
 	defer cancel()
 	owners, err := b.store.owners(ctx)
 	warn := func(err error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/jobmill/jobmill/modules/work"
 )
@@ -80,7 +79,7 @@ func (c *checkpointer) keepSaving(ctx context.Context) {
 }
 
 func (c *checkpointer) saveLast() {
-	ctx, cancel := context.WithTimeout(c.closing, 5*time.Second)
+	ctx, cancel := context.WithTimeout(c.closing, closeTimeout)
 	defer cancel()
 	if err := c.save(ctx); err != nil {
 		c.telemetry.Logger.WarnContext(ctx, "the last checkpoint was not written, so some events will be handled again", c.telemetry.ErrorAttr(err))

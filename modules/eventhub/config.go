@@ -23,7 +23,7 @@ var Skip = errors.New("skip the event") //nolint:revive,staticcheck // It is a d
 type OnError func(ctx context.Context, event *Event, err error) error
 
 const (
-	maxPrefetch        = 5000 // The SDK's limit.
+	maxPrefetch        = 5000 // This is the SDK's limit.
 	maxBalanceInterval = 24 * time.Hour
 )
 
@@ -76,6 +76,19 @@ type Storage struct {
 	Container        string
 }
 
+// These are the defaults of [Config].
+const (
+	defaultPrefetch           = 300
+	defaultBatchSize          = 300
+	defaultMaxWait            = 10 * time.Second
+	defaultGrace              = 20 * time.Second
+	defaultCheckpointInterval = 5 * time.Second
+	defaultBalanceInterval    = 30 * time.Second
+	defaultIntervalsToExpiry  = 4
+	defaultTimeout            = 30 * time.Minute
+	defaultAttempts           = 4
+)
+
 // complete checks cfg and fills in its defaults.
 func (cfg *Config) complete(endpoint broker.Endpoint) (err error) {
 	cfg.EventHubName, err = hubName(cfg.EventHubName, endpoint)
@@ -84,11 +97,15 @@ func (cfg *Config) complete(endpoint broker.Endpoint) (err error) {
 	}
 	cfg.ConsumerGroup = cmp.Or(cfg.ConsumerGroup, "$Default")
 	cfg.Name = cmp.Or(cfg.Name, cfg.EventHubName)
-	cfg.Prefetch, cfg.BatchSize, cfg.MinBatchSize = cmp.Or(cfg.Prefetch, 300), cmp.Or(cfg.BatchSize, 300), cmp.Or(cfg.MinBatchSize, 1)
-	cfg.MaxWait, cfg.Grace = cmp.Or(cfg.MaxWait, 10*time.Second), cmp.Or(cfg.Grace, 20*time.Second)
-	cfg.CheckpointInterval, cfg.BalanceInterval = cmp.Or(cfg.CheckpointInterval, 5*time.Second), cmp.Or(cfg.BalanceInterval, 30*time.Second)
-	cfg.OwnershipExpiry = cmp.Or(cfg.OwnershipExpiry, 4*cfg.BalanceInterval)
-	cfg.Policy = cfg.Policy.Or(work.Policy{Timeout: 30 * time.Minute, MaxAttempts: 4})
+	cfg.Prefetch = cmp.Or(cfg.Prefetch, defaultPrefetch)
+	cfg.BatchSize = cmp.Or(cfg.BatchSize, defaultBatchSize)
+	cfg.MinBatchSize = cmp.Or(cfg.MinBatchSize, 1)
+	cfg.MaxWait = cmp.Or(cfg.MaxWait, defaultMaxWait)
+	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
+	cfg.CheckpointInterval = cmp.Or(cfg.CheckpointInterval, defaultCheckpointInterval)
+	cfg.BalanceInterval = cmp.Or(cfg.BalanceInterval, defaultBalanceInterval)
+	cfg.OwnershipExpiry = cmp.Or(cfg.OwnershipExpiry, defaultIntervalsToExpiry*cfg.BalanceInterval)
+	cfg.Policy = cfg.Policy.Or(work.Policy{Timeout: defaultTimeout, MaxAttempts: defaultAttempts})
 	cfg.Policy.Backoff.Max = cmp.Or(cfg.Policy.Backoff.Max, max(cfg.Policy.Backoff.Initial, time.Minute))
 
 	switch {

@@ -100,7 +100,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("eventhub: create the metrics: %w", err)
 	}
-	defer func() { _ = gauges.Unregister() }() // Nothing is left to do about a failure.
+	defer func() { _ = gauges.Unregister() }() // If this fails, there is nothing more to do.
 	stopObserving, err := c.monitor.Observe()
 	if err != nil {
 		return fmt.Errorf("eventhub: %w", err)

@@ -76,7 +76,7 @@ func (p *partition) settle(ctx context.Context, events batch, runner *work.Runne
 		if result.Verdict != work.Snoozed {
 			attempt++
 		}
-		_ = work.Sleep(p.taking, result.Delay) // The next line sees why it ended.
+		_ = work.Sleep(p.taking, result.Delay) // If the sleep is cut short, the next line sees why.
 		if p.stopped() {
 			return false
 		}

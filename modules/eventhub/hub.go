@@ -51,7 +51,7 @@ type sdkHub struct {
 	source string
 }
 
-// newClient sends nothing; the SDK connects at the first call.
+// newClient returns a client of the SDK, which does not connect until its first call.
 func (h sdkHub) newClient(endpoint broker.Endpoint) (*azeventhubs.ConsumerClient, error) {
 	options := &azeventhubs.ConsumerClientOptions{
 		TLSConfig: endpoint.TLS, RetryOptions: noRetry, NewWebSocketConn: webSocketDialer(endpoint),
@@ -77,7 +77,7 @@ func (h sdkHub) connect(ctx context.Context) (*azeventhubs.ConsumerClient, error
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() {
-		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 		defer cancel()
 		_ = client.Close(closing) // The broker clears up after a connection that ends badly.
 	})
@@ -119,7 +119,7 @@ func (h sdkHub) open(ctx context.Context, partition string, from position) (read
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(ctx, func() { _ = events.Close(ctx) }) // Ends the renewal of its token.
+	context.AfterFunc(ctx, func() { _ = events.Close(ctx) }) // This ends the renewal of its token.
 	return &sdkReader{client, events, h.source, partition}, nil
 }
 

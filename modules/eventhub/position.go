@@ -50,6 +50,9 @@ func (at position) predates(t time.Time) bool {
 	return !at.writtenAt.IsZero() && at.writtenAt.Add(clockSlack).Before(t)
 }
 
+// refusalTime is how long the hub gets to refuse a position that is past its end.
+const refusalTime = 10 * time.Second
+
 // resume checks that a reader which was opened at a position is in the same stream. It returns the reader's first
 // event if that is still to be handled, and nil if it was the position's own.
 func resume(ctx context.Context, r reader, at position, lastSequence int64) (*Event, error) {
@@ -57,7 +60,7 @@ func resume(ctx context.Context, r reader, at position, lastSequence int64) (*Ev
 	if at.hasSequence && at.sequence > lastSequence {
 		// The hub should refuse this. It gets a moment, in case its figure for the end was behind.
 		var cancel context.CancelFunc
-		first, cancel = context.WithTimeout(ctx, 10*time.Second)
+		first, cancel = context.WithTimeout(ctx, refusalTime)
 		defer cancel()
 	}
 	event, err := r.receive(first)

@@ -41,7 +41,7 @@ func (p *partition) watchLag(ctx context.Context, r reader) {
 			raise(&p.next, first)
 			raise(&p.enqueued, last+1)
 		}
-		_ = work.Sleep(ctx, p.cfg.BalanceInterval) // The loop's condition sees why it ended.
+		_ = work.Sleep(ctx, p.cfg.BalanceInterval) // If the sleep is cut short, the loop's condition sees why.
 	}
 }
 

@@ -100,7 +100,7 @@ func (s *blobStore) claim(ctx context.Context, partition, owner, version string)
 func (s *blobStore) checkpoint(ctx context.Context, partition string) (position, string, error) {
 	at, version, err := s.read(ctx, s.folder("checkpoint")+partition)
 	if err == nil && version == "" && s.prefix != strings.ToLower(s.prefix) {
-		at, _, err = s.read(ctx, s.prefix+"checkpoint/"+partition) // Where the Go SDK's processor puts it.
+		at, _, err = s.read(ctx, s.prefix+"checkpoint/"+partition) // This is where the Go SDK's processor puts it.
 	}
 	return at, version, err
 }

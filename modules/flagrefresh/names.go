@@ -41,17 +41,20 @@ func (n *names[V]) has(name string) bool {
 	return ok && name != ""
 }
 
+// These are the parameters of the 64-bit FNV hash.
+const fnvOffset, fnvPrime = 14695981039346656037, 1099511628211
+
 // foldedHash is FNV-1a over upper-case runes. As in .NET, no letter outside ASCII folds into it, so
 // that "ſam" is not the account "sam".
 func foldedHash(name string) uint64 {
-	hash := uint64(14695981039346656037)
+	hash := uint64(fnvOffset)
 	for _, r := range name {
 		if 'a' <= r && r <= 'z' {
 			r -= 'a' - 'A'
 		} else if r >= utf8.RuneSelf && unicode.ToUpper(r) >= utf8.RuneSelf {
 			r = unicode.ToUpper(r)
 		}
-		hash = (hash ^ uint64(r)) * 1099511628211
+		hash = (hash ^ uint64(r)) * fnvPrime
 	}
 	return hash
 }

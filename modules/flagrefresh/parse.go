@@ -60,7 +60,7 @@ func (f *Flags) decode(owner string, properties object, targets map[string]any) 
 	if properties == nil {
 		return errors.New("an object in braces is expected")
 	}
-	known := map[string]string{} // In lower case, as dotnetjson tells names apart.
+	known := map[string]string{} // The names are in lower case, which is how dotnetjson tells them apart.
 	for target := range targets {
 		known[strings.ToLower(target)] = target
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/jobmill/jobmill/modules/settings/dotnetjson"
 )
 
-// Where the flags are in a storage account.
+// These say where the flags are in a storage account.
 const (
 	ContainerName = "content"
 	BlobName      = "flags.json"

@@ -18,7 +18,7 @@ import (
 	"github.com/jobmill/jobmill/modules/queue/journal"
 )
 
-// The bounds of one flow. A result, and a signal's value, have the same limit as a payload.
+// These are the bounds of one flow. A result, and a signal's value, have the same limit as a payload.
 const (
 	MaxSteps       = journal.MaxSteps       // Sleeps, waits, children and compensations count as steps.
 	MaxResultBytes = journal.MaxResultBytes // The results of all its steps together.

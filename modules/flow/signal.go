@@ -8,7 +8,7 @@ import (
 	"github.com/jobmill/jobmill/modules/queue/journal"
 )
 
-// The refusals of a signal. One to a job that does not exist wraps [queue.ErrNotFound].
+// These are the refusals of a signal. One to a job that does not exist wraps [queue.ErrNotFound].
 var (
 	// ErrTooLate means that the [Wait] for the signal has timed out, or else it is [ErrFinished].
 	ErrTooLate = journal.ErrTooLate

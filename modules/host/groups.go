@@ -16,7 +16,7 @@ import (
 // Group names a dig value group of func(context.Context) error. A nil function in a group is skipped.
 type Group string
 
-// The groups. A service blocks until its context ends and it has drained; if it fails, the process
+// These are the groups. A service blocks until its context ends and it has drained; if it fails, the process
 // shuts down with [ExitFailure]. Shutdown goes from Sources to Flushers. The members of one group
 // run at the same time.
 const (

@@ -15,7 +15,7 @@ import (
 	"github.com/jobmill/jobmill/modules/telemetry"
 )
 
-// The exit codes.
+// These are the exit codes.
 const (
 	ExitSuccess = 0
 	ExitFailure = 1

@@ -111,7 +111,7 @@ func (p *process) wire(ctx context.Context) error {
 // refuse reports, in plain lines, why the program cannot start.
 func (p *process) refuse(err error, hints ...string) int {
 	text := strings.Join(append([]string{p.secrets.Mask(err.Error())}, hints...), "\n")
-	for line := range strings.SplitSeq(escapeControls(text), "\n") {
+	for line := range strings.SplitSeq(redact.SpellOut(text, "\n"), "\n") {
 		if !strings.HasPrefix(line, " ") {
 			line = p.name + ": " + line
 		}

@@ -3,10 +3,7 @@ package host
 import (
 	"io"
 	"os"
-	"strconv"
-	"strings"
 	"sync"
-	"unicode"
 )
 
 // Streams are the program's standard output and error, safe for concurrent use. Any constructor can
@@ -16,7 +13,7 @@ type Streams struct {
 }
 
 func newStreams(stdout, stderr io.Writer) Streams {
-	mu := &sync.Mutex{} // One for both, which may be the same buffer.
+	mu := &sync.Mutex{} // One lock guards both streams, since they may be the same buffer.
 	guard := func(w io.Writer) io.Writer {
 		if _, safe := w.(*os.File); safe {
 			return w
@@ -35,17 +32,4 @@ func (l lockedWriter) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.w.Write(p)
-}
-
-// escapeControls keeps line ends, and spells out whatever else a terminal might obey.
-func escapeControls(text string) string {
-	var escaped strings.Builder
-	for _, r := range text {
-		if r == '\n' || unicode.IsPrint(r) {
-			escaped.WriteRune(r)
-		} else {
-			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return escaped.String()
 }

@@ -84,31 +84,42 @@ func (s *supervisor) fail(message string, err error, attrs ...slog.Attr) {
 	s.telemetry.Log().LogAttrs(s.base, slog.LevelError, message, attrs...)
 }
 
+// The end of a shutdown is kept back for its stages. Each must be done while some tenths of that reserve are left.
+const (
+	longestReserve    = 5 * time.Second
+	wholeReserve      = 10
+	leftAfterSources  = 9
+	leftAfterChannels = 8
+	leftAfterWorkers  = 4
+	leftAfterSupport  = 3
+	leftAfterClosers  = 2
+)
+
 // shutDown stops everything within timeout, and reports whether the process has had no failure.
 //
 // The last 5 s (the last half of a timeout under 10 s) are kept back. When they begin, every
 // handler's grace ends; then each stage has a share of its own, so that one that hangs cannot take
 // the workers' time to release their jobs, or the time to flush.
 func (s *supervisor) shutDown(timeout time.Duration, closeOwned task) bool {
-	deadline, reserve := time.Now().Add(timeout), min(5*time.Second, timeout/2)
-	leaving := func(tenths time.Duration) time.Time { return deadline.Add(-reserve * tenths / 10) }
+	deadline, reserve := time.Now().Add(timeout), min(longestReserve, timeout/2)
+	leaving := func(tenths time.Duration) time.Time { return deadline.Add(-reserve * tenths / wholeReserve) }
 	defer s.endGrace()
-	defer time.AfterFunc(time.Until(leaving(10)), s.endGrace).Stop()
+	defer time.AfterFunc(time.Until(leaving(wholeReserve)), s.endGrace).Stop()
 
 	step := func(group Group, until time.Time, run task) {
 		if err := s.await(until, run); err != nil {
 			s.fail("shutdown was not clean", err, slog.String("stage", string(group)))
 		}
 	}
-	step(Sources, leaving(9), s.drain(Sources))
-	step(Channels, leaving(8), s.drain(Channels))
-	step(Workers, leaving(4), s.drain(Workers))
-	step(Support, leaving(3), s.drain(Support))
+	step(Sources, leaving(leftAfterSources), s.drain(Sources))
+	step(Channels, leaving(leftAfterChannels), s.drain(Channels))
+	step(Workers, leaving(leftAfterWorkers), s.drain(Workers))
+	step(Support, leaving(leftAfterSupport), s.drain(Support))
 
 	s.mu.Lock()
 	toClose, toFlush := s.closers, s.flushers
 	s.mu.Unlock()
-	step(Closers, leaving(2), func(ctx context.Context) error {
+	step(Closers, leaving(leftAfterClosers), func(ctx context.Context) error {
 		return errors.Join(closeOwned(ctx), callAll(ctx, toClose))
 	})
 	// Lost telemetry is no failure of the job.

@@ -7,7 +7,7 @@ import (
 	"github.com/jobmill/jobmill/modules/argparse"
 )
 
-// The arguments that the loop reads.
+// These are the arguments that the loop reads.
 const (
 	ArgOnce                     = "Once"
 	ArgSleep                    = "Sleep"

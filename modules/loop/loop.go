@@ -127,7 +127,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		case l.cfg.Once:
 			return &PassError{pass}
 		}
-		_ = work.Sleep(ctx, pause) // The loop's condition sees why it ended.
+		_ = work.Sleep(ctx, pause) // If the sleep is cut short, the loop's condition sees why.
 	}
 	if l.cfg.Once {
 		pass := Pass{Outcome: Interrupted, Err: context.Cause(ctx)}

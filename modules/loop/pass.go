@@ -15,7 +15,7 @@ const maxLoggedError = 16 << 10
 // Outcome is how a pass ended. Its text is the message of the pass's log record.
 type Outcome string
 
-// The outcomes.
+// These are the outcomes.
 const (
 	Succeeded          Outcome = "Job Succeeded"
 	FailedToInitialize Outcome = "Job Failed to Initialize"

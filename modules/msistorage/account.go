@@ -13,7 +13,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work/endpoint"
 )
 
-// The emulator's account. Microsoft publishes the key, which is the same everywhere.
+// This is the emulator's account. Microsoft publishes the key, which is the same everywhere.
 const (
 	EmulatorAccount = "devstoreaccount1"
 	EmulatorKey     = "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw=="
@@ -27,6 +27,9 @@ type account struct {
 }
 
 var accountName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z0-9]{3,24}$`) })
+
+// The emulator listens on these ports.
+const emulatorBlobPort, emulatorTablePort = 10000, 10002
 
 // parseAccount reads text as .NET does. The SDK's own reader needs keys in one letter case, and knows
 // neither the emulator nor an endpoint that stands alone. No error repeats any of text.
@@ -55,7 +58,7 @@ func parseAccount(text, service string, getenv func(string) string) (a account, 
 			return a, errors.New("UseDevelopmentStorage must be true or left out, and DevelopmentStorageProxyUri a URL")
 		}
 		a.name, a.key, a.emulator = EmulatorAccount, EmulatorKey, true
-		port := map[string]int{"blob": 10000, "table": 10002}[service]
+		port := map[string]int{"blob": emulatorBlobPort, "table": emulatorTablePort}[service]
 		endpoint = cmp.Or(endpoint, fmt.Sprintf("%s://%s:%d/%s", proxy.Scheme, proxy.Hostname(), port, a.name))
 	}
 	if endpoint == "" {

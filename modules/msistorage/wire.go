@@ -12,7 +12,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work/solo"
 )
 
-// The root settings that this module reads.
+// These are the root settings that this module reads.
 const (
 	KeyUseManagedIdentity      = "Storage_UseManagedIdentity"
 	KeyManagedIdentityClientID = "Storage_ManagedIdentityClientId"

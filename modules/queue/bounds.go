@@ -16,6 +16,12 @@ const (
 	maxPrefixLength = 50
 	maxKeyLength    = 400
 	maxParents      = 1000
+	maxFailures     = 1_000_000 // A breaker counts up to this many.
+	maxWeight       = 1_000_000
+	mebibyte        = 1 << 20
+
+	// A deadline must be well after 1970, whose start stands for none, and JSON cannot write a year past 9999.
+	firstDeadlineYear, lastYear = 1971, 9999
 
 	// MaxEnqueue is the most jobs that one call can enqueue.
 	MaxEnqueue = 1_000_000
@@ -42,9 +48,15 @@ func checkPrefix(prefix string) error {
 	return cmp.Or(checkName("prefix", prefix, "_-"), checkRange("the length of Prefix", len(prefix), 1, maxPrefixLength))
 }
 
-// checkKey does not repeat the key, which is user data.
+// ValidKey reports whether key can be a unique key or a limit key: 1 to 400 bytes of UTF-8, without NUL.
+// For any other text, such as one from outside, use its hash.
+func ValidKey(key string) bool {
+	return key != "" && len(key) <= maxKeyLength && utf8.ValidString(key) && !strings.ContainsRune(key, 0)
+}
+
+// checkKey refuses a key that a store cannot hold. Its error does not repeat the key, which is user data.
 func checkKey(what, key string) error {
-	if key == "" || len(key) > maxKeyLength || !utf8.ValidString(key) || strings.ContainsRune(key, 0) {
+	if !ValidKey(key) {
 		return fmt.Errorf("%w: %s must be 1 to %d bytes of UTF-8 without NUL, and has %d; hash a longer one",
 			ErrInvalidName, what, maxKeyLength, len(key))
 	}

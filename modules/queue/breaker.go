@@ -28,7 +28,7 @@ func (b Breaker) String() string {
 func (q *Queue) SetBreaker(ctx context.Context, scope Scope, breaker Breaker) error {
 	var invalid error
 	if breaker != (Breaker{}) {
-		invalid = cmp.Or(checkRange("Failures", breaker.Failures, 1, 1_000_000),
+		invalid = cmp.Or(checkRange("Failures", breaker.Failures, 1, maxFailures),
 			checkRange("Probe", breaker.Probe, time.Millisecond, longestSpan), checkSpaces(scope, true))
 	}
 	return q.configure(ctx, "set a breaker", scope, invalid, func(s *rules.Setting) { s.Breaker = rules.Breaker(breaker) })

@@ -14,7 +14,7 @@ import (
 // Action is something that an operator does to a job.
 type Action uint8
 
-// The actions.
+// These are the actions.
 const (
 	// Cancel ends an unfinished job as Cancelled. A running handler's context ends with the cause
 	// [ErrCancelled] at its worker's next poll, and nothing that it reports afterwards counts.

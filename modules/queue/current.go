@@ -14,8 +14,8 @@ type Info struct {
 	ID                   ID
 	Kind, Queue          string
 	Attempt, MaxAttempts int
-	Recurring            string    // The name of the recurring job that it is a run of, if any,
-	Tick                 time.Time // and the time that the run is for.
+	Recurring            string    // This names the recurring job that it is a run of, if any.
+	Tick                 time.Time // This is the time that such a run is for.
 }
 
 // Current returns the job whose handler received ctx. Outside a handler, its second result is false.

@@ -82,7 +82,7 @@ func (q *Queue) EnqueueIn(ctx context.Context, tx driver.Tables, specs ...Spec) 
 
 func checkEnqueueSize(jobs, bytes int) error {
 	if bytes > MaxEnqueueBytes {
-		return fmt.Errorf("queue: a call with over %d MiB of payloads is %w; split it into smaller calls", MaxEnqueueBytes>>20, ErrTooLarge)
+		return fmt.Errorf("queue: a call with over %d MiB of payloads is %w; split it into smaller calls", MaxEnqueueBytes/mebibyte, ErrTooLarge)
 	}
 	if jobs > MaxEnqueue {
 		return fmt.Errorf("queue: a call with %d jobs is %w; split it into calls of up to %d", jobs, ErrTooLarge, MaxEnqueue)

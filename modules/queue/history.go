@@ -12,8 +12,8 @@ import (
 // Minute is what workers did in one minute.
 type Minute struct {
 	At        time.Time     `json:"at"`
-	Started   int           `json:"started"`   // Attempts that began,
-	Waited    time.Duration `json:"waited_ns"` // and the sum of the times for which their jobs had been ready.
+	Started   int           `json:"started"`   // This counts the attempts that began.
+	Waited    time.Duration `json:"waited_ns"` // This adds up how long their jobs had been ready.
 	Succeeded int           `json:"succeeded"`
 	Retried   int           `json:"retried"` // Attempts that failed and will be followed by another.
 	Failed    int           `json:"failed"`
@@ -36,7 +36,7 @@ func (q *Queue) History(ctx context.Context, span time.Duration) ([]Minute, erro
 	last := rows.Now.Minute()
 	first := last - int64(len(minutes)) + 1
 	for i := range minutes {
-		minutes[i].At = time.Unix(60*(first+int64(i)), 0).UTC()
+		minutes[i].At = time.Unix(0, 0).Add(time.Duration(first+int64(i)) * time.Minute).UTC()
 	}
 
 	query := &driver.Query{}

@@ -51,12 +51,12 @@ func StartWithin(d time.Duration) Option {
 func StartBy(t time.Time) Option {
 	return func(s *Spec) {
 		s.job.Deadline = s.moment("StartBy", t)
-		s.fail(checkRange("the year of StartBy", t.UTC().Year(), 1971, 9999))
+		s.fail(checkRange("the year of StartBy", t.UTC().Year(), firstDeadlineYear, lastYear))
 	}
 }
 
 func (s *Spec) moment(option string, t time.Time) rules.Moment {
-	s.fail(checkRange("the year of "+option, t.UTC().Year(), 1, 9999))
+	s.fail(checkRange("the year of "+option, t.UTC().Year(), 1, lastYear))
 	return rules.Moment{At: t}
 }
 

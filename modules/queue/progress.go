@@ -31,7 +31,7 @@ func SetProgress(ctx context.Context, fraction float64, message string) {
 	e.SetProgress(rules.Progress{Fraction: min(max(fraction, 0), 1), Message: clean(e, message)})
 }
 
-// The bounds of a job's log.
+// These are the bounds of a job's log.
 const (
 	MaxLogLines    = rules.MaxLogLines // A job keeps its latest lines.
 	MaxLogLineSize = 2048              // A longer line, or progress message, is cut.
@@ -84,8 +84,11 @@ func (l jobLog) Handle(ctx context.Context, record slog.Record) error {
 	return nil
 }
 
+// maskedLength is how much of a line is masked. It reaches well past the cut, to find a secret that straddles that.
+const maskedLength = 16 * MaxLogLineSize
+
 func clean(e *worker.Execution, text string) string {
-	return redact.Cut(e.Config().Telemetry.Secrets.Mask(text[:min(len(text), 16*MaxLogLineSize)]), MaxLogLineSize)
+	return redact.Cut(e.Config().Telemetry.Secrets.Mask(text[:min(len(text), maskedLength)]), MaxLogLineSize)
 }
 
 // SaveCheckpoint stores state, as JSON, for [LoadCheckpoint] in a later attempt, and returns once it is

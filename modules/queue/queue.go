@@ -58,13 +58,16 @@ type Queue struct {
 // access lets package operate read what only the dashboard and the command show.
 type access = engine.Access
 
+// These are the defaults of [Config].
+const defaultMaxAttempts, defaultMaxPayload = 10, mebibyte
+
 // New checks cfg and returns a Queue on store. The caller still owns store, and closes it last.
 func New(store Store, cfg Config) (*Queue, error) {
 	if store == nil {
 		return nil, errors.New("queue: the store is nil; open one with sqlitestore.Open")
 	}
-	cfg.MaxAttempts = cmp.Or(cfg.MaxAttempts, 10)
-	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, 1<<20)
+	cfg.MaxAttempts = cmp.Or(cfg.MaxAttempts, defaultMaxAttempts)
+	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, defaultMaxPayload)
 	if err := errors.Join(
 		checkPrefix(cfg.Prefix),
 		checkRange("MaxAttempts", cfg.MaxAttempts, 1, maxAttempts),

@@ -38,11 +38,11 @@ type Recurring struct {
 
 	Paused  bool      `json:"paused"`
 	NextAt  time.Time `json:"next_at,omitzero"` // Zero while it is paused.
-	LastAt  time.Time `json:"last_at,omitzero"` // When it last made a job,
+	LastAt  time.Time `json:"last_at,omitzero"` // This is when it last made a job.
 	LastJob ID        `json:"last_job,omitzero"`
 
-	Skipped       int `json:"skipped"`          // Ticks that made no job because the previous one was unfinished,
-	SkippedInARow int `json:"skipped_in_a_row"` // and how many of those came since the last job.
+	Skipped       int `json:"skipped"`          // These ticks made no job, because the previous one was unfinished.
+	SkippedInARow int `json:"skipped_in_a_row"` // This many of those came since the last job.
 	Missed        int `json:"missed"`           // Ticks that passed while no worker ran, and were not made up for.
 }
 

@@ -5,7 +5,7 @@ import "github.com/jobmill/jobmill/modules/queue/driver"
 // State is where a job stands. Its Finished method reports whether it is one of the last four.
 type State = driver.State
 
-// The states.
+// These are the states.
 const (
 	Waiting   = driver.Waiting   // It waits for other jobs.
 	Scheduled = driver.Scheduled // It waits for its due time. So does a job between attempts.

@@ -20,7 +20,7 @@ func Unique(key string) Option {
 // A finished job holds its key until it is purged or deleted.
 type DuplicatePolicy = rules.DuplicatePolicy
 
-// The policies. A rejection is a [*DuplicateError], and fails the whole call.
+// These are the policies. A rejection is a [*DuplicateError], and fails the whole call.
 const (
 	AllowDuplicate  = rules.AllowDuplicate  // Add the job, which takes the key. This is the default.
 	RejectIfFailed  = rules.RejectIfFailed  // Reject it if the holder is Failed; otherwise add it.

@@ -53,6 +53,18 @@ type Worker struct {
 	running  bool
 }
 
+// These are the defaults and the bounds of [WorkerConfig].
+const (
+	defaultSlots          = 10
+	defaultLease          = 15 * time.Second
+	defaultGrace          = 20 * time.Second
+	defaultBackoffFactor  = 3
+	defaultLongestBackoff = 2 * time.Hour
+	longestWorkerName     = 200
+	shortestLease         = 100 * time.Millisecond
+	longestGrace          = 365 * 24 * time.Hour
+)
+
 // NewWorker checks cfg and returns an idle Worker. Nothing happens until [Worker.Run].
 func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
 	if q == nil {
@@ -63,20 +75,20 @@ func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
 		host, _ := os.Hostname() // The process id alone will do.
 		cfg.Name = fmt.Sprintf("%s:%d", host, os.Getpid())
 	}
-	cfg.Name = redact.Cut(cfg.Name, 200)
-	cfg.Slots = cmp.Or(cfg.Slots, 10)
-	cfg.Lease = cmp.Or(cfg.Lease, 15*time.Second)
-	cfg.Grace = cmp.Or(cfg.Grace, 20*time.Second)
+	cfg.Name = redact.Cut(cfg.Name, longestWorkerName)
+	cfg.Slots = cmp.Or(cfg.Slots, defaultSlots)
+	cfg.Lease = cmp.Or(cfg.Lease, defaultLease)
+	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, q.engine.Store.PollInterval())
-	cfg.Backoff = cmp.Or(cfg.Backoff, work.Backoff{Initial: time.Second, Factor: 3, Max: 2 * time.Hour})
+	cfg.Backoff = cmp.Or(cfg.Backoff, work.Backoff{Initial: time.Second, Factor: defaultBackoffFactor, Max: defaultLongestBackoff})
 	cfg.Queues = slices.Clone(cfg.Queues)
 	if len(cfg.Queues) == 0 {
 		cfg.Queues = []string{DefaultQueue}
 	}
 	mistakes := []error{
 		checkRange("Slots", cfg.Slots, 1, maxSlots),
-		checkRange("Lease", cfg.Lease, 100*time.Millisecond, day),
-		checkRange("Grace", cfg.Grace, time.Nanosecond, 365*day),
+		checkRange("Lease", cfg.Lease, shortestLease, day),
+		checkRange("Grace", cfg.Grace, time.Nanosecond, longestGrace),
 		checkRange("PollInterval", cfg.PollInterval, time.Millisecond, day),
 		work.Policy{Timeout: cfg.Timeout, Backoff: cfg.Backoff}.Validate(),
 	}
@@ -88,7 +100,7 @@ func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
 	}
 	cfg.Weights = maps.Clone(cfg.Weights)
 	for name, weight := range cfg.Weights {
-		mistakes = append(mistakes, checkRange("the weight of "+name, weight, 1, 1_000_000))
+		mistakes = append(mistakes, checkRange("the weight of "+name, weight, 1, maxWeight))
 		if !slices.Contains(cfg.Queues, name) {
 			mistakes = append(mistakes, fmt.Errorf("queue %q has a weight but is not in Queues; add it there", name))
 		}

@@ -103,7 +103,8 @@ func Example_overrideLimit() {
 func Example_handleMany() {
 	ctx, b, q, done := start(queuetest.Config{})
 	defer done()
-	Click.HandleMany(b.Worker, 100, func(ctx context.Context, pages []string) error {
+	worker := b.Worker
+	Click.HandleMany(worker, 100, func(ctx context.Context, pages []string) error {
 		for i, page := range pages {
 			if page == "" {
 				queue.FailItem(ctx, i, work.Permanent(errors.New("the click has no page")))
@@ -130,12 +131,13 @@ const Greet = queue.Kind[Person]("greet@2")
 func Example_upgrade() {
 	ctx, b, q, done := start(queuetest.Config{})
 	defer done()
+	worker := b.Worker
 	must(queue.Kind[PersonV1]("greet").Enqueue(ctx, q, PersonV1{Name: "Ada"})) // The previous release stored this.
 	greet := func(_ context.Context, person Person) error {
 		fmt.Println("hello,", person.FullName)
 		return nil
 	}
-	Greet.Handle(b.Worker, greet, queue.Strict(), queue.Upgrade(1, func(old PersonV1) (Person, error) {
+	Greet.Handle(worker, greet, queue.Strict(), queue.Upgrade(1, func(old PersonV1) (Person, error) {
 		return Person{FullName: old.Name}, nil
 	}))
 	b.Advance(time.Minute)

@@ -222,6 +222,7 @@ func Example_control() {
 func Example_whileItRuns() {
 	ctx, b, q, done := start(queuetest.Config{})
 	defer done()
+	worker := b.Worker
 	const Import = queue.Kind[int]("import")
 	importPage := func(ctx context.Context, page int) error {
 		if page == 2 && work.Attempt(ctx) == 1 {
@@ -230,7 +231,7 @@ func Example_whileItRuns() {
 		return nil
 	}
 
-	Import.Handle(b.Worker, func(ctx context.Context, pages int) error {
+	Import.Handle(worker, func(ctx context.Context, pages int) error {
 		page, err := queue.LoadCheckpoint[int](ctx)
 		if err != nil {
 			return err
@@ -284,7 +285,8 @@ func Example_inspection() {
 	must(Resize.EnqueueMany(ctx, q, []string{"cat.png", "dog.png", "cat.jpg"}))
 	b.Skip(time.Minute)
 
-	for page := (queue.Page{Size: 100}); ; {
+	page := queue.Page{Size: 100}
+	for {
 		found := must(q.List(ctx, queue.Filter{Kind: "resize", Text: "cat"}, page))
 		for _, job := range found.Jobs {
 			fmt.Println(job.State, string(job.Payload))

@@ -24,10 +24,10 @@ const (
 
 	expiryMargin = 30 * time.Minute // A secret this close to its expiry is stale.
 	fetchTimeout = 30 * time.Second
-	patience     = 5 * time.Second  // How long a caller with a stale value to fall back on waits.
-	outageRest   = 30 * time.Second // How long a reader that failed is left alone.
-	expiredRest  = time.Minute      // How long a secret serves that had expired when it was fetched.
-	refreshRest  = 5 * time.Second  // The same, after a Refresh that found nothing new.
+	patience     = 5 * time.Second  // A caller that has a stale value to fall back on waits this long.
+	outageRest   = 30 * time.Second // A reader that has failed is left alone for this long.
+	expiredRest  = time.Minute      // A secret that had expired when it was fetched is used for this long.
+	refreshRest  = 5 * time.Second  // After a Refresh that found nothing new, the next one waits this long.
 )
 
 // ErrNotFound is wrapped by a [Reader] whose secret is absent or disabled. That is no outage, so the
@@ -186,7 +186,7 @@ func (i *Injector) fetch(ctx context.Context, reader Reader, key cacheKey, refre
 
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.fetches.Forget(key.String()) // Under the lock, so that no caller joins a fetch that is already over.
+	i.fetches.Forget(key.String()) // This happens under the lock, so that no caller joins a fetch that is already over.
 	if errors.Is(err, ErrNotFound) {
 		delete(i.cache, key)
 	}

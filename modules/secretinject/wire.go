@@ -14,7 +14,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-// The arguments and the root settings that this module reads.
+// These are the arguments and the root settings that this module reads.
 const (
 	ArgRefreshIntervalSec     = "RefreshIntervalSec"
 	ArgSecretsDirectory       = "SecretsDirectory"
@@ -50,11 +50,14 @@ type dependencies struct {
 	Telemetry work.Telemetry   `optional:"true"`
 }
 
+// defaultRefreshSeconds is one day, for which an argument's secret is kept.
+const defaultRefreshSeconds = 24 * 60 * 60
+
 // Provide adds [Injectors], and the [argparse.Resolver] and [settings.Resolver] that use them.
 // They need an *[argparse.Args].
 func Provide(c *dig.Container) error {
 	return errors.Join(
-		argparse.DeclareModule("Secrets", Arguments{RefreshIntervalSec: 86400})(c),
+		argparse.DeclareModule("Secrets", Arguments{RefreshIntervalSec: defaultRefreshSeconds})(c),
 		c.Provide(newInjectors),
 		c.Provide(func(i Injectors) (argparse.Resolver, settings.Resolver) {
 			return i.Arguments.Resolve, i.Settings.Resolve

@@ -18,7 +18,7 @@ var (
 	reconnectOnce = azservicebus.RetryOptions{MaxRetries: 1, RetryDelay: 10 * time.Millisecond}
 )
 
-// newClient sends nothing; the SDK connects at the first call.
+// newClient returns a client of the SDK, which does not connect until its first call.
 func newClient(endpoint broker.Endpoint, retry azservicebus.RetryOptions) (*azservicebus.Client, error) {
 	options := &azservicebus.ClientOptions{TLSConfig: endpoint.TLS, RetryOptions: retry}
 	if endpoint.WebSockets {
@@ -32,8 +32,11 @@ func newClient(endpoint broker.Endpoint, retry azservicebus.RetryOptions) (*azse
 	return azservicebus.NewClient(endpoint.Host, endpoint.Credential, options)
 }
 
+// closeTimeout is how long a client, a link or a session may take to close.
+const closeTimeout = 5 * time.Second
+
 func closeClient(ctx context.Context, client *azservicebus.Client) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
 	_ = client.Close(ctx) // The broker clears up after a connection that ends badly.
 }

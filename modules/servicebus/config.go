@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	maxWindow   = 5000 // The most messages that the SDK asks for at once.
+	maxWindow   = 5000 // The SDK asks for no more messages at once.
 	maxSessions = 500  // Each has a connection of its own.
 )
 
@@ -49,6 +49,16 @@ type Config struct {
 	Telemetry work.Telemetry
 }
 
+// These are the defaults of [Config].
+const (
+	defaultSessions       = 8
+	defaultMaxWaiting     = 100
+	defaultGrace          = 20 * time.Second
+	defaultTimeout        = 30 * time.Minute
+	defaultFirstBackoff   = 5 * time.Second
+	defaultLongestBackoff = 5 * time.Minute
+)
+
 // complete checks cfg and fills in its defaults.
 func (cfg *Config) complete(endpoint broker.Endpoint) error {
 	if cfg.SubscriptionName != "" {
@@ -57,7 +67,7 @@ func (cfg *Config) complete(endpoint broker.Endpoint) error {
 		cfg.QueueName = cmp.Or(cfg.QueueName, endpoint.Entity)
 	}
 	if cfg.Sessions {
-		cfg.Concurrency = cmp.Or(cfg.Concurrency, 8)
+		cfg.Concurrency = cmp.Or(cfg.Concurrency, defaultSessions)
 	}
 	cfg.Concurrency = cmp.Or(cfg.Concurrency, 1)
 	switch {
@@ -80,11 +90,11 @@ func (cfg *Config) complete(endpoint broker.Endpoint) error {
 		return fmt.Errorf("field Grace is %v; set it above 0, or omit it for 20s", cfg.Grace)
 	}
 	cfg.Name = cmp.Or(cfg.Name, cfg.path())
-	cfg.MaxWaiting = cmp.Or(cfg.MaxWaiting, max(100, cfg.Concurrency))
+	cfg.MaxWaiting = cmp.Or(cfg.MaxWaiting, max(defaultMaxWaiting, cfg.Concurrency))
 	cfg.SessionIdle = cmp.Or(cfg.SessionIdle, 2*time.Second)
-	cfg.Grace = cmp.Or(cfg.Grace, 20*time.Second)
+	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
 	cfg.Policy = cfg.Policy.Or(work.Policy{
-		Timeout: 30 * time.Minute, MaxAttempts: math.MaxInt32, Backoff: work.Backoff{Initial: 5 * time.Second, Max: 5 * time.Minute},
+		Timeout: defaultTimeout, MaxAttempts: math.MaxInt32, Backoff: work.Backoff{Initial: defaultFirstBackoff, Max: defaultLongestBackoff},
 	})
 	return nil
 }

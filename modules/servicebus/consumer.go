@@ -93,9 +93,9 @@ type undecodable struct{ error }
 // run is the state of one call of Run. Its channels are semaphores.
 type run struct {
 	*Consumer
-	running  context.Context // Ends when shutdown begins,
-	handlers context.Context // when the grace is over,
-	settling context.Context // and a little later.
+	running  context.Context // It ends when shutdown begins.
+	handlers context.Context // It ends when the grace is over.
+	settling context.Context // It ends a little after the grace.
 
 	slots      chan struct{} // Running handlers.
 	window     chan struct{} // Messages asked for, or held and in neither of the two below.

@@ -12,14 +12,14 @@ import (
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
-// The reasons that a dead-lettered message carries. Its description is the error, with secrets masked.
+// These are the reasons that a dead-lettered message carries. Its description is the error, with secrets masked.
 const (
 	ReasonUndecodable = "UndecodableBody"
 	ReasonPermanent   = "PermanentError"
 	ReasonAttempts    = "MaxAttemptsExceeded"
 )
 
-const maxDescription = 4096 // The broker's limit.
+const maxDescription = 4096 // This is the broker's limit.
 
 // delivery follows one message from its arrival to its settlement.
 type delivery struct {

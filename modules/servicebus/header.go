@@ -10,10 +10,10 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 )
 
-// The broker's limits.
+// These are the broker's limits.
 const (
 	maxKeyLength  = 128
-	maxTimeToLive = math.MaxUint32 * time.Millisecond // 49 days, the most that AMQP can say.
+	maxTimeToLive = math.MaxUint32 * time.Millisecond // That is 49 days, the most that AMQP can express.
 )
 
 // Header is what a message carries beside its body. The zero value is ready to use.

@@ -41,7 +41,7 @@ type sdkLink struct {
 	failed    atomic.Bool               // The connection that brought its messages is gone.
 }
 
-// newSDKLink sends nothing; the SDK connects at the first call.
+// newSDKLink returns a link through the SDK, which does not connect until its first call.
 func newSDKLink(endpoint broker.Endpoint, cfg *Config) (_ link, err error) {
 	l := &sdkLink{}
 	l.client, err = newClient(endpoint, reconnectOnce) // A renewal must outlast its connection.
@@ -55,8 +55,11 @@ func newSDKLink(endpoint broker.Endpoint, cfg *Config) (_ link, err error) {
 	return l, err
 }
 
+// probeTimeout bounds the question whether the entity can be read.
+const probeTimeout = 15 * time.Second
+
 func (l *sdkLink) probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	_, err := l.receiver.PeekMessages(ctx, 1, nil)
 	return err

@@ -12,7 +12,7 @@ import (
 // ErrLockLost is the cause of a handler's context that ended because its message may now go to another consumer.
 var ErrLockLost = errors.New("the message's lock was lost")
 
-// The range of an entity's LockDuration.
+// This is the range of an entity's LockDuration.
 const shortestLock, longestLock = 5 * time.Second, 5 * time.Minute
 
 // lockLife returns how long a lock that was just granted lasts. lockedUntil is on the broker's clock,
@@ -25,8 +25,14 @@ func lockLife(lockedUntil time.Time) time.Duration {
 	return min(life, longestLock)
 }
 
-// renewAfter leaves time for retries, and has a cap in case this machine's clock is behind.
-func renewAfter(life time.Duration) time.Duration { return min(life/3, 20*time.Second) }
+// A lock is renewed three times in its life, and a failed renewal is tried again after a tenth of that life.
+const (
+	renewalsPerLife, retriesPerLife = 3, 10
+	latestRenewal                   = 20 * time.Second
+)
+
+// renewAfter returns how soon to renew a lock. It leaves time for retries, and has a cap in case this machine's clock is behind.
+func renewAfter(life time.Duration) time.Duration { return min(life/renewalsPerLife, latestRenewal) }
 
 // renewal extends the lock of a message or a session, and returns its new end.
 type renewal func(context.Context) (time.Time, error)
@@ -41,7 +47,7 @@ func keepLocked(ctx context.Context, lockedUntil time.Time, renew renewal, lost 
 			call, cancel := context.WithTimeout(ctx, min(time.Until(expiry), max(renewAfter(life), shortestLock)))
 			lockedUntil, err := renew(call)
 			cancel()
-			pause := min(life/10, time.Second, time.Until(expiry))
+			pause := min(life/retriesPerLife, time.Second, time.Until(expiry))
 			switch {
 			case ctx.Err() != nil:
 				return
@@ -55,7 +61,7 @@ func keepLocked(ctx context.Context, lockedUntil time.Time, renew renewal, lost 
 				lost(fmt.Errorf("%w, because it could not be renewed in time: %s", ErrLockLost, err.Error()))
 				return
 			}
-			_ = work.Sleep(ctx, pause) // The loop's condition sees why it ended.
+			_ = work.Sleep(ctx, pause) // If the sleep is cut short, the loop's condition sees why.
 		}
 	}).Stop
 }

@@ -28,8 +28,8 @@ type Message struct {
 	ReplyToSessionID      string
 	ScheduledAt           time.Time      // Zero unless the sender put it off.
 	TimeToLive            time.Duration  // Zero if the message does not say.
-	DeadLetterReason      string         // Set on a message that is read from a dead-letter queue,
-	DeadLetterDescription string         // as is this.
+	DeadLetterReason      string         // It is set on a message that is read from a dead-letter queue.
+	DeadLetterDescription string         // It is set along with the reason.
 	Properties            map[string]any // The application properties.
 	Body                  []byte         // As it came. An AMQP map or sequence is given as JSON.
 
@@ -68,10 +68,10 @@ func newMessage(source string, m *azservicebus.ReceivedMessage) *Message {
 		return message
 	}
 	message.Body, message.bodyErr = broker.Body(raw.Body.Data, raw.Body.Sequence, raw.Body.Value)
-	if raw.Header != nil { // The SDK leaves the count out of a message that has no properties,
+	if raw.Header != nil { // The SDK leaves the count out of a message that has no properties.
 		message.DeliveryCount = int(raw.Header.DeliveryCount) + 1
 	}
-	if raw.Properties != nil { // and leaves out an id that is a number or a UUID.
+	if raw.Properties != nil { // The SDK leaves out an id that is a number or a UUID.
 		message.ID, message.CorrelationID = broker.IDText(raw.Properties.MessageID), broker.IDText(raw.Properties.CorrelationID)
 	}
 	return message

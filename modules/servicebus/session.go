@@ -123,6 +123,9 @@ func (s *session) receive() (*received, error) {
 	return nil, err
 }
 
+// sessionSettleTimeout bounds the settling of a session's message.
+const sessionSettleTimeout = 10 * time.Second
+
 // process handles and settles a message. After an error the session must end, so that the message comes again first.
 func (s *session) process(m *received) error {
 	ctx, message := s.unpack(s.locked, m)
@@ -133,7 +136,7 @@ func (s *session) process(m *received) error {
 	if how == (settlement{}) && s.taking.Err() != nil {
 		return nil // Closing the session frees the message, at no delivery's cost.
 	}
-	ctx, cancel := context.WithTimeout(s.settling, 10*time.Second)
+	ctx, cancel := context.WithTimeout(s.settling, sessionSettleTimeout)
 	defer cancel()
 	if err := how.apply(ctx, s.receiver, m); err != nil {
 		return fmt.Errorf("a message was not settled, and may be delivered again: %w", err)
@@ -151,7 +154,7 @@ func (s *session) handle(ctx context.Context, message *Message) settlement {
 		case work.Failed:
 			return s.deadLetter(result.Err)
 		}
-		_ = work.Sleep(s.taking, result.Delay) // The loop's condition sees why it ended.
+		_ = work.Sleep(s.taking, result.Delay) // If the sleep is cut short, the loop's condition sees why.
 		if result.Verdict != work.Snoozed {
 			break
 		}
@@ -168,7 +171,7 @@ func (s *session) renew(ctx context.Context) (time.Time, error) {
 }
 
 func (s *session) close() {
-	ctx, cancel := context.WithTimeout(s.settling, 5*time.Second)
+	ctx, cancel := context.WithTimeout(s.settling, closeTimeout)
 	defer cancel()
 	_ = s.receiver.Close(ctx) // Otherwise the lock expires.
 }

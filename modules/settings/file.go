@@ -41,8 +41,8 @@ type File struct {
 
 type value struct {
 	text     string
-	line     int    // In the file, or
-	variable string // the environment variable that it came from.
+	line     int    // This is its line, if it is from the file.
+	variable string // This names the environment variable that it came from, if any.
 }
 
 // Parse reads a settings file in the forms that [dotnetjson] accepts. Its root is an object, and no

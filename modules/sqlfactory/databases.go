@@ -26,7 +26,7 @@ type (
 	CatalogValidation struct{}
 )
 
-// The sections of the well-known databases.
+// These are the sections of the well-known databases.
 const (
 	SectionGallery           = "GalleryDb"
 	SectionStatistics        = "StatisticsDb"

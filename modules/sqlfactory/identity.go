@@ -16,7 +16,7 @@ import (
 // Method is a way to get a token for a login.
 type Method uint8
 
-// The methods.
+// These are the methods.
 const (
 	NoToken           Method = iota // A SQL or Windows login.
 	DefaultIdentity                 // Authentication=Active Directory Default.

@@ -41,7 +41,7 @@ const (
 	keyAadClient         key = "AadClientId"
 	keyAadCertificate    key = "AadCertificate"
 	keyAadSendX5c        key = "AadSendX5c"
-	keyHarmless          key = "-" // SqlClient's keys that tune what this driver does not have.
+	keyHarmless          key = "-" // These keys of SqlClient tune what this driver does not have.
 )
 
 // knownKeys maps every spelling, folded, to its key.

@@ -19,7 +19,7 @@ SELECT @result`
 	releaseLock = `EXEC sp_releaseapplock @Resource = @p1, @LockOwner = 'Session'`
 	lockMode    = `SELECT APPLOCK_MODE('public', @p1, 'Session')`
 
-	lockIsTaken = -1 // What sp_getapplock returns if another session has the lock.
+	lockIsTaken = -1 // sp_getapplock returns this if another session has the lock.
 )
 
 // Locks returns locks for package solo. Each is an application lock in the database of db, and keeps one of its
@@ -52,6 +52,9 @@ type appLock struct {
 	conn     *sql.Conn // The session that has the lock, or nil.
 }
 
+// A runner that has lost its lock has stopped within four fifths of a lease.
+const fifthsToStop, fifths = 4, 5
+
 func (l *appLock) Acquire(ctx context.Context) (held bool, err error) {
 	l.conn, err = l.db.Conn(ctx)
 	if err != nil {
@@ -68,7 +71,7 @@ func (l *appLock) Acquire(ctx context.Context) (held bool, err error) {
 		handedOver, err = l.isTaken(ctx, l.handover)
 	}
 	if err == nil && !handedOver {
-		err = work.Sleep(ctx, l.lease*4/5)
+		err = work.Sleep(ctx, l.lease*fifthsToStop/fifths)
 	}
 	if err != nil {
 		l.endSession()

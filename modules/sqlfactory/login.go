@@ -86,7 +86,7 @@ func (c *connector) dial(ctx context.Context, o *options, server msdsn.Config, s
 	case strings.Contains(text, "does not support encryption"):
 		return nil, fmt.Errorf("%w; for a local server add %s=False", err, keyEncrypt)
 	case strings.Contains(text, "TLS Handshake") && (strings.Contains(text, "EOF") || strings.Contains(text, "connection reset")):
-		return nil, &net.OpError{Op: "login", Err: err} // So that it is retried like any other lost connection.
+		return nil, &net.OpError{Op: "login", Err: err} // In this form it is retried like any other lost connection.
 	}
 	return nil, err
 }

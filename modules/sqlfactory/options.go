@@ -77,13 +77,19 @@ func (r *reader) seconds(k key, absent int) time.Duration {
 	return time.Duration(r.number(k, absent, 0, math.MaxInt32)) * time.Second
 }
 
+// These are SqlClient's defaults and bounds.
+const (
+	defaultConnectSeconds, defaultCommandSeconds = 15, 30
+	defaultPacket, smallestPacket, largestPacket = 8000, 512, 32768
+)
+
 // readOptions gives v the meaning that it has for SqlClient.
 func readOptions(v values) (*options, error) {
 	r := &reader{values: v}
 	o := &options{
 		values:         v,
-		connectTimeout: cmp.Or(r.seconds(keyConnectTimeout, 15), forever),
-		commandTimeout: cmp.Or(r.seconds(keyCommandTimeout, 30), forever),
+		connectTimeout: cmp.Or(r.seconds(keyConnectTimeout, defaultConnectSeconds), forever),
+		commandTimeout: cmp.Or(r.seconds(keyCommandTimeout, defaultCommandSeconds), forever),
 		lifetime:       r.seconds(keyLifetime, 0),
 		pooling:        r.flag(keyPooling, true),
 		maxPool:        r.number(keyMaxPool, defaultMaxPool, 1, math.MaxInt32),
@@ -99,7 +105,7 @@ func readOptions(v values) (*options, error) {
 	for name, value := range map[string]string{
 		msdsn.Database: v[keyDatabase], msdsn.AppName: cmp.Or(v[keyApplication], "jobmill"), msdsn.WorkstationID: v[keyWorkstation],
 		msdsn.HostNameInCertificate: v[keyCertificateHost], msdsn.ServerCertificate: v[keyServerCertificate],
-		msdsn.PacketSize:          strconv.Itoa(r.number(keyPacketSize, 8000, 512, 32768)),
+		msdsn.PacketSize:          strconv.Itoa(r.number(keyPacketSize, defaultPacket, smallestPacket, largestPacket)),
 		msdsn.MultiSubnetFailover: strconv.FormatBool(r.flag(keyMultiSubnet, false)),
 		msdsn.Protocol:            "tcp", msdsn.TLSMin: "1.2",
 	} {

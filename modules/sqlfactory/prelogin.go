@@ -7,10 +7,10 @@ import (
 	"sync/atomic"
 )
 
-// The layout of the server's first packet, from [MS-TDS].
+// This is the layout of the server's first packet, from [MS-TDS].
 const (
 	headerSize       = 8
-	optionSize       = 5 // A byte for its kind, and two each for the offset and the length of its value.
+	optionSize       = 5 // An option has a byte for its kind, and two each for its value's offset and length.
 	optionEncryption = 1
 	optionEnd        = 0xFF
 

@@ -58,8 +58,7 @@ func Example() {
 func Example_transactions() {
 	path, remove := scratchPath()
 	defer remove()
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
+	ctx := context.Background()
 	store, err := sqlitestore.Open(ctx, path)
 	check(err)
 	defer store.Close()
@@ -68,7 +67,8 @@ func Example_transactions() {
 	_, err = store.DB().Exec(`CREATE TABLE account (address TEXT, welcomed INTEGER DEFAULT 0)`)
 	check(err)
 
-	tx, err := store.DB().BeginTx(ctx, nil)
+	db := store.DB()
+	tx, err := db.BeginTx(ctx, nil)
 	check(err)
 	defer tx.Rollback()
 	_, err = tx.Exec(`INSERT INTO account (address) VALUES (?)`, "ada@example.com")
@@ -80,13 +80,13 @@ func Example_transactions() {
 	worker, err := queue.NewWorker(q, queue.WorkerConfig{})
 	check(err)
 	SendMail.Handle(worker, func(ctx context.Context, mail Mail) error {
-		defer stop()
 		return queue.Complete(ctx, func(tx *sql.Tx) error {
 			_, err := tx.ExecContext(ctx, `UPDATE account SET welcomed = welcomed + 1 WHERE address = ?`, mail.To)
 			return err
 		})
 	})
-	check(worker.Run(ctx))
+	_, err = worker.RunUntilIdle(ctx)
+	check(err)
 
 	var welcomed int
 	check(store.DB().QueryRow(`SELECT welcomed FROM account`).Scan(&welcomed))

@@ -68,6 +68,7 @@ func (f fault) refused() bool { return f == contended || f == throttled || f == 
 // fatalClass is the severity from which SQL Server ends the connection.
 const fatalClass = 20
 
+// serverFault sorts SQL Server's errors by their numbers, which is all that Microsoft's documentation calls them.
 func serverFault(err error) fault {
 	worst := none
 	for _, e := range serverErrors(err) {

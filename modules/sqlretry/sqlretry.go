@@ -18,7 +18,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-// The defaults of [Config].
+// These are the defaults of [Config].
 const (
 	DefaultMaxAttempts    = 10
 	DefaultCommandTimeout = 30 * time.Second

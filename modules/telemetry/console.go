@@ -1,13 +1,13 @@
 package telemetry
 
 import (
-	"fmt"
 	"io"
 	"log/slog"
-	"unicode"
+
+	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
-// The formats of console logs.
+// These are the formats of console logs.
 const (
 	FormatText = "text"
 	FormatJSON = "json"
@@ -28,14 +28,6 @@ func Console(w io.Writer, format string, level slog.Leveler) slog.Handler {
 type jsonEscaper struct{ w io.Writer }
 
 func (e jsonEscaper) Write(line []byte) (int, error) {
-	escaped := make([]byte, 0, len(line))
-	for _, r := range string(line) {
-		if r > '~' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
-			escaped = fmt.Appendf(escaped, `\u%04x`, r)
-		} else {
-			escaped = append(escaped, string(r)...)
-		}
-	}
-	_, err := e.w.Write(escaped)
+	_, err := io.WriteString(e.w, redact.SpellOutInJSON(string(line)))
 	return len(line), err
 }

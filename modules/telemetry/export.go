@@ -32,8 +32,8 @@ type Exporter struct {
 	// Shutdown give up before its timeout. Nil means that this is not known.
 	Unreachable func(ctx context.Context) bool
 
-	Reader  sdkmetric.Reader // Pulls metrics,
-	Handler http.Handler     // which this serves as /metrics.
+	Reader  sdkmetric.Reader // It pulls metrics.
+	Handler http.Handler     // It serves those metrics as /metrics.
 }
 
 func (e Exporter) isZero() bool {
@@ -159,13 +159,16 @@ type failureLog struct {
 	quietUntil time.Time
 }
 
+// quietTime is how long after one warning of a failed export the next is left out.
+const quietTime = 5 * time.Minute
+
 // absorb calls an exporter, and logs its error or its panic. It returns nil.
 func (f *failureLog) absorb(call func() error) error {
 	err := work.Isolate(call)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err != nil && !time.Now().Before(f.quietUntil) {
-		f.quietUntil = time.Now().Add(5 * time.Minute)
+		f.quietUntil = time.Now().Add(quietTime)
 		f.log.Warn("telemetry was dropped; further failures are not logged for 5 minutes", "error", err)
 	}
 	return nil

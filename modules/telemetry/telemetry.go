@@ -23,7 +23,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
-// The names of dimensions and log attributes.
+// These are the names of dimensions and log attributes.
 const (
 	JobName         = "JobName"
 	InstanceName    = "InstanceName"

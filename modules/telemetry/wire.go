@@ -16,7 +16,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
-// The arguments that this module reads.
+// These are the arguments that this module reads.
 const (
 	ArgLogLevel                 = "LogLevel"
 	ArgLogFormat                = "LogFormat"

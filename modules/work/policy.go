@@ -39,7 +39,7 @@ func (p Policy) Validate() error {
 // Verdict is what becomes of an item after an attempt.
 type Verdict uint8
 
-// The verdicts.
+// These are the verdicts.
 const (
 	Succeeded   Verdict = iota // The item is done.
 	Retry                      // The attempt is spent; make another after the delay.
@@ -104,6 +104,9 @@ func (b Backoff) Validate() error {
 	return nil
 }
 
+// Jitter shortens a delay by up to one part in jitterParts.
+const jitterParts = 5
+
 // Delay returns the wait after the given number of failures in a row, counted from 1.
 func (b Backoff) Delay(failures int) time.Duration {
 	initial := cmp.Or(b.Initial, time.Second)
@@ -114,5 +117,5 @@ func (b Backoff) Delay(failures int) time.Duration {
 	if b.NoJitter || delay < 5 {
 		return delay
 	}
-	return delay - rand.N(delay/5)
+	return delay - rand.N(delay/jitterParts)
 }

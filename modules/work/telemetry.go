@@ -47,12 +47,15 @@ func (t Telemetry) Or(defaults Telemetry) Telemetry {
 // MaxErrorText is the most bytes of an error that are logged, traced or stored.
 const MaxErrorText = 16 << 10
 
+// maskedLength is how much of an error is masked before it is cut.
+const maskedLength = 4 * MaxErrorText
+
 // ErrorText returns the message of err with secrets masked, as valid UTF-8 of at most [MaxErrorText]
 // bytes. It survives an Error method that panics.
 func (t Telemetry) ErrorText(err error) string {
 	text := fmt.Sprint(Safe(err))
 	// Masking reads well past the cut, to recognise a secret that straddles it.
-	return redact.Cut(t.Secrets.Mask(text[:min(len(text), 4*MaxErrorText)]), MaxErrorText)
+	return redact.Cut(t.Secrets.Mask(text[:min(len(text), maskedLength)]), MaxErrorText)
 }
 
 // ErrorAttr returns err as the log attribute "error", with secrets masked.

@@ -57,6 +57,27 @@ func TestGoCodeInTheManualIsCompiled(t *testing.T) {
 	}
 }
 
+// The queue's own examples have no store to run on, so each must have the lines of one that runs elsewhere.
+func TestTheQueuesExamplesAreRun(t *testing.T) {
+	var own, running strings.Builder
+	for name, code := range files(t, ".go") {
+		switch {
+		case strings.HasPrefix(name, "modules/queue/example"):
+			own.WriteString(code)
+		case strings.HasPrefix(path.Base(name), "example"):
+			running.WriteString(unindented(code))
+		}
+	}
+	examples := regexp.MustCompile(`(?sm)^func (Example\w*)\(\) \{(.*?)^\}`).FindAllStringSubmatch(own.String(), -1)
+	require.NotEmpty(t, examples)
+	for _, example := range examples {
+		name, body := example[1], example[2]
+		if !strings.Contains(body, "// Output:") && !strings.Contains(running.String(), unindented(body)) {
+			t.Errorf("no example that runs has the lines of queue's %s", name)
+		}
+	}
+}
+
 // anchors returns the names by which links can point to a page's headings, as GitHub makes them.
 func anchors(page string) (names []string) {
 	punctuation := regexp.MustCompile(`[^\w -]`)

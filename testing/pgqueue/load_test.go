@@ -14,6 +14,7 @@ import (
 
 	"github.com/jobmill/jobmill/modules/pgstore"
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/testing/programtest"
 )
 
 func TestEightNodesRunEachJobOnce(t *testing.T) {
@@ -25,7 +26,7 @@ func TestEightNodesRunEachJobOnce(t *testing.T) {
 	wire, proxied := proxy(t, address)
 	runs := make(ledger, jobs)
 	for range nodes {
-		serve(t, node(t, proxied), queue.WorkerConfig{Slots: 100, Lease: time.Minute}, runs.handle)
+		programtest.Serve(t, node(t, proxied), queue.WorkerConfig{Slots: 100, Lease: time.Minute}, runs.handle)
 	}
 	awaitSuccesses(t, q, jobs)
 	tripsPerJob := float64(wire.RoundTrips.Load()) / jobs
@@ -104,7 +105,7 @@ func TestCompletionsBeyondTheServersConnectionsWaitTheirTurn(t *testing.T) {
 	execute(t, store.DB(), createEffects)
 	q := newQueue(t, store)
 	enqueue(t, q, jobs)
-	stop := serve(t, q, queue.WorkerConfig{Slots: 100, Lease: 2 * time.Second}, func(ctx context.Context, n int) error {
+	stop := programtest.Serve(t, q, queue.WorkerConfig{Slots: 100, Lease: 2 * time.Second}, func(ctx context.Context, n int) error {
 		return queue.Complete(ctx, func(tx *sql.Tx) error {
 			_, err := tx.ExecContext(ctx, "INSERT INTO effect SELECT $1 FROM pg_sleep(0.1)", n)
 			return err
@@ -120,7 +121,7 @@ func TestANotificationWakesAnotherNode(t *testing.T) {
 	address := newDatabase(t)
 	producer := open(t, address, pgstore.Config{})
 	q := newQueue(t, producer)
-	serve(t, node(t, address), queue.WorkerConfig{PollInterval: time.Hour, Lease: 24 * time.Hour}, nothing)
+	programtest.Serve(t, node(t, address), queue.WorkerConfig{PollInterval: time.Hour, Lease: 24 * time.Hour}, nothing)
 	require.Eventually(t, func() bool {
 		return number(t, producer.DB(), `SELECT count(*) FROM pg_stat_activity
 			WHERE datname = current_database() AND query LIKE 'LISTEN%' AND state = 'idle'`) == 1

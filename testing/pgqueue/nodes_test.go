@@ -11,15 +11,15 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/jobmill/jobmill/modules/pgstore"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/testing/programtest"
 	"github.com/jobmill/jobmill/testing/testenv"
 )
 
-const task = queue.Kind[int]("task")
+const task = programtest.Task
 
 const patience, glance = 3 * time.Minute, 50 * time.Millisecond
 
@@ -42,21 +42,6 @@ func proxy(t *testing.T, address string) (_ *testenv.Proxy, proxied string) {
 	require.NoError(t, err)
 	t.Cleanup(p.Close)
 	return p, proxied
-}
-
-// serve runs a worker until the returned function is called, or the test ends.
-func serve(t *testing.T, q *queue.Queue, cfg queue.WorkerConfig, handler work.Handler[int]) (stop func() error) {
-	worker, err := queue.NewWorker(q, cfg)
-	require.NoError(t, err)
-	task.Handle(worker, handler)
-	ctx, cancel := context.WithCancel(t.Context())
-	var running errgroup.Group
-	running.Go(func() error { return worker.Run(ctx) })
-	t.Cleanup(func() { _ = running.Wait() })
-	return func() error {
-		cancel()
-		return running.Wait()
-	}
 }
 
 func nothing(context.Context, int) error { return nil }

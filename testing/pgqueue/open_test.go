@@ -24,6 +24,7 @@ import (
 	"github.com/jobmill/jobmill/modules/pgstore"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/testing/programtest"
 	"github.com/jobmill/jobmill/testing/testenv"
 )
 
@@ -56,7 +57,7 @@ func TestItOpensFromAStringOrAPool(t *testing.T) {
 			defer store.Close()
 			execute(t, store.DB(), createEffects)
 			q := newQueue(t, store)
-			stop := serve(t, q, queue.WorkerConfig{}, writeEffect)
+			stop := programtest.Serve(t, q, queue.WorkerConfig{}, writeEffect)
 			enqueue(t, q, 3)
 			awaitSuccesses(t, q, 3)
 			require.NoError(t, stop())
@@ -96,7 +97,7 @@ func TestADBARunsTheMigrationForALoginWithFewRights(t *testing.T) {
 		require.NoError(t, cluster.Exec(t.Context(), statements))
 	}
 	q := node(t, address)
-	serve(t, q, queue.WorkerConfig{}, nothing)
+	programtest.Serve(t, q, queue.WorkerConfig{}, nothing)
 	enqueue(t, q, 3)
 	awaitSuccesses(t, q, 3)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/jobmill/jobmill/modules/pgstore"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/testing/programtest"
 	"github.com/jobmill/jobmill/testing/testenv"
 )
 
@@ -29,7 +30,7 @@ func TestAFrozenNodeLosesItsJobsAndCannotFinishThem(t *testing.T) {
 
 	wire, proxied := proxy(t, address)
 	started, thawed, late := make(chan struct{}, jobs), make(chan struct{}), make(chan error, jobs)
-	serve(t, node(t, proxied), queue.WorkerConfig{Slots: jobs, Lease: time.Second}, func(ctx context.Context, n int) error {
+	programtest.Serve(t, node(t, proxied), queue.WorkerConfig{Slots: jobs, Lease: time.Second}, func(ctx context.Context, n int) error {
 		started <- struct{}{}
 		<-thawed
 		err := writeEffect(context.WithoutCancel(ctx), n)
@@ -40,7 +41,7 @@ func TestAFrozenNodeLosesItsJobsAndCannotFinishThem(t *testing.T) {
 		<-started
 	}
 	thaw := wire.Hold()
-	serve(t, q, queue.WorkerConfig{}, writeEffect)
+	programtest.Serve(t, q, queue.WorkerConfig{}, writeEffect)
 	awaitSuccesses(t, q, jobs)
 	thaw()
 	close(thawed)
@@ -62,7 +63,7 @@ func outage(t *testing.T, address string, happen func()) {
 	var stops []func() error
 	for range 2 {
 		cfg := queue.WorkerConfig{Slots: 10, Backoff: work.Constant(10 * time.Millisecond)}
-		stops = append(stops, serve(t, node(t, address), cfg, func(ctx context.Context, n int) error {
+		stops = append(stops, programtest.Serve(t, node(t, address), cfg, func(ctx context.Context, n int) error {
 			if started.Add(1) == half {
 				close(halfway)
 			}

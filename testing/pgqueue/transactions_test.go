@@ -18,6 +18,7 @@ import (
 
 	"github.com/jobmill/jobmill/modules/pgstore"
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/testing/programtest"
 )
 
 func atEachIsolationLevel(t *testing.T, test func(t *testing.T, address string, level pgx.TxIsoLevel)) {
@@ -40,7 +41,7 @@ func TestAJobIsEnqueuedIfItsTransactionCommits(t *testing.T) {
 		store, pool := open(t, address, pgstore.Config{}), newPool(t, address)
 		q := newQueue(t, store)
 		runs := make(ledger, 4)
-		serve(t, q, queue.WorkerConfig{}, runs.handle)
+		programtest.Serve(t, q, queue.WorkerConfig{}, runs.handle)
 		job := func(n int) queue.Spec { return task.Job(n, queue.Unique(strconv.Itoa(n))) }
 
 		for n, end := range []func(*sql.Tx) error{(*sql.Tx).Rollback, (*sql.Tx).Commit} {
@@ -74,7 +75,7 @@ func TestCompletionsRideOutSerializationFailures(t *testing.T) {
 		execute(t, store.DB(), "CREATE TABLE counter AS SELECT 0 AS n")
 		q := newQueue(t, store)
 		enqueue(t, q, jobs)
-		serve(t, q, queue.WorkerConfig{Slots: 4}, func(ctx context.Context, n int) error {
+		programtest.Serve(t, q, queue.WorkerConfig{Slots: 4}, func(ctx context.Context, n int) error {
 			if n%2 == 0 {
 				return store.Complete(ctx, pgx.TxOptions{IsoLevel: level}, func(tx pgx.Tx) error {
 					_, err := tx.Exec(ctx, increment)
@@ -99,7 +100,7 @@ func TestACompletionRidesOutADeadlock(t *testing.T) {
 	enqueue(t, q, 2)
 	var bothHoldARow sync.WaitGroup
 	bothHoldARow.Add(2)
-	serve(t, q, queue.WorkerConfig{}, func(ctx context.Context, n int) error {
+	programtest.Serve(t, q, queue.WorkerConfig{}, func(ctx context.Context, n int) error {
 		meet := sync.OnceFunc(func() {
 			bothHoldARow.Done()
 			bothHoldARow.Wait()

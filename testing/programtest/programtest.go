@@ -1,4 +1,4 @@
-// Package programtest builds and runs the project's programs, for the tests of each store.
+// Package programtest builds and runs the project's programs, and runs workers, for the tests of each store.
 package programtest
 
 import (

@@ -18,6 +18,7 @@ import (
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/sqlserverstore"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/testing/programtest"
 )
 
 // logs collects the warnings of several nodes.
@@ -77,7 +78,7 @@ func TestEightNodesRunEachJobOnceWithoutADeadlock(t *testing.T) {
 		runs, began := make(ledger, jobs), time.Now()
 		for range nodes {
 			node := newQueue(t, d.open(sqlserverstore.Config{Telemetry: warnings.telemetry()}), warnings.telemetry())
-			serve(t, node, queue.WorkerConfig{Slots: 100, Lease: time.Minute}, runs.handle)
+			programtest.Serve(t, node, queue.WorkerConfig{Slots: 100, Lease: time.Minute}, runs.handle)
 		}
 		awaitCount(t, q, queue.Succeeded, jobs)
 		tripsPerJob := float64(d.proxy.RoundTrips.Load()) / jobs
@@ -95,7 +96,7 @@ func TestTheClaimSeeksPastAMillionRowsOfHistory(t *testing.T) {
 	q := d.node()
 	drain := func(total int) {
 		enqueue(t, q, 500)
-		stop := serve(t, q, queue.WorkerConfig{Slots: 100}, nothing)
+		stop := programtest.Serve(t, q, queue.WorkerConfig{Slots: 100}, nothing)
 		awaitCount(t, q, queue.Succeeded, total)
 		require.NoError(t, stop())
 	}

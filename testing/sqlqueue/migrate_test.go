@@ -13,6 +13,7 @@ import (
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/sqlserverstore"
+	"github.com/jobmill/jobmill/testing/programtest"
 	"github.com/jobmill/jobmill/testing/testenv"
 )
 
@@ -68,7 +69,7 @@ func TestADBAMigratesAndTheProgramOnlyReadsAndWrites(t *testing.T) {
 	batch := task.Batch(queue.OnSuccess, 0)
 	_, err = q.Enqueue(t.Context(), batch, task.Job(1, queue.InBatch(batch.ID()), queue.Unique("k"), queue.LimitKey("g", "k")))
 	require.NoError(t, err)
-	stop := serve(t, q, queue.WorkerConfig{}, nothing)
+	stop := programtest.Serve(t, q, queue.WorkerConfig{}, nothing)
 	awaitCount(t, q, queue.Succeeded, 2)
 	require.NoError(t, errors.Join(stop(), q.Delete(t.Context(), batch.ID())))
 }

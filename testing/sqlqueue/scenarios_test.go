@@ -16,6 +16,7 @@ import (
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/sqlserverstore"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/testing/programtest"
 )
 
 // onPool opens a store on an application's plain *sql.DB of the given size.
@@ -45,7 +46,7 @@ func TestS21_HandlersThatUseUpThePoolLoseNoLease(t *testing.T) {
 	enqueue(t, q, 5)
 	runs := make(ledger, 5)
 	cfg := queue.WorkerConfig{Slots: 5, Lease: 3 * time.Second}
-	serve(t, q, cfg, func(ctx context.Context, n int) error {
+	programtest.Serve(t, q, cfg, func(ctx context.Context, n int) error {
 		conn, err := pool.Conn(ctx)
 		if err != nil {
 			return err
@@ -55,7 +56,7 @@ func TestS21_HandlersThatUseUpThePoolLoseNoLease(t *testing.T) {
 	})
 	watcher := d.node()
 	awaitCount(t, watcher, queue.Running, 5)
-	serve(t, watcher, cfg, runs.handle)
+	programtest.Serve(t, watcher, cfg, runs.handle)
 	awaitCount(t, watcher, queue.Succeeded, 5)
 	runs.requireEachOnce(t)
 	requireNoRescue(t, watcher)
@@ -71,7 +72,7 @@ func TestS22_AnOutageCostsOnlyItsTime(t *testing.T) {
 	runs := make(ledger, jobs)
 	join := func() {
 		node := newQueue(t, d.open(sqlserverstore.Config{}), warnings.telemetry())
-		serve(t, node, queue.WorkerConfig{Lease: 5 * time.Second}, func(ctx context.Context, n int) error {
+		programtest.Serve(t, node, queue.WorkerConfig{Lease: 5 * time.Second}, func(ctx context.Context, n int) error {
 			return errors.Join(runs.handle(ctx, n), work.Sleep(ctx, 200*time.Millisecond))
 		})
 	}
@@ -100,7 +101,7 @@ func TestS23_ASilentNetworkHoldsNothingUpForLong(t *testing.T) {
 	d := newDatabase(t, true)
 	q := d.node()
 	enqueue(t, q, 1)
-	stop := serve(t, q, queue.WorkerConfig{}, nothing)
+	stop := programtest.Serve(t, q, queue.WorkerConfig{}, nothing)
 	awaitCount(t, q, queue.Succeeded, 1)
 	d.proxy.Swallow()
 	release := d.proxy.Hold() // New connections get no answer either.
@@ -140,7 +141,7 @@ func TestS24_AClaimWorksAfterASerializableTransaction(t *testing.T) {
 		defer store.Close()
 		dirty()
 		enqueue(t, q, 3)
-		stop := serve(t, newQueue(t, store, warnings.telemetry()), queue.WorkerConfig{Slots: 1}, func(ctx context.Context, _ int) error {
+		stop := programtest.Serve(t, newQueue(t, store, warnings.telemetry()), queue.WorkerConfig{Slots: 1}, func(ctx context.Context, _ int) error {
 			return queue.Complete(ctx, func(tx *sql.Tx) error {
 				_, err := tx.ExecContext(ctx, `INSERT INTO effect VALUES (1)`)
 				return err

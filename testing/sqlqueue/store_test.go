@@ -17,7 +17,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/jobmill/jobmill/modules/host"
 	"github.com/jobmill/jobmill/modules/loop"
@@ -25,9 +24,10 @@ import (
 	"github.com/jobmill/jobmill/modules/sqlfactory"
 	"github.com/jobmill/jobmill/modules/sqlserverstore"
 	"github.com/jobmill/jobmill/modules/work"
+	"github.com/jobmill/jobmill/testing/programtest"
 )
 
-const task = queue.Kind[int]("task")
+const task = programtest.Task
 
 const patience, glance = 10 * time.Minute, 250 * time.Millisecond
 
@@ -39,21 +39,6 @@ func newQueue(t *testing.T, store queue.Store, telemetry work.Telemetry) *queue.
 
 func (d *database) node() *queue.Queue {
 	return newQueue(d.t, d.open(sqlserverstore.Config{}), quiet())
-}
-
-// serve runs a worker until the returned function is called, or the test ends.
-func serve(t *testing.T, q *queue.Queue, cfg queue.WorkerConfig, handler work.Handler[int]) (stop func() error) {
-	worker, err := queue.NewWorker(q, cfg)
-	require.NoError(t, err)
-	task.Handle(worker, handler)
-	ctx, cancel := context.WithCancel(t.Context())
-	var running errgroup.Group
-	running.Go(func() error { return worker.Run(ctx) })
-	t.Cleanup(func() { _ = running.Wait() })
-	return func() error {
-		cancel()
-		return running.Wait()
-	}
 }
 
 func nothing(context.Context, int) error { return nil }
@@ -135,7 +120,7 @@ func TestAnIdleNodeMakesAtMostFiveQueriesASecond(t *testing.T) {
 	d := newDatabase(t, true)
 	q := d.node()
 	enqueue(t, q, 1)
-	serve(t, q, queue.WorkerConfig{}, nothing)
+	programtest.Serve(t, q, queue.WorkerConfig{}, nothing)
 	awaitCount(t, q, queue.Succeeded, 1)
 	const seconds = 30
 	before := d.proxy.RoundTrips.Load()

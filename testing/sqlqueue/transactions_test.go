@@ -18,13 +18,14 @@ import (
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/sqlserverstore"
+	"github.com/jobmill/jobmill/testing/programtest"
 )
 
 func TestAnOpenTransactionStallsOnlyItsOwnKey(t *testing.T) {
 	withAndWithoutSnapshots(t, func(t *testing.T, snapshotReads bool) {
 		d := newDatabase(t, snapshotReads)
 		q := d.node()
-		serve(t, q, queue.WorkerConfig{}, nothing)
+		programtest.Serve(t, q, queue.WorkerConfig{}, nothing)
 		tx, err := d.SQL().BeginTx(t.Context(), nil)
 		require.NoError(t, err)
 		defer tx.Rollback()
@@ -59,7 +60,7 @@ func aBlockedWorkerKeepsItsLease(t *testing.T, snapshotReads bool) {
 	started, finish := make(chan struct{}), make(chan struct{})
 	receipt, err := task.Enqueue(t.Context(), q, 1)
 	require.NoError(t, err)
-	serve(t, q, queue.WorkerConfig{Lease: lease}, func(_ context.Context, n int) error {
+	programtest.Serve(t, q, queue.WorkerConfig{Lease: lease}, func(_ context.Context, n int) error {
 		if n == 1 {
 			close(started)
 			<-finish
@@ -218,7 +219,7 @@ func TestADeadWorkersHeldJobStopsNoOtherUpkeep(t *testing.T) {
 		q := newQueue(t, direct, quiet())
 		jobs := enqueue(t, q, 2)
 		for range jobs {
-			serve(t, d.node(), queue.WorkerConfig{Slots: 1, Lease: 5 * time.Second}, func(context.Context, int) error {
+			programtest.Serve(t, d.node(), queue.WorkerConfig{Slots: 1, Lease: 5 * time.Second}, func(context.Context, int) error {
 				<-t.Context().Done()
 				return nil
 			})
@@ -228,7 +229,7 @@ func TestADeadWorkersHeldJobStopsNoOtherUpkeep(t *testing.T) {
 		holdRow(t, q, tx, jobs[0].ID)
 		defer d.proxy.CutOff()()
 
-		serve(t, q, queue.WorkerConfig{Lease: 5 * time.Second}, nothing)
+		programtest.Serve(t, q, queue.WorkerConfig{Lease: 5 * time.Second}, nothing)
 		_, err = queue.Await[int](t.Context(), q, jobs[1].ID)
 		require.NoError(t, err, "the other worker is rescued")
 		require.NoError(t, task.Recur(t.Context(), q, "beat", queue.Recurrence{Cron: "@every 1s"}, 0))

@@ -51,13 +51,16 @@ func NewProxy(target string) (*Proxy, error) {
 	return p, nil
 }
 
+// sqlServerPort is the port of an address that names none.
+const sqlServerPort = 1433
+
 // ProxySQLServer returns a proxy for the server of an ADO.NET connection string, and the string that goes through it.
 func ProxySQLServer(connectionString string) (_ *Proxy, proxied string, _ error) {
 	address, err := msdsn.Parse(connectionString)
 	if err != nil {
 		return nil, "", errors.New("the connection string cannot be read; it needs Server=host,port")
 	}
-	p, err := NewProxy(net.JoinHostPort(address.Host, strconv.FormatUint(cmp.Or(address.Port, 1433), 10)))
+	p, err := NewProxy(net.JoinHostPort(address.Host, strconv.FormatUint(cmp.Or(address.Port, sqlServerPort), 10)))
 	if err != nil {
 		return nil, "", err
 	}

@@ -16,6 +16,9 @@ var timeSpan = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(-)?(?:(\d{1,8})\.)?(\d{1,8})(?::(\d{1,2}))?(?::(\d{1,2}))?(?::(\d{1,2}))?(\.\d{1,7})?$`)
 })
 
+// These convert the parts of a TimeSpan.
+const hoursInDay, minutesInHour, secondsInMinute = 24, 60, 60
+
 // Duration reads a Go duration ("1m30s") or a .NET TimeSpan: "[-][d.]hh:mm[:ss[.fffffff]]",
 // "d:hh:mm:ss" or "d". As in .NET, "5" is five days, and "24:00:00" is 24 days.
 func Duration(text string) (time.Duration, error) {
@@ -41,7 +44,7 @@ func Duration(text string) (time.Duration, error) {
 		return 0, errDuration
 	}
 	parts = append(parts, 0, 0, 0)
-	seconds := ((parts[0]*24+parts[1])*60+parts[2])*60 + parts[3]
+	seconds := ((parts[0]*hoursInDay+parts[1])*minutesInHour+parts[2])*secondsInMinute + parts[3]
 	if parts[1] > 23 || parts[2] > 59 || parts[3] > 59 || seconds >= math.MaxInt64/int64(time.Second) {
 		return 0, errDuration
 	}

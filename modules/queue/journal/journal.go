@@ -13,7 +13,7 @@ import (
 	"github.com/jobmill/jobmill/modules/queue/driver"
 )
 
-// The bounds of one flow. One result or signal has the same limit as a payload.
+// These are the bounds of one flow. One result or signal has the same limit as a payload.
 const (
 	MaxSteps       = 10_000    // Sleeps, waits, children and compensations count as steps.
 	MaxResultBytes = 128 << 20 // The results of all its steps together.
@@ -33,7 +33,7 @@ var (
 // Kind is what sort of thing a [Step] is. The names are stored.
 type Kind string
 
-// The kinds.
+// These are the kinds.
 const (
 	Call  Kind = "step"  // A function and its result.
 	Sleep Kind = "sleep" // A pause.
@@ -45,7 +45,7 @@ const (
 // State is where a [Step] stands. The names are stored.
 type State string
 
-// The states.
+// These are the states.
 const (
 	Registered State = "registered" // A compensation that has not been needed.
 	Waiting    State = "waiting"    // For its time, its signal or its job.

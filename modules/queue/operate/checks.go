@@ -10,7 +10,7 @@ import (
 	"github.com/jobmill/jobmill/modules/queue"
 )
 
-// How long or how often something must have happened for it to need attention.
+// These say how long or how often something must have happened for it to need attention.
 const (
 	lostOfConcern   = time.Hour
 	failedOfConcern = day
@@ -120,7 +120,7 @@ func (c *checkup) checkKeys(ctx context.Context) error {
 	}
 	for _, key := range list.Keys {
 		var concern Concern
-		var shown *queue.Job // The job through which the key's name is redacted.
+		var shown *queue.Job // The key's name is redacted through this job.
 		switch {
 		case key.Blocked() && key.Behind > 0 && c.hasRoomFor(ConcernBlocked):
 			concern = Concern{Type: ConcernBlocked, Severe: true, Title: "A failed job holds up the key %s", Job: key.First}

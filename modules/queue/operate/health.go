@@ -20,7 +20,7 @@ type Concern struct {
 	Job     queue.ID `json:"job,omitzero"` // A job that shows the trouble.
 }
 
-// The types of [Concern].
+// These are the types of [Concern].
 const (
 	ConcernLocked   = "locked"   // The database takes no writes.
 	ConcernReplica  = "replica"  // The replica that serves lists and counts lags.

@@ -83,6 +83,9 @@ func checkKeyKnown(ctx context.Context, q *queue.Queue, scope queue.Scope) error
 	return fmt.Errorf("%w: no job was found with the %s %.120q", ErrUnknownName, what, name)
 }
 
+// longestNameList is the most bytes of known names that an error lists.
+const longestNameList = 500
+
 // CheckKnown keeps a mistyped name from passing for a change that took effect. Its error wraps [ErrUnknownName]
 // if the scope names a queue or a kind that is not among [QueueNames] or [KindNames], or a group or a key
 // that has neither a setting nor a job.
@@ -98,7 +101,7 @@ func CheckKnown(ctx context.Context, q *queue.Queue, scope queue.Scope) error {
 		if err != nil || slices.Contains(known, name) {
 			return err
 		}
-		shown := redact.Cut(cmp.Or(strings.Join(known, ", "), "none"), 500)
+		shown := redact.Cut(cmp.Or(strings.Join(known, ", "), "none"), longestNameList)
 		return fmt.Errorf("%w: there is no %s %.120q (known: %s)", ErrUnknownName, what, name, shown)
 	}
 	return errors.Join(check("queue", scope.Queue, QueueNames), check("kind", scope.Kind, KindNames))

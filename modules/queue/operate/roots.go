@@ -17,7 +17,7 @@ type Root struct {
 	Sort  string      `json:"sort"`            // One of the constants below.
 }
 
-// The sorts of [Root].
+// These are the sorts of [Root].
 const (
 	RootRetry      = "retry"      // It did not succeed, and can be retried.
 	RootKeyTaken   = "key-taken"  // It did not succeed, and cannot be retried while another job holds its unique key.
@@ -42,7 +42,7 @@ func (d *Diagnosis) Mendable() bool {
 	return len(d.Roots) > 0 && !slices.ContainsFunc(d.Roots, func(root Root) bool { return root.Sort != RootRetry })
 }
 
-// The most roots that one diagnosis names, and the most jobs that it reads.
+// These are the most roots that one diagnosis names, and the most jobs that it reads.
 const mostRoots, mostVisits = 10, 200
 
 // Diagnose follows the parents and the batch of a job up to the jobs at which its trouble begins.

@@ -190,7 +190,7 @@ const PickupSamples = 30
 func (w Workload) MedianPickup(ctx context.Context, q *queue.Queue, waits <-chan time.Duration) (float64, error) {
 	var samples []float64
 	for i := range PickupSamples {
-		_ = work.Sleep(ctx, time.Duration(20+i*7%23)*time.Millisecond) // Out of step with any poll.
+		_ = work.Sleep(ctx, time.Duration(20+i*7%23)*time.Millisecond) // The pause varies, so that it is out of step with any poll.
 		m := w.Mail(i)
 		m.Sent = time.Now().UnixNano()
 		if _, err := SendMail.Enqueue(ctx, q, m); err != nil {

@@ -121,7 +121,7 @@ func jobsStartOnlyInTheirWindow(f *fixture) {
 func anOperatorsLimitOutlives(f *fixture) {
 	scope, declared := queue.Scope{Kind: "task"}, queue.Limit{Concurrency: 4}
 	inForce := func() queue.Limit {
-		f.NoError(f.q.SetLimit(f.ctx, scope, declared)) // As at each start.
+		f.NoError(f.q.SetLimit(f.ctx, scope, declared)) // A program does this at each start.
 		settings, err := f.q.Settings(f.ctx)
 		f.NoError(err)
 		return settings.LimitOf(scope)

@@ -104,7 +104,7 @@ func lostRepliesRepeatNoAction(f *fixture) {
 }
 
 func bulkActionsTouchOnlyTheirMatches(f *fixture) {
-	const many = 1100 // More than one transaction takes.
+	const many = 1100 // That is more than one transaction takes.
 	applyAll := func(action queue.Action, filter queue.Filter) int {
 		changed, err := f.q.ApplyAll(f.ctx, action, filter)
 		f.NoError(err)
@@ -155,7 +155,7 @@ func aConfirmedActionSparesEachJobThatCameToMatch(f *fixture) {
 }
 
 func aBulkActionFollowsMovingJobsOnlyIfTheyStillMatch(f *fixture) {
-	const many = 1100 // More than one transaction takes.
+	const many = 1100 // That is more than one transaction takes.
 	f.enqueueMany(many)
 	p := f.newPuppet(time.Hour)
 	asOf, err := f.q.Now(f.ctx)

@@ -21,7 +21,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-// The suite's kinds. A payload is a number that tells jobs apart.
+// These are the suite's kinds. A payload is a number that tells jobs apart.
 const task, other = queue.Kind[int]("task"), queue.Kind[int]("other")
 
 // fixture is one test's database and its first node.

@@ -95,7 +95,7 @@ func aCheckpointReachesTheNextAttempt(f *fixture) {
 			return err
 		}
 		if step == 10 {
-			<-ctx.Done() // Shutdown.
+			<-ctx.Done() // This is a shutdown.
 		}
 		return errors.Join(queue.SaveCheckpoint(ctx, step+10), errors.New("not done"))
 	}

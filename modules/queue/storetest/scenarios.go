@@ -11,7 +11,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-// Ways in which job systems have failed their users. The lease is 3 s.
+// These cases are ways in which job systems have failed their users. The lease is 3 s.
 func scenarioCases() []testCase {
 	return []testCase{
 		{"S01_ALongJobStartsOnce", aLongJobStartsOnce},

@@ -223,7 +223,7 @@ func namesOf(records []driver.Record) (names []string) {
 }
 
 func recordsAreFoundByNameRangeAndDue(f *fixture) {
-	names := []string{"A", "a", "a\x1f", "a ", "a/1", "a/2", "a0", "b'\"\\%", strings.Repeat("é", 300), "\uFFFD", "😀"} // By their bytes.
+	names := []string{"A", "a", "a\x1f", "a ", "a/1", "a/2", "a0", "b'\"\\%", strings.Repeat("é", 300), "\uFFFD", "😀"} // Names are ordered by their bytes.
 	job := plainRow()
 	change := driver.Change{Inserts: []*driver.Job{job}}
 	for i, name := range names {

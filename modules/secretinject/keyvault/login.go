@@ -11,7 +11,7 @@ import (
 	"github.com/jobmill/jobmill/modules/settings"
 )
 
-// The arguments that this package reads. The root settings have the same names after [KeyPrefix].
+// These are the arguments that this package reads. The root settings have the same names after [KeyPrefix].
 const (
 	ArgVaultName             = "VaultName"
 	ArgVaultURL              = "VaultUrl"

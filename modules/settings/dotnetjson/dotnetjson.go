@@ -18,7 +18,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// The limits of a document.
+// These are the limits of a document.
 const (
 	MaxSize   = 4 << 20 // Bytes.
 	MaxDepth  = 64      // Levels of nesting, as in .NET.
@@ -144,7 +144,7 @@ func Unmarshal(data []byte, target any) error {
 			}
 		}
 	}
-	doc.Root.Standardize() // Keeps every offset.
+	doc.Root.Standardize() // This keeps every offset as it is.
 	err = json.Unmarshal(doc.Root.Pack(), target)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		found, _, _ := strings.Cut(mismatch.Value, " ") // "number 1.5" quotes the value.

@@ -17,6 +17,9 @@ func readText(b []byte) string {
 	return string(utf16.Decode(units))
 }
 
+// A login hides each byte of its password by swapping its halves and flipping these bits.
+const passwordBits, halfByte = 0xA5, 4
+
 // decodeLogin reads a LOGIN7 message, whose fixed part holds the offset and length of each field.
 func decodeLogin(message []byte) (_ Login, asksForAuthority bool) {
 	const typeFlags, optionFlags3, user, password, application, extension, database = 26, 27, 40, 44, 48, 56, 68
@@ -24,7 +27,7 @@ func decodeLogin(message []byte) (_ Login, asksForAuthority bool) {
 	field := func(at int) []byte { return message[read16(message[at:]):][:2*read16(message[at+2:])] }
 	secret := field(password)
 	for i, b := range secret {
-		secret[i] = bits.RotateLeft8(b^0xA5, 4)
+		secret[i] = bits.RotateLeft8(b^passwordBits, halfByte)
 	}
 	login := Login{
 		User: readText(field(user)), Password: readText(secret),
@@ -59,7 +62,7 @@ func decodeRequest(kind byte, message []byte) string {
 		if length := read16(body); length != byNumber {
 			return readText(body[2:][:2*length])
 		}
-		// Past the procedure's number and flags, and the first parameter's name, status and type.
+		// This skips the procedure's number and flags, and the first parameter's name, status and type.
 		size, value := read16(body[9:]), body[16:]
 		if size != unlimited {
 			return readText(value[2:][:read16(value)])

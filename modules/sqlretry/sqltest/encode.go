@@ -3,11 +3,12 @@ package sqltest
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"time"
 	"unicode/utf16"
 )
 
-// Tokens and the flags of DONE, from [MS-TDS].
+// These are the tokens and the flags of DONE, from [MS-TDS].
 const (
 	tokenColumns   = 0x81
 	tokenError     = 0xAA
@@ -36,9 +37,27 @@ func sized(token byte, body ...byte) []byte {
 	return append(append16([]byte{token}, len(body)), body...)
 }
 
-func loginAck() []byte         { return sized(tokenLoginAck, 1, 0x74, 0, 0, 4, 0, 16, 0, 0, 0) }
-func transactionBegan() []byte { return sized(tokenEnvChange, 8, 8, 1, 0, 0, 0, 0, 0, 0, 0, 0) }
-func transactionEnded() []byte { return sized(tokenEnvChange, 10, 0, 8, 1, 0, 0, 0, 0, 0, 0, 0) }
+// loginAck accepts a login as a server of version 16 would, with T-SQL over TDS 7.4 and no name.
+func loginAck() []byte {
+	const tsql, noName = 1, 0
+	protocol, server := []byte{0x74, 0, 0, 4}, []byte{16, 0, 0, 0}
+	return sized(tokenLoginAck, slices.Concat([]byte{tsql}, protocol, []byte{noName}, server)...)
+}
+
+// A change of the environment has its type, and then the new and the old value, each after its length.
+const (
+	changeBegin, changeEnd = 8, 10
+	transactionID          = "\x08\x01\x00\x00\x00\x00\x00\x00\x00"
+	noValue                = "\x00"
+)
+
+func transactionBegan() []byte {
+	return sized(tokenEnvChange, append([]byte{changeBegin}, transactionID+noValue...)...)
+}
+
+func transactionEnded() []byte {
+	return sized(tokenEnvChange, append([]byte{changeEnd}, noValue+transactionID...)...)
+}
 
 func authorityInfo(authority string) []byte {
 	const authorityID, dataOffset = 1, 13
@@ -107,10 +126,10 @@ func isText(value any) bool {
 
 func encodeValue(value any) (typeInfo, data []byte) {
 	switch v := value.(type) {
-	case string: // nvarchar(4000)
+	case string: // The column is an nvarchar(4000).
 		text := encodeText(v)
 		return []byte{0xE7, 0x40, 0x1F, 0x09, 0x04, 0xD0, 0, 0x34}, append(append16(nil, len(text)), text...)
-	case int: // bigint
+	case int: // The column is a bigint.
 		return []byte{0x26, 8}, binary.LittleEndian.AppendUint64([]byte{8}, uint64(v))
 	case bool:
 		if v {
@@ -119,7 +138,7 @@ func encodeValue(value any) (typeInfo, data []byte) {
 		return []byte{0x68, 1}, []byte{1, 0}
 	case [16]byte:
 		return []byte{0x24, 16}, append([]byte{16}, v[:]...)
-	case time.Time: // datetime2(7): five bytes of 100 ns since midnight, then three of days since year 1.
+	case time.Time: // A datetime2(7) has five bytes of 100 ns since midnight, and then three of days since year 1.
 		const day = 24 * time.Hour
 		ticks := uint64(v.Sub(v.Truncate(day)) / 100)
 		days := uint64(v.Unix()-time.Time{}.Unix()) / uint64(day/time.Second)

@@ -11,7 +11,7 @@ import (
 	"sync"
 )
 
-// The texts that stand for the protocol's own transaction requests.
+// These are the texts that stand for the protocol's own transaction requests.
 const (
 	Begin    = "BEGIN"
 	Commit   = "COMMIT"
@@ -166,6 +166,9 @@ func (s *Server) Close() {
 	s.running.Wait()
 }
 
+// defaultClass is the severity of an ordinary error, and deadlockNumber the error that ends a transaction.
+const defaultClass, deadlockNumber = 16, 1205
+
 // ask records an event and returns the script's reply to it.
 func ask[T any](s *Server, log *[]T, event T, script func(T) Reply) Reply {
 	s.mu.Lock()
@@ -177,7 +180,7 @@ func ask[T any](s *Server, log *[]T, event T, script func(T) Reply) Reply {
 	reply := script(event)
 	reply.Errors = slices.Clone(reply.Errors)
 	for i := range reply.Errors {
-		reply.Errors[i].Class = cmp.Or(reply.Errors[i].Class, 16)
+		reply.Errors[i].Class = cmp.Or(reply.Errors[i].Class, defaultClass)
 	}
 	return reply
 }

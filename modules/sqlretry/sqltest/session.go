@@ -9,7 +9,7 @@ import (
 	"slices"
 )
 
-// Packet types, from [MS-TDS].
+// These are the types of packet, from [MS-TDS].
 const (
 	packetBatch       = 1
 	packetRPC         = 3
@@ -71,7 +71,7 @@ func (s *session) serve() error {
 		switch {
 		case text == Begin && len(reply.Errors) == 0:
 			prefix = transactionBegan()
-		case text == Commit, text == Rollback, slices.ContainsFunc(reply.Errors, func(e Error) bool { return e.Number == 1205 }):
+		case text == Commit, text == Rollback, slices.ContainsFunc(reply.Errors, func(e Error) bool { return e.Number == deadlockNumber }):
 			prefix = transactionEnded()
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
-// The service's limits on text.
+// These are the service's limits on text.
 const (
 	maxKey      = 150
 	maxName     = 1024

@@ -50,8 +50,13 @@ func newLogEntry(record *sdklog.Record) logEntry {
 
 func (l logEntry) errorText() string { return cmp.Or(l.text["error"], l.text["err"]) }
 
+// OpenTelemetry has four severities for each of the service's levels, of which Critical is the highest.
+const severitiesPerLevel, criticalLevel = 4, 4
+
 // level is from Verbose (0) to Critical (4). OpenTelemetry has four steps to each.
-func (l logEntry) level() int { return min(max(int(l.Severity()-log.SeverityDebug)/4, 0), 4) }
+func (l logEntry) level() int {
+	return min(max(int(l.Severity()-log.SeverityDebug)/severitiesPerLevel, 0), criticalLevel)
+}
 
 func (l logEntry) envelope(kind string, base fields) envelope {
 	return newEnvelope(kind, l.Timestamp(), l.Resource(), l.attrs, base).within(l.TraceID(), l.SpanID())

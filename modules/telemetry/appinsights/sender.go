@@ -100,10 +100,13 @@ func (s *sender) send(ctx context.Context, items []envelope) error {
 
 type postResult struct {
 	lost  error         // Why some items were refused for good.
-	again []envelope    // The items worth another try,
-	cause error         // why,
-	wait  time.Duration // and how soon the service allows it.
+	again []envelope    // These items are worth another try.
+	cause error         // This says why they were not taken.
+	wait  time.Duration // The service allows another try after this long.
 }
+
+// longestAnswer is the most bytes of the service's answer that are read.
+const longestAnswer = 1 << 20
 
 func (s *sender) post(ctx context.Context, items []envelope) postResult {
 	t := s.target.Load()
@@ -129,7 +132,7 @@ func (s *sender) post(ctx context.Context, items []envelope) postResult {
 			Message           string
 		}
 	}
-	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer) // The status decides; the body only adds detail.
+	_ = json.NewDecoder(io.LimitReader(response.Body, longestAnswer)).Decode(&answer) // The status decides; the body only adds detail.
 
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 	result := postResult{cause: fmt.Errorf("the service answered %s", response.Status), wait: time.Duration(seconds) * time.Second}

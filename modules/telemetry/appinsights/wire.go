@@ -14,7 +14,7 @@ import (
 	"github.com/jobmill/jobmill/modules/telemetry"
 )
 
-// The arguments and the environment variables that this package reads.
+// These are the arguments and the environment variables that this package reads.
 const (
 	ArgInstrumentationKey = "InstrumentationKey"
 	ArgConnectionString   = "AppInsightsConnectionString"

@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// suggestedKeys is how many of the known keys an error names.
+const suggestedKeys = 8
+
 // Pairs splits one of Azure's connection strings, "Key=Value;Key=Value", in which nothing is quoted.
 // It trims keys and values, and puts keys in lower case. If any keys are given, it refuses all others.
 // Its errors repeat nothing of text.
@@ -23,7 +26,7 @@ func Pairs(text string, keys ...string) (map[string]string, error) {
 		_, repeated := pairs[key]
 		switch {
 		case len(keys) > 0 && (!isPair || known < 0):
-			return nil, fmt.Errorf("part %d is not Key=Value with a known key, such as %s", i+1, strings.Join(keys[:min(len(keys), 8)], ", "))
+			return nil, fmt.Errorf("part %d is not Key=Value with a known key, such as %s", i+1, strings.Join(keys[:min(len(keys), suggestedKeys)], ", "))
 		case !isPair || key == "":
 			return nil, fmt.Errorf("part %d is not Key=Value", i+1)
 		case repeated && known >= 0:

@@ -43,11 +43,18 @@ func (s *Seat) hold(ctx context.Context, renewed time.Time, job func(context.Con
 	return place.Err() != nil, err
 }
 
+// These divide a lease.
+const (
+	renewalsPerLease = 10
+	timeoutsPerLease = 3 // One call to the lock may take a third of it.
+	pollsPerLease    = 30
+)
+
 // keep renews the lock until place ends. A timer calls lose, so that a renewal that hangs cannot delay it.
 func (s *Seat) keep(place context.Context, renewed time.Time, lose func()) {
 	doubt := time.AfterFunc(s.trust(renewed), lose)
 	defer doubt.Stop()
-	for work.Sleep(place, s.cfg.Lease/10) == nil {
+	for work.Sleep(place, s.cfg.Lease/renewalsPerLease) == nil {
 		sent := time.Now()
 		// The job's end does not cut a renewal short, which could break the connection that the release needs.
 		held, err := s.renew(context.WithoutCancel(place))
@@ -63,7 +70,7 @@ func (s *Seat) keep(place context.Context, renewed time.Time, lose func()) {
 }
 
 func (s *Seat) renew(ctx context.Context) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.cfg.Lease/3)
+	ctx, cancel := context.WithTimeout(ctx, s.cfg.Lease/timeoutsPerLease)
 	defer cancel()
 	return s.lock.Renew(ctx)
 }

@@ -78,7 +78,7 @@ func New(locks Locks, cfg Config) (*Seat, error) {
 }
 
 // PollInterval is how often a standby asks for a lock that has the given lease.
-func PollInterval(lease time.Duration) time.Duration { return min(lease/30, time.Second) }
+func PollInterval(lease time.Duration) time.Duration { return min(lease/pollsPerLease, time.Second) }
 
 // Run stands by until this instance is the runner, and then calls job, keeping the lock until that returns.
 // If the place may be lost, job's context ends with the cause [ErrLost], with no grace, and Run stands by again.
@@ -163,7 +163,7 @@ func (s *Seat) standBy(ctx context.Context) (renewed time.Time, ok bool) {
 		case ctx.Err() == nil:
 			trouble.note(ctx, err)
 		}
-		_ = work.Sleep(ctx, poll) // The loop's condition sees why it ended.
+		_ = work.Sleep(ctx, poll) // If the sleep is cut short, the loop's condition sees why.
 	}
 	return renewed, false
 }
