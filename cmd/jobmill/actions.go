@@ -40,7 +40,8 @@ func (a *app) actionCommand(v verb) *cobra.Command {
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
 	var payload string
 	if v.action == queue.Retry {
-		cmd.Flags().StringVar(&payload, "payload", "", "give one failed job this `JSON` in place of its payload; - reads it from stdin")
+		cmd.Flags().StringVar(&payload, "payload", "",
+			"give one failed job this `JSON` in place of its payload; - reads it from stdin")
 	}
 	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, ids []string) (err error) {
 		c := &change{app: a, verb: v, q: q, yes: *yes}
@@ -52,14 +53,16 @@ func (a *app) actionCommand(v verb) *cobra.Command {
 		case (len(ids) > 0) == (len(filter.given) > 0):
 			return usageError(cmd, fmt.Errorf("give either ids or a filter, such as %s", v.example))
 		case filter.search != "":
-			return errors.New("--search guesses what is meant, which a change must not; give an id, --unique KEY or --contains TEXT")
+			return errors.New("--search guesses what is meant, which a change must not; give an id, " +
+				"--unique KEY or --contains TEXT")
 		case len(ids) > 0:
 			err = c.byID(ctx, ids)
 		default:
 			err = c.byFilter(ctx, filter)
 		}
 		if err == nil || c.changed > 0 {
-			err = errors.Join(err, a.report(map[string]int{"changed": c.changed}, "%s %s.", v.past, count(c.changed, "job")))
+			err = errors.Join(err, a.report(map[string]int{"changed": c.changed}, "%s %s.", v.past,
+				count(c.changed, "job")))
 		}
 		return err
 	})
@@ -95,7 +98,8 @@ func (c *change) byID(ctx context.Context, texts []string) error {
 
 func (c *change) apply(ctx context.Context, id queue.ID) (refusal, fault error) {
 	err := c.q.Apply(ctx, c.action, id)
-	if _, taken := errors.AsType[*queue.DuplicateError](err); taken || errors.Is(err, queue.ErrNotFound) || errors.Is(err, queue.ErrWrongState) {
+	if _, taken := errors.AsType[*queue.DuplicateError](err); taken || errors.Is(err, queue.ErrNotFound) ||
+		errors.Is(err, queue.ErrWrongState) {
 		return err, nil
 	}
 	if err == nil {
@@ -125,7 +129,8 @@ func (c *change) byFilter(ctx context.Context, flags *filterFlags) error {
 		return err
 	}
 	jobs := count(matches, "job")
-	if err := c.confirm(ctx, fmt.Sprintf("%s %s (%s) in %s", c.name, jobs, strings.Join(flags.given, " "), c.place())); err != nil {
+	if err := c.confirm(ctx,
+		fmt.Sprintf("%s %s (%s) in %s", c.name, jobs, strings.Join(flags.given, " "), c.place())); err != nil {
 		return err
 	}
 	c.changed, _, err = c.q.ApplyConfirmed(ctx, c.action, filter, queue.Confirmed{AsOf: asOf, Count: matches})

@@ -13,7 +13,8 @@ import (
 func (a *app) benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "bench", Short: "Time the queue on your own database", Args: arguments(0, 0),
-		Long: `Time the queue on your own database. It works under the prefix ` + queuebench.Prefix + `, whose jobs it deletes
+		Long: `Time the queue on your own database. It works under the prefix ` + queuebench.Prefix +
+			`, whose jobs it deletes
 before and after, and touches no other job. It does load the database, which slows your workers meanwhile.`,
 		Example: "  jobmill bench --db jobs.db --jobs 10000",
 	}

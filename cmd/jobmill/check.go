@@ -54,7 +54,8 @@ The exit code is 0 if the file is usable. What depends on the job, or on where i
 			a.printVerdict(v)
 		}
 		if !v.Usable {
-			return fmt.Errorf("%s is not usable: %s, %s", v.File, count(len(v.Errors), "error"), count(len(v.Warnings), "warning"))
+			return fmt.Errorf("%s is not usable: %s, %s", v.File, count(len(v.Errors), "error"),
+				count(len(v.Warnings), "warning"))
 		}
 		return nil
 	}
@@ -69,7 +70,8 @@ func (a *app) printVerdict(v *verdict) {
 		a.notef("error: %s", text)
 	}
 	if v.Usable {
-		a.printf("%s is usable: %s, %d with secrets; %s.", v.File, count(v.Settings, "setting"), len(v.Secrets), count(len(v.Warnings), "warning"))
+		a.printf("%s is usable: %s, %d with secrets; %s.", v.File, count(v.Settings, "setting"), len(v.Secrets),
+			count(len(v.Warnings), "warning"))
 	}
 }
 
@@ -94,7 +96,9 @@ func checkFile(ctx context.Context, path string) *verdict {
 			v.checkDatabase(file, name)
 		}
 	}
-	for name, section := range map[string]any{"ValidationStorage": new(settings.ValidationStorage), "Email": new(settings.Email)} {
+	for name, section := range map[string]any{
+		"ValidationStorage": new(settings.ValidationStorage), "Email": new(settings.Email),
+	} {
 		if file.Has(name) && !v.hasSecretsIn(name) {
 			record(&v.Warnings, file.Bind(ctx, name, section, nil))
 		}
@@ -127,7 +131,9 @@ func (v *verdict) walk(file *settings.File, section string) {
 }
 
 func (v *verdict) hasSecretsIn(section string) bool {
-	return slices.ContainsFunc(v.Secrets, func(key string) bool { return strings.HasPrefix(strings.ToLower(key), strings.ToLower(section)+":") })
+	return slices.ContainsFunc(v.Secrets, func(key string) bool {
+		return strings.HasPrefix(strings.ToLower(key), strings.ToLower(section)+":")
+	})
 }
 
 func isWellKnownDatabase(section string) bool {
@@ -156,7 +162,8 @@ func (v *verdict) checkDatabase(file *settings.File, section string) {
 	if strings.Contains(text, "#{") && sqlfactory.Check(text) != nil {
 		record(list, file.Problem(key, errors.New("has a #{...} that the deployment must fill in")))
 	} else if err := sqlfactory.Check(text); err != nil {
-		record(list, file.Problem(key, fmt.Errorf("cannot be used as it stands: %s", strings.ReplaceAll(err.Error(), "\n", ". "))))
+		record(list,
+			file.Problem(key, fmt.Errorf("cannot be used as it stands: %s", strings.ReplaceAll(err.Error(), "\n", ". "))))
 	}
 }
 
@@ -174,7 +181,8 @@ func (v *verdict) checkFlags(ctx context.Context, file *settings.File) {
 		return
 	}
 	if info, err := os.Stat(flags.Path); err != nil || !info.Mode().IsRegular() {
-		record(&v.Warnings, file.Problem(flagrefresh.SectionName+":Path", errors.New("names no file here, so its flags were not checked")))
+		record(&v.Warnings, file.Problem(flagrefresh.SectionName+":Path",
+			errors.New("names no file here, so its flags were not checked")))
 		return
 	}
 	text, _, err := flagrefresh.File(flags.Path)(ctx, "")

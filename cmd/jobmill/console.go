@@ -61,7 +61,8 @@ func (c *console) printIndented(text string) { c.printMasked(c.secrets.Mask(text
 
 // printMasked is printIndented for text whose secrets are masked already.
 func (c *console) printMasked(text string) {
-	c.write("  " + redact.SpellOut(strings.NewReplacer("\r\n", "\n  ", "\n", "\n  ", "\t", "    ").Replace(strings.TrimRight(text, "\n")), "\n") + "\n")
+	c.write("  " + redact.SpellOut(strings.NewReplacer("\r\n", "\n  ", "\n", "\n  ", "\t", "    ").Replace(
+		strings.TrimRight(text, "\n")), "\n") + "\n")
 }
 
 // table writes rows in columns.

@@ -114,10 +114,8 @@ A program that sets this window at its start replaces yours then.`,
 	flags.StringVar(&window.From, "from", "", "when it opens, such as 09:00 (default midnight)")
 	flags.StringVar(&window.To, "to", "", "when it closes, on the next day if that is not after --from (default midnight)")
 	flags.StringVar(&window.TimeZone, "zone", "", "the time zone of those times, such as Europe/Oslo (default UTC)")
-	flags.Func("days", "the `days` on which it opens, such as mon-fri or sat,sun (default all)", func(text string) (err error) {
-		window.Days, err = parseDays(text)
-		return err
-	})
+	flags.Func("days", "the `days` on which it opens, such as mon-fri or sat,sun (default all)",
+		into(&window.Days, parseDays))
 	remove := flags.Bool("remove", false, "remove the window")
 	cmd.MarkFlagsOneRequired("from", "to", "days", "remove")
 	for _, flag := range []string{"from", "to", "days", "zone"} {

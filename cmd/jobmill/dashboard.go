@@ -19,7 +19,8 @@ import (
 )
 
 func addListen(cmd *cobra.Command, cfg *dashboard.ServerConfig) {
-	cmd.Flags().StringVar(&cfg.Address, "listen", dashboard.DefaultAddress, "the `address` to listen on; any but loopback needs a token in "+dashboard.TokenVariable)
+	cmd.Flags().StringVar(&cfg.Address, "listen", dashboard.DefaultAddress,
+		"the `address` to listen on; any but loopback needs a token in "+dashboard.TokenVariable)
 }
 
 func (a *app) dashboardCommand() *cobra.Command {
@@ -50,13 +51,16 @@ func (a *app) newServer(cfg dashboard.ServerConfig) (*dashboard.Server, error) {
 	cfg.Token, cfg.Telemetry = a.getenv(dashboard.TokenVariable), a.telemetry(slog.LevelInfo)
 	server, err := dashboard.NewServer(cfg)
 	if err != nil {
-		return nil, fmt.Errorf("%w (the address is --listen, and the token is the variable %s)", err, dashboard.TokenVariable)
+		return nil, fmt.Errorf("%w (the address is --listen, and the token is the variable %s)", err,
+			dashboard.TokenVariable)
 	}
 	return server, nil
 }
 
 func (a *app) serve(ctx context.Context, server *dashboard.Server, q *queue.Queue, title string) error {
-	handler, err := dashboard.New(q, server.Authorizer(), dashboard.Config{Title: title, Telemetry: a.telemetry(slog.LevelInfo)})
+	handler, err := dashboard.New(q, server.Authorizer(), dashboard.Config{
+		Title: title, Telemetry: a.telemetry(slog.LevelInfo),
+	})
 	if err != nil {
 		return err
 	}
@@ -97,7 +101,8 @@ func (a *app) runDemo(ctx context.Context, server *dashboard.Server, path string
 		return err
 	}
 	defer s.Close()
-	q, err := queue.New(s, queue.Config{Telemetry: a.telemetry(slog.LevelError + 1)}) // The demo's jobs fail on purpose, so their log would read like a fault.
+	// The demo's jobs fail on purpose, so their log would read like a fault.
+	q, err := queue.New(s, queue.Config{Telemetry: a.telemetry(slog.LevelError + 1)})
 	if err != nil {
 		return err
 	}

@@ -19,8 +19,10 @@ import (
 
 // withDatabase adds the flags that name a database. They take their variables late, so that help never shows one.
 func (a *app) withDatabase(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().StringVar(&a.db, "db", "", "a SQLite file, PostgreSQL URL or SQL Server connection string (or set JOBMILL_DB)")
-	cmd.Flags().StringVar(&a.schema, "schema", "", "the schema of the queue's tables on a server (or set JOBMILL_SCHEMA; default jobmill)")
+	cmd.Flags().StringVar(&a.db, "db", "",
+		"a SQLite file, PostgreSQL URL or SQL Server connection string (or set JOBMILL_DB)")
+	cmd.Flags().StringVar(&a.schema, "schema", "",
+		"the schema of the queue's tables on a server (or set JOBMILL_SCHEMA; default jobmill)")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		for flag, value := range map[string]*string{"db": &a.db, "schema": &a.schema, "prefix": &a.prefix} {
 			if !cmd.Flags().Changed(flag) {
@@ -30,7 +32,8 @@ func (a *app) withDatabase(cmd *cobra.Command) *cobra.Command {
 		if a.product().isServer {
 			a.secrets.Add(a.db)
 		} else if a.db != "" && cmd.Flags().Changed("schema") {
-			return errors.New("--schema is for PostgreSQL and SQL Server, and the database is a SQLite file; did you mean --prefix?")
+			return errors.New("--schema is for PostgreSQL and SQL Server, and the database is a SQLite file; " +
+				"did you mean --prefix?")
 		}
 		return nil
 	}
@@ -38,7 +41,8 @@ func (a *app) withDatabase(cmd *cobra.Command) *cobra.Command {
 }
 
 func (a *app) withPrefix(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().StringVar(&a.prefix, "prefix", "", "the queue's Config.Prefix, where services share a database (or set JOBMILL_PREFIX)")
+	cmd.Flags().StringVar(&a.prefix, "prefix", "",
+		"the queue's Config.Prefix, where services share a database (or set JOBMILL_PREFIX)")
 	return a.withDatabase(cmd)
 }
 
@@ -85,7 +89,8 @@ func (a *app) place() string {
 	return a.db
 }
 
-var errNoDatabase = errors.New("no database is named; give --db, or set JOBMILL_DB, to a SQLite file, a PostgreSQL URL or a SQL Server connection string")
+var errNoDatabase = errors.New("no database is named; give --db, or set JOBMILL_DB, to a SQLite file, " +
+	"a PostgreSQL URL or a SQL Server connection string")
 
 func (a *app) open(ctx context.Context, migrate bool) (store, error) {
 	if a.db == "" {
@@ -131,7 +136,8 @@ func (a *app) pointToOtherPrefixes(ctx context.Context, q *queue.Queue) error {
 	others, err := q.Prefixes(ctx)
 	others = slices.DeleteFunc(others, func(p string) bool { return p == q.Prefix() || p == queuebench.Prefix })
 	if len(others) > 0 {
-		a.notef("There are no jobs under the prefix %q, but the database also has %s; choose one with --prefix.", q.Prefix(), strings.Trim(fmt.Sprintf("%q", others), "[]"))
+		a.notef("There are no jobs under the prefix %q, but the database also has %s; choose one with --prefix.",
+			q.Prefix(), strings.Trim(fmt.Sprintf("%q", others), "[]"))
 	}
 	return err
 }

@@ -22,7 +22,8 @@ func TestOnlyEnqueueAndMigrateCreateAQueue(t *testing.T) {
 	s := newShell(t)
 	path := s.env["JOBMILL_DB"]
 	commands := []string{
-		"stats", "nodes", "jobs list", "jobs failures", "jobs delete --state failed --yes", "queues list", "queues pause default --new",
+		"stats", "nodes", "jobs list", "jobs failures", "jobs delete --state failed --yes", "queues list",
+		"queues pause default --new",
 		"recurring list", "bench", "dashboard --listen 127.0.0.1:0",
 	}
 	for _, command := range commands {
@@ -55,7 +56,8 @@ func TestPrintedMigrationMakesAWorkingQueue(t *testing.T) {
 		require.NoError(t, err)
 	}
 	var drops string
-	require.NoError(t, helper.DB().QueryRow(`SELECT group_concat('DROP ' || type || ' ' || name, ';') FROM sqlite_schema WHERE type IN ('table', 'view') AND name LIKE 'jobmill%'`).Scan(&drops))
+	require.NoError(t, helper.DB().QueryRow(`SELECT group_concat('DROP ' || type || ' ' || name, ';') FROM sqlite_schema
+			WHERE type IN ('table', 'view') AND name LIKE 'jobmill%'`).Scan(&drops))
 	runScript(helper.DB(), drops)
 	s.fails("stats")
 	runScript(helper.DB(), s.ok("migrate", "--print"))
@@ -69,7 +71,9 @@ func TestStats(t *testing.T) {
 	s := newShell(t)
 	q := s.queue("")
 	s.add(q, "a")
-	assert.Equal(t, map[string]int{"waiting": 0, "scheduled": 0, "ready": 1, "running": 0, "succeeded": 0, "failed": 0, "cancelled": 0, "expired": 0}, s.counts())
+	assert.Equal(t, map[string]int{
+		"waiting": 0, "scheduled": 0, "ready": 1, "running": 0, "succeeded": 0, "failed": 0, "cancelled": 0, "expired": 0,
+	}, s.counts())
 	assert.Contains(t, s.ok("stats"), "no worker for mail")
 
 	stdout, stop := s.start(io.Discard, "stats", "--watch", "--json", "--interval", "10ms")

@@ -45,7 +45,7 @@ It creates the queue if there is none.`,
 	var after, within time.Duration
 	spanFlag(cmd, &after, "after", "not before this much time has passed")
 	var at time.Time
-	flags.Func("at", "not before this `time`, such as \"2030-01-31 12:00\"", func(text string) (err error) { at, err = parseTime(text); return err })
+	flags.Func("at", "not before this `time`, such as \"2030-01-31 12:00\"", into(&at, parseTime))
 	spanFlag(cmd, &within, "start-within", "let the job expire unless it starts within this time")
 	attempts := flags.Int("max-attempts", 0, "attempts in all (default 10)")
 	unique := flags.String("unique", "", "add nothing while an unfinished job of the kind has this `key`")
@@ -120,5 +120,6 @@ func (e *enqueuer) checkPayload(payload []byte) error {
 }
 
 func (e *enqueuer) tooLarge() error {
-	return fmt.Errorf("is over the limit of %s; store the data elsewhere, or raise --max-payload", count(e.maxPayload, "byte"))
+	return fmt.Errorf("is over the limit of %s; store the data elsewhere, or raise --max-payload",
+		count(e.maxPayload, "byte"))
 }

@@ -24,13 +24,17 @@ import (
 
 func TestEnqueueOne(t *testing.T) {
 	s := newShell(t)
-	args := strings.Fields(`enqueue mail {"n":12345678901234567890} --queue bulk --priority -3 --after 1h --max-attempts 2 --unique k --limit-key tenant:a --start-within 2h`)
+	args := strings.Fields(`enqueue mail {"n":12345678901234567890} --queue bulk --priority -3 --after 1h --max-attempts 2
+		--unique k --limit-key tenant:a --start-within 2h`)
 	id := s.ok(args...)
 	job := decode[queue.Job](s, "jobs", "show", strings.TrimSuffix(id, "\n"))
 	assert.Equal(t, job.ID.String()+"\n", id)
 	assert.Equal(t,
 		[]any{`{"n":12345678901234567890}`, "bulk", -3, time.Hour, 2, "k", "tenant:a", 2 * time.Hour},
-		[]any{string(job.Payload), job.Queue, job.Priority, job.At.Sub(job.CreatedAt), job.MaxAttempts, job.UniqueKey, job.LimitKey, job.Deadline.Sub(job.CreatedAt)})
+		[]any{
+			string(job.Payload), job.Queue, job.Priority, job.At.Sub(job.CreatedAt), job.MaxAttempts, job.UniqueKey,
+			job.LimitKey, job.Deadline.Sub(job.CreatedAt),
+		})
 	assert.Equal(t, queue.Receipt{ID: job.ID, Duplicate: true}, decode[queue.Receipt](s, args...))
 	assert.Contains(t, s.fails("enqueue", "mail", "--unique", "k"), "one job of all the lines")
 	s.terminal = true
@@ -48,12 +52,15 @@ func TestEnqueueCreatesAQueueButNeverUpgradesOne(t *testing.T) {
 	_, err = store.DB().Exec(`UPDATE jobmill_schema SET version = 1, usable_from = 1`)
 	require.NoError(t, errors.Join(err, store.Close()))
 	for _, command := range []string{"enqueue mail 2", "stats"} {
-		assert.Regexp(t, `has version 1 and this program needs \d+; migrate it with "jobmill migrate"`, s.fails(append(strings.Fields(command), "--db", db)...))
+		assert.Regexp(t, `has version 1 and this program needs \d+; migrate it with "jobmill migrate"`,
+			s.fails(append(strings.Fields(command), "--db", db)...))
 	}
 }
 
 func (s *shell) payloads() []string {
-	return namesOf(decode[queue.JobPage](s, "jobs", "list", "--oldest").Jobs, func(job *queue.Job) string { return string(job.Payload) })
+	return namesOf(decode[queue.JobPage](s, "jobs", "list", "--oldest").Jobs, func(job *queue.Job) string {
+		return string(job.Payload)
+	})
 }
 
 func TestLinesAsPeopleSaveThem(t *testing.T) {
@@ -65,8 +72,10 @@ func TestLinesAsPeopleSaveThem(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"clean": clean, "BOM": "\ufeff" + clean, "no last line end": strings.TrimSpace(clean),
-		"CRLF and blanks": "\r\n" + strings.ReplaceAll(clean, "\n", " \r\n\t\r\n"), "joined files": strings.ReplaceAll(clean, "\n", "\n\ufeff"),
-		"comments": "# Mail.\n  // To all.\n" + clean, "UTF-16LE": utf16(unicode.LittleEndian), "UTF-16BE": utf16(unicode.BigEndian),
+		"CRLF and blanks": "\r\n" + strings.ReplaceAll(clean, "\n", " \r\n\t\r\n"),
+		"joined files":    strings.ReplaceAll(clean, "\n", "\n\ufeff"),
+		"comments":        "# Mail.\n  // To all.\n" + clean, "UTF-16LE": utf16(unicode.LittleEndian),
+		"UTF-16BE": utf16(unicode.BigEndian),
 	} {
 		s := newShell(t)
 		s.stdin = iotest.OneByteReader(strings.NewReader(text))

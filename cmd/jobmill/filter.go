@@ -28,7 +28,8 @@ func (a *app) addFilter(cmd *cobra.Command) *filterFlags {
 			if strings.TrimSpace(value) == "" {
 				return errors.New("it is empty; give it a value, or leave it out")
 			}
-			if name != "state" && slices.ContainsFunc(f.given, func(flag string) bool { return strings.HasPrefix(flag, "--"+name+" ") }) {
+			isThisFlag := func(flag string) bool { return strings.HasPrefix(flag, "--"+name+" ") }
+			if name != "state" && slices.ContainsFunc(f.given, isThisFlag) {
 				return errors.New("give it once")
 			}
 			f.given = append(f.given, "--"+name+" "+value)
@@ -46,30 +47,35 @@ func (a *app) addFilter(cmd *cobra.Command) *filterFlags {
 		}
 		return nil
 	})
-	add("queue", "only jobs on the queue with this `name`", func(v string) error { f.Queue = v; return nil })
-	add("kind", "only jobs of the kind with this `name`", func(v string) error { f.Kind = v; return nil })
-	add("search", "the job with this id or unique key, or else those that contain this `text`", func(v string) error { f.search = v; return nil })
-	add("unique", "only the jobs that hold this unique `key`", func(v string) error { f.UniqueKey = v; return nil })
-	add("key", "only jobs with this limit `key`, written GROUP:KEY, or with any key of a GROUP", func(v string) error { f.LimitKey = v; return nil })
-	add("contains", "only jobs with this `text` in their unique key, an error or their payload", func(v string) error { f.Text = v; return nil })
+	add("queue", "only jobs on the queue with this `name`", into(&f.Queue, asText))
+	add("kind", "only jobs of the kind with this `name`", into(&f.Kind, asText))
+	add("search", "the job with this id or unique key, or else those that contain this `text`", into(&f.search, asText))
+	add("unique", "only the jobs that hold this unique `key`", into(&f.UniqueKey, asText))
+	add("key", "only jobs with this limit `key`, written GROUP:KEY, or with any key of a GROUP", into(&f.LimitKey, asText))
+	add("contains", "only jobs with this `text` in their unique key, an error or their payload", into(&f.Text, asText))
 	cmd.MarkFlagsMutuallyExclusive("search", "unique")
 	cmd.MarkFlagsMutuallyExclusive("search", "contains")
-	add("since", "only jobs that entered their state, or are due, from this `time` on: 2h (ago), 2030-01-31 or \"2030-01-31 12:00\"", func(v string) (err error) {
-		f.Since, err = parsePast(v)
-		return err
-	})
-	add("until", "the same, up to this `time`", func(v string) (err error) { f.Until, err = parsePast(v); return err })
-	add("batch", "only jobs in the batch with this `id`", func(v string) (err error) { f.Batch, err = parseID(v); return err })
-	add("failure", "only jobs in this `group` of \"jobmill jobs failures\"", func(v string) (err error) {
-		f.Failure, err = parseSerial[queue.FailureID](v)
-		return err
-	})
-	add("node", "only jobs that the worker with this `id` is running", func(v string) (err error) { f.Node, err = parseSerial[queue.WorkerID](v); return err })
+	add("since", "only jobs that entered their state, or are due, from this `time` on: 2h (ago), "+
+		"2030-01-31 or \"2030-01-31 12:00\"", into(&f.Since, parsePast))
+	add("until", "the same, up to this `time`", into(&f.Until, parsePast))
+	add("batch", "only jobs in the batch with this `id`", into(&f.Batch, parseID))
+	add("failure", "only jobs in this `group` of \"jobmill jobs failures\"", into(&f.Failure, parseSerial[queue.FailureID]))
+	add("node", "only jobs that the worker with this `id` is running", into(&f.Node, parseSerial[queue.WorkerID]))
 	completeFlag(cmd, "state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp))
 	completeFlag(cmd, "queue", a.completing(operate.QueueNames))
 	completeFlag(cmd, "kind", a.completing(operate.KindNames))
 	return f
 }
+
+// into returns a flag's function, which stores what parse makes of the flag's value.
+func into[T any](field *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*field, err = parse(text)
+		return err
+	}
+}
+
+func asText(text string) (string, error) { return text, nil }
 
 // parseTime takes a time without a zone for a local one, as tables show it.
 func parseTime(text string) (time.Time, error) { return parseTimeIn(text, time.Local) }
@@ -107,7 +113,9 @@ func parsePast(text string) (time.Time, error) {
 func parseID(text string) (queue.ID, error) {
 	id, err := queue.ParseID(strings.TrimSpace(text))
 	if err != nil || id.IsZero() {
-		return id, fmt.Errorf(`%q is not a job's id; "jobmill jobs list" shows them, and its --search finds one by its last %d characters`, text, queue.ShortIDLength)
+		return id, fmt.Errorf(
+			`%q is not a job's id; "jobmill jobs list" shows them, and its --search finds one by its last %d characters`,
+			text, queue.ShortIDLength)
 	}
 	return id, nil
 }

@@ -52,7 +52,9 @@ func TestALongSearchIsCountedToItsEnd(t *testing.T) {
 		require.NoError(t, err)
 		slowly := func(*queue.Job) { time.Sleep(100 * time.Millisecond) }
 		c := &change{app: &app{console: newConsole(nil, io.Discard, io.Discard)}, verb: verb{action: queue.Delete}, q: q}
-		matches, err := c.countAll(t.Context(), queue.Filter{States: []queue.State{queue.Ready}, Text: "tea", Redact: slowly})
+		matches, err := c.countAll(t.Context(), queue.Filter{
+			States: []queue.State{queue.Ready}, Text: "tea", Redact: slowly,
+		})
 		require.NoError(t, err)
 		assert.Equal(t, 300, matches)
 	})

@@ -35,7 +35,9 @@ type result struct {
 
 // newShell names a database that does not exist yet.
 func newShell(t *testing.T) *shell {
-	return &shell{T: t, env: map[string]string{"JOBMILL_DB": filepath.Join(t.TempDir(), "jobs.db")}, stdin: strings.NewReader("")}
+	return &shell{
+		T: t, env: map[string]string{"JOBMILL_DB": filepath.Join(t.TempDir(), "jobs.db")}, stdin: strings.NewReader(""),
+	}
 }
 
 func (s *shell) runTo(ctx context.Context, stdout, stderr io.Writer, args ...string) int {
@@ -92,7 +94,9 @@ func (s *shell) queue(prefix string) *queue.Queue {
 	store, err := sqlitestore.Open(s.Context(), s.env["JOBMILL_DB"])
 	require.NoError(s, err)
 	s.Cleanup(func() { require.NoError(s, store.Close()) })
-	q, err := queue.New(store, queue.Config{Prefix: prefix, Telemetry: work.Telemetry{Logger: slog.New(slog.DiscardHandler)}})
+	q, err := queue.New(store, queue.Config{
+		Prefix: prefix, Telemetry: work.Telemetry{Logger: slog.New(slog.DiscardHandler)},
+	})
 	require.NoError(s, err)
 	return q
 }

@@ -16,7 +16,9 @@ import (
 )
 
 // onFlow makes a command that changes the one flow whose id is its first argument.
-func (a *app) onFlow(cmd *cobra.Command, done string, change func(context.Context, *queue.Queue, queue.ID, []string) error) *cobra.Command {
+func (a *app) onFlow(
+	cmd *cobra.Command, done string, change func(context.Context, *queue.Queue, queue.ID, []string) error,
+) *cobra.Command {
 	return a.onQueue(a.withJSON(cmd), func(ctx context.Context, q *queue.Queue, args []string) error {
 		id, err := parseID(args[0])
 		if err == nil {
@@ -52,13 +54,16 @@ func (a *app) wakeCommand() *cobra.Command {
 		Use: "wake ID", Short: "End the sleep of a flow now", Args: arguments(1, 1),
 		Example: `  jobmill jobs wake 01920b4e-7c3a-7def-8a12-3456789abcde`,
 	}
-	return a.onFlow(cmd, "Woke", func(ctx context.Context, q *queue.Queue, id queue.ID, _ []string) error { return q.Wake(ctx, id) })
+	return a.onFlow(cmd, "Woke", func(ctx context.Context, q *queue.Queue, id queue.ID, _ []string) error {
+		return q.Wake(ctx, id)
+	})
 }
 
 func (a *app) retryFromCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "retry-from ID STEP", Short: "Run a finished flow again from one of its steps", Args: arguments(2, 2),
-		Long:    "Run a finished flow again from one of its steps.\nIt and all later ones run again, with new keys. Nothing is undone first.",
+		Long: "Run a finished flow again from one of its steps.\nIt and all later ones run again, with new keys. " +
+			"Nothing is undone first.",
 		Example: `  jobmill jobs retry-from 01920b4e-7c3a-7def-8a12-3456789abcde charge`,
 	}
 	return a.onFlow(cmd, "Retried", func(ctx context.Context, q *queue.Queue, id queue.ID, args []string) error {
@@ -78,7 +83,9 @@ func (a *app) printTimeline(job *queue.Job) {
 		if step.State.Final() {
 			took = step.Took.Round(time.Millisecond).String()
 		}
-		rows = append(rows, []string{"  " + step.Name, string(step.Kind), string(step.State), localTime(step.StartedAt), took, a.outcome(&step)})
+		rows = append(rows, []string{
+			"  " + step.Name, string(step.Kind), string(step.State), localTime(step.StartedAt), took, a.outcome(&step),
+		})
 	}
 	if len(flow.Steps) > 0 {
 		a.printf("\nSteps")

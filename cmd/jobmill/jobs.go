@@ -14,9 +14,13 @@ import (
 func (a *app) jobsCommand() *cobra.Command {
 	return group("jobs", "List, show, retry, cancel and delete jobs",
 		a.listCommand(), a.failuresCommand(), a.showCommand(), a.whyCommand(),
-		a.actionCommand(verb{queue.Retry, "retry", "Retried", "Give finished jobs fresh attempts", "--state failed --kind mail"}),
+		a.actionCommand(verb{
+			queue.Retry, "retry", "Retried", "Give finished jobs fresh attempts", "--state failed --kind mail",
+		}),
 		a.actionCommand(verb{queue.RunNow, "run", "Made ready", "Make scheduled jobs ready now", "--kind mail"}),
-		a.actionCommand(verb{queue.Cancel, "cancel", "Cancelled", "Cancel unfinished jobs, running ones too", "--queue reports"}),
+		a.actionCommand(verb{
+			queue.Cancel, "cancel", "Cancelled", "Cancel unfinished jobs, running ones too", "--queue reports",
+		}),
 		a.actionCommand(verb{queue.Delete, "delete", "Deleted", "Delete jobs for good", "--state failed --until 720h"}),
 		a.signalCommand(), a.wakeCommand(), a.retryFromCommand(),
 	)
@@ -61,12 +65,16 @@ func (a *app) listCommand() *cobra.Command {
 		}
 		rows := [][]string{{"ID", "STATE", "KIND", "QUEUE", "ATTEMPT", "TIME", "LAST ERROR"}}
 		for _, job := range found.Jobs {
-			rows = append(rows, []string{job.ID.String(), job.State.String(), job.Kind, job.Queue, fmt.Sprintf("%d/%d", job.Attempt, job.MaxAttempts), localTime(job.At), a.headline(job.LastError())})
+			rows = append(rows, []string{
+				job.ID.String(), job.State.String(), job.Kind, job.Queue,
+				fmt.Sprintf("%d/%d", job.Attempt, job.MaxAttempts), localTime(job.At), a.headline(job.LastError()),
+			})
 		}
 		switch {
 		case found.CutShort:
 			a.tableOr(rows, "No job matches so far.")
-			a.notef("The search was cut short after a second. Narrow it by --state, --kind or --since, or go on with --after %v", found.Next)
+			a.notef("The search was cut short after a second. Narrow it by --state, --kind or --since, "+
+				"or go on with --after %v", found.Next)
 		case found.Next != nil:
 			a.table(rows)
 			a.notef("There may be more; go on with --after %v", found.Next)
@@ -102,9 +110,13 @@ func (a *app) failuresCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		err = printList(a, groups, "No job has failed for good.", []string{"GROUP", "JOBS", "KIND", "LATEST JOB", "ERROR"}, func(g queue.FailureGroup) []string {
-			return []string{strconv.FormatInt(int64(g.ID), 10), number(g.Count), g.Latest.Kind, g.Latest.ID.String(), a.headline(g.Latest.LastError())}
-		})
+		err = printList(a, groups, "No job has failed for good.",
+			[]string{"GROUP", "JOBS", "KIND", "LATEST JOB", "ERROR"}, func(g queue.FailureGroup) []string {
+				return []string{
+					strconv.FormatInt(int64(g.ID), 10), number(g.Count), g.Latest.Kind, g.Latest.ID.String(),
+					a.headline(g.Latest.LastError()),
+				}
+			})
 		if err != nil || a.json {
 			return err
 		}
@@ -120,7 +132,10 @@ func (a *app) printRetrying(groups []queue.RetryGroup) {
 	}
 	rows := [][]string{{"BEING RETRIED", "ATTEMPTS", "KIND", "LATEST JOB", "ERROR"}}
 	for _, g := range groups {
-		rows = append(rows, []string{"at least " + number(g.Count), "up to " + number(g.Attempts), g.Latest.Kind, g.Latest.ID.String(), a.headline(g.Latest.LastError())})
+		rows = append(rows, []string{
+			"at least " + number(g.Count), "up to " + number(g.Attempts), g.Latest.Kind, g.Latest.ID.String(),
+			a.headline(g.Latest.LastError()),
+		})
 	}
 	a.printf("")
 	a.table(rows)

@@ -31,7 +31,8 @@ func TestFindAFailureAndRetryItsGroup(t *testing.T) {
 	assert.Regexp(t, group+` +2 +mail .* is full`, s.ok("jobs", "failures"))
 	assert.Regexp(t, other+` +failed +mail .*no such host`, s.ok("jobs", "list", "--search", "HOST", "--since", "7d"))
 	assert.Empty(t, s.ok("jobs", "list", "--until", "2020-01-31 12:00"))
-	assert.Regexp(t, `(?s)State +failed.*Payload\n  "no such host".*Log\n.*Attempt 1 failed at .*\n  no such host`, s.ok("jobs", "show", other))
+	assert.Regexp(t, `(?s)State +failed.*Payload\n  "no such host".*Log\n.*Attempt 1 failed at .*\n  no such host`,
+		s.ok("jobs", "show", other))
 
 	first := decode[queue.JobPage](s, "jobs", "list", "--limit", "2")
 	assert.Len(t, decode[queue.JobPage](s, "jobs", "list", "--after", first.Next.String()).Jobs, 1)
@@ -69,7 +70,9 @@ func TestBulkChangesAskFirst(t *testing.T) {
 
 	s.stdin = strings.NewReader("y\n")
 	assert.Regexp(t, "would delete 2 jobs.*--yes", s.fails(remove...))
-	for _, widened := range [][]string{{"--kind", ""}, {"--kind", "x", "--kind", "mail"}, {"--batch", queue.ID{}.String()}, {queue.NewID().String()}} {
+	for _, widened := range [][]string{
+		{"--kind", ""}, {"--kind", "x", "--kind", "mail"}, {"--batch", queue.ID{}.String()}, {queue.NewID().String()},
+	} {
 		s.fails(append(append(remove, "--yes"), widened...)...)
 	}
 	s.fails("jobs", "cancel", "--yes")
@@ -90,7 +93,9 @@ func TestBulkChangesAskFirst(t *testing.T) {
 		return copy(p, "Yes\r\n"), nil
 	})
 	assert.Equal(t, "Deleted 2 jobs.\n", s.ok(remove...))
-	assert.ElementsMatch(t, spared, namesOf(decode[queue.JobPage](s, "jobs", "list").Jobs, func(job *queue.Job) string { return job.ID.String() }))
+	assert.ElementsMatch(t, spared, namesOf(decode[queue.JobPage](s, "jobs", "list").Jobs, func(job *queue.Job) string {
+		return job.ID.String()
+	}))
 }
 
 func TestAChangeNeverGuessesBetweenAKeyAndText(t *testing.T) {
@@ -123,7 +128,8 @@ func TestAnOutageShowsBeforeAnyJobHasFailed(t *testing.T) {
 	_, err = worker.RunUntilIdle(t.Context())
 	require.NoError(t, err)
 	for _, command := range []string{"stats", "jobs failures"} {
-		assert.Regexp(t, `BEING RETRIED.*\nat least 10 +up to 1 +mail .* the database is down`, s.ok(strings.Fields(command)...))
+		assert.Regexp(t, `BEING RETRIED.*\nat least 10 +up to 1 +mail .* the database is down`,
+			s.ok(strings.Fields(command)...))
 	}
 }
 
@@ -134,7 +140,9 @@ func TestStoredTextCannotDriveTheTerminal(t *testing.T) {
 	id := s.add(q, hostile, queue.Unique(hostile), queue.LimitKey("tenant", hostile))
 	require.NoError(t, q.SetLimit(t.Context(), queue.Scope{Group: "tenant", Key: hostile}, queue.Limit{Concurrency: 1}))
 	s.failAll(q)
-	for _, command := range []string{"jobs list", "jobs failures", "jobs show " + id, "queues list", "jobs list --json", "jobs show --json " + id} {
+	for _, command := range []string{
+		"jobs list", "jobs failures", "jobs show " + id, "queues list", "jobs list --json", "jobs show --json " + id,
+	} {
 		out := s.ok(strings.Fields(command)...)
 		assert.Contains(t, out, "blåbær", command)
 		assert.NotRegexp(t, `[\x00-\x09\x0b-\x1f\x7f-\x9f\x{202e}]|\nState  succeeded`, out, command)

@@ -63,7 +63,9 @@ func keyRow(key operate.Key) []string {
 		notes = append(notes, "in order")
 	}
 	notes = append(notes, describeControls(key.Controls)...)
-	return []string{key.Name(), number(key.Ready), number(key.Running), age(key.Ready, key.OldestAge), strings.Join(notes, "; ")}
+	return []string{
+		key.Name(), number(key.Ready), number(key.Running), age(key.Ready, key.OldestAge), strings.Join(notes, "; "),
+	}
 }
 
 func (a *app) showKeyCommand() *cobra.Command {

@@ -42,7 +42,8 @@ func TestAKeyIsListedPausedAndLimited(t *testing.T) {
 	declare()
 	s.ok("queues", "limit", "--group", "tenant", "--concurrency", "1")
 	declare()
-	assert.Contains(t, s.ok("queues", "limit", "--group", "tenant", "--key", "acme", "--remove"), "its group's limit now applies, which is 1 at once")
+	assert.Contains(t, s.ok("queues", "limit", "--group", "tenant", "--key", "acme", "--remove"),
+		"its group's limit now applies, which is 1 at once")
 	assert.Contains(t, s.ok("queues", "list"), "overrides the program's limit of 4 at once")
 	assert.Equal(t, "each tenant: 4 at once\n", s.ok("queues", "limit", "--group", "tenant", "--reset"))
 }

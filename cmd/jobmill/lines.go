@@ -94,11 +94,13 @@ func (e *unsureError) Error() string { return e.cause.Error() }
 func (e *enqueuer) account(stored, nextLine int, cause error) string {
 	text := "Nothing was stored."
 	if stored > 0 {
-		text = fmt.Sprintf("Stored %s, from lines %d to %d, and nothing after. To go on, send the input again with --from-line %d.",
+		text = fmt.Sprintf("Stored %s, from lines %d to %d, and nothing after. To go on, "+
+			"send the input again with --from-line %d.",
 			count(stored, "job"), max(e.fromLine, 1), nextLine-1, nextLine)
 	}
 	if unsure, ok := errors.AsType[*unsureError](cause); ok {
-		text = fmt.Sprintf("Stored %s before line %d. Lines %d to %d are either all stored or not at all: if \"jobmill jobs show %v\" finds a job, go on with --from-line %d, or else with --from-line %d.",
+		text = fmt.Sprintf("Stored %s before line %d. Lines %d to %d are either all stored or not at all: "+
+			"if \"jobmill jobs show %v\" finds a job, go on with --from-line %d, or else with --from-line %d.",
 			count(stored, "job"), nextLine, nextLine, unsure.lastLine, unsure.first, unsure.lastLine+1, nextLine)
 	}
 	return text
@@ -126,7 +128,8 @@ func (e *enqueuer) read(ctx context.Context, pending chan *batch) error {
 		if lines.Err() != nil {
 			break // What came before a failed read may be half a line.
 		}
-		payload := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))) // Each of several joined files may start with a byte order mark.
+		// Each of several joined files may start with a byte order mark.
+		payload := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
 		if len(payload) == 0 || isComment(payload) || number < e.fromLine {
 			continue
 		}

@@ -15,7 +15,8 @@ func (a *app) migrateCommand() *cobra.Command {
   jobmill migrate --print --schema jobs > jobmill.sql
   jobmill migrate --print --db postgres:// > jobmill.sql`,
 	}
-	printOnly := cmd.Flags().Bool("print", false, "print the SQL and open nothing; it is T-SQL unless --db names a SQLite file or starts with postgres://")
+	printOnly := cmd.Flags().Bool("print", false,
+		"print the SQL and open nothing; it is T-SQL unless --db names a SQLite file or starts with postgres://")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *printOnly {
 			return a.printMigration()
@@ -30,7 +31,8 @@ func (a *app) migrateCommand() *cobra.Command {
 			return err
 		}
 		format := a.product().format
-		return errors.Join(s.Close(), a.report(map[string]any{"format": format, "changed": outdated}, "The queue in %s %s format %d.", a.place(), outcome, format))
+		return errors.Join(s.Close(), a.report(map[string]any{"format": format, "changed": outdated},
+			"The queue in %s %s format %d.", a.place(), outcome, format))
 	}
 	a.withJSON(cmd).MarkFlagsMutuallyExclusive("print", "json")
 	return a.withDatabase(cmd)

@@ -29,7 +29,9 @@ const firstVersion = "v0.1.0"
 
 // starterModules are the modules that the starter imports, and then those that they require.
 func starterModules() (imported, required []string) {
-	return []string{"host", "queue", "sqlitestore", "work"}, []string{"argparse", "credential", "cron", "loop", "secretinject", "settings", "telemetry"}
+	return []string{"host", "queue", "sqlitestore", "work"}, []string{
+		"argparse", "credential", "cron", "loop", "secretinject", "settings", "telemetry",
+	}
 }
 
 // project is a job to write.
@@ -50,7 +52,8 @@ If this command was built in a clone of jobmill, the job builds against that clo
 	}
 	p := project{released: buildVersion() != "unreleased" && !module.IsPseudoVersion(buildVersion())}
 	cmd.Flags().StringVar(&p.module, "module", "", "the module's `path` (default example.com/ and the directory's name)")
-	cmd.Flags().StringVar(&p.clone, "clone", ownClone(), "build against the clone of jobmill in this `directory`; if empty, against the published modules")
+	cmd.Flags().StringVar(&p.clone, "clone", ownClone(),
+		"build against the clone of jobmill in this `directory`; if empty, against the published modules")
 	noFetch := cmd.Flags().Bool("no-fetch", false, "only write the files, and print the go commands that remain")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		p.directory, err = filepath.Abs(args[0])
@@ -81,7 +84,8 @@ If this command was built in a clone of jobmill, the job builds against that clo
 // ownClone returns the clone that this program was built in, if it is still there.
 func ownClone() string {
 	_, source, _, _ := runtime.Caller(0)
-	if clone := filepath.Join(source, "..", "..", ".."); filepath.IsAbs(source) && exists(filepath.Join(clone, "modules", "host", "go.mod")) {
+	if clone := filepath.Join(source, "..", "..", ".."); filepath.IsAbs(source) &&
+		exists(filepath.Join(clone, "modules", "host", "go.mod")) {
 		return clone
 	}
 	return ""
@@ -113,7 +117,9 @@ func (p *project) write() error {
 	if err != nil {
 		return err
 	}
-	for name, source := range map[string]string{"main.go": "main.go.tmpl", "README.md": "README.tmpl", ".gitignore": "gitignore.tmpl"} {
+	for name, source := range map[string]string{
+		"main.go": "main.go.tmpl", "README.md": "README.tmpl", ".gitignore": "gitignore.tmpl",
+	} {
 		var text strings.Builder
 		if err := templates.ExecuteTemplate(&text, source, p); err != nil {
 			return err
@@ -150,7 +156,8 @@ func (p *project) goMod() (string, error) {
 		text += "\n// To use published versions in place of the clone, delete this block and run \"go mod tidy\".\nreplace (\n"
 		for _, entry := range entries {
 			if directory := filepath.Join(modules, entry.Name()); exists(filepath.Join(directory, "go.mod")) {
-				text += fmt.Sprintf("\t%s%s => %s\n", modulePrefix, entry.Name(), modfile.AutoQuote(filepath.ToSlash(directory)))
+				text += fmt.Sprintf("\t%s%s => %s\n", modulePrefix, entry.Name(),
+					modfile.AutoQuote(filepath.ToSlash(directory)))
 			}
 		}
 		return text + ")\n", err

@@ -15,7 +15,8 @@ import (
 func TestNewWritesAModule(t *testing.T) {
 	s, root := newShell(t), t.TempDir()
 	write := func(name string, flags ...string) *modfile.File {
-		assert.Contains(t, s.ok(append([]string{"new", filepath.Join(root, name), "--no-fetch"}, flags...)...), "go mod tidy")
+		assert.Contains(t, s.ok(append([]string{"new", filepath.Join(root, name), "--no-fetch"}, flags...)...),
+			"go mod tidy")
 		source, err := os.ReadFile(filepath.Join(root, name, "main.go"))
 		require.NoError(t, err)
 		formatted, err := format.Source(source)

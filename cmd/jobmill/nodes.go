@@ -17,12 +17,16 @@ func (a *app) nodesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printList(a, nodes, "No worker is running.", []string{"ID", "NAME", "STATE", "RUNNING", "QUEUES", "SEEN"}, func(n queue.Node) []string {
-			state := "silent"
-			if n.Live {
-				state = "live"
-			}
-			return []string{fmt.Sprint(n.ID), n.Name, state, fmt.Sprintf("%d/%d", n.Running, n.Slots), strings.Join(n.Queues, ", "), localTime(n.SeenAt)}
-		})
+		return printList(a, nodes, "No worker is running.",
+			[]string{"ID", "NAME", "STATE", "RUNNING", "QUEUES", "SEEN"}, func(n queue.Node) []string {
+				state := "silent"
+				if n.Live {
+					state = "live"
+				}
+				return []string{
+					fmt.Sprint(n.ID), n.Name, state, fmt.Sprintf("%d/%d", n.Running, n.Slots),
+					strings.Join(n.Queues, ", "), localTime(n.SeenAt),
+				}
+			})
 	})
 }

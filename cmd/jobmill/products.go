@@ -59,7 +59,9 @@ func (a *app) sqlServer() product {
 			"compact": "DBCC SHRINKFILE; the server reuses the space by itself",
 		},
 		open: func(ctx context.Context, migrate bool) (store, error) {
-			return sqlserverstore.Open(ctx, a.db, sqlserverstore.Config{Schema: a.schema, NoMigrate: !migrate, Telemetry: a.telemetry(slog.LevelWarn)})
+			return sqlserverstore.Open(ctx, a.db, sqlserverstore.Config{
+				Schema: a.schema, NoMigrate: !migrate, Telemetry: a.telemetry(slog.LevelWarn),
+			})
 		},
 	}
 }

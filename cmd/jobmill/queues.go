@@ -79,7 +79,8 @@ func (a *app) printQueues(queues []queue.Status) {
 		}
 		rows = append(rows, []string{
 			s.Name, number(s.Counts[queue.Ready]), number(s.Counts[queue.Running]), number(s.Counts[queue.Scheduled]),
-			number(s.Counts[queue.Failed]), age(s.Counts[queue.Ready], s.OldestAge), number(s.Workers), strings.Join(notes, "; "),
+			number(s.Counts[queue.Failed]), age(s.Counts[queue.Ready], s.OldestAge), number(s.Workers),
+			strings.Join(notes, "; "),
 		})
 	}
 	a.tableOr(rows, "There is no queue yet.")

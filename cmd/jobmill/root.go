@@ -87,7 +87,8 @@ func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 }
 
-// arguments checks the number of a command's arguments. Its error repeats none of them, since a stray word may be part of a connection string that lacks its quotes.
+// arguments checks the number of a command's arguments.
+// Its error repeats none of them, since a stray word may be part of a connection string that lacks its quotes.
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
@@ -106,7 +107,9 @@ func (a *app) withJSON(cmd *cobra.Command) *cobra.Command {
 }
 
 func (a *app) telemetry(level slog.Level) work.Telemetry {
-	return work.Telemetry{Secrets: a.secrets, Logger: slog.New(slog.NewTextHandler(a.notes(), &slog.HandlerOptions{Level: level}))}
+	return work.Telemetry{
+		Secrets: a.secrets, Logger: slog.New(slog.NewTextHandler(a.notes(), &slog.HandlerOptions{Level: level})),
+	}
 }
 
 func buildVersion() string {

@@ -37,7 +37,9 @@ func kindSubject() subject {
 }
 
 func keySubject() subject {
-	return subject{group: "keys", noun: "key", form: "GROUP[:KEY]", example: "tenant:acme", names: keyNames, parse: parseKey}
+	return subject{
+		group: "keys", noun: "key", form: "GROUP[:KEY]", example: "tenant:acme", names: keyNames, parse: parseKey,
+	}
 }
 
 // parseKey refuses "group:", so that a script's unset variable cannot widen a change to the whole group.

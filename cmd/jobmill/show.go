@@ -40,7 +40,8 @@ func (a *app) showCommand() *cobra.Command {
 			a.printf("\nLog")
 		}
 		for _, line := range job.Logs {
-			a.printIndented(fmt.Sprintf("%s #%d %v %s", line.At.Local().Format(time.TimeOnly), line.Attempt, line.Level, line.Text))
+			a.printIndented(fmt.Sprintf("%s #%d %v %s", line.At.Local().Format(time.TimeOnly), line.Attempt,
+				line.Level, line.Text))
 		}
 		for _, failure := range job.Errors {
 			a.printf("\nAttempt %d failed at %s", failure.Attempt, fullTime(failure.At))
@@ -60,7 +61,8 @@ func jobFacts(job *queue.Job, obstacles []operate.Obstacle) facts {
 	for _, obstacle := range obstacles {
 		add(true, "Not starting", obstacle.Text)
 	}
-	add(job.InLine && job.State == queue.Failed, "Holds up", "the later jobs of its key, until it is retried, cancelled or deleted")
+	add(job.InLine && job.State == queue.Failed, "Holds up",
+		"the later jobs of its key, until it is retried, cancelled or deleted")
 	add(job.State == queue.Failed, "Failure group", fmt.Sprint(job.Failure))
 	add(job.State == queue.Scheduled, "Due", fullTime(job.At))
 	add(job.State != queue.Scheduled, "Since", fullTime(job.At))
@@ -77,7 +79,8 @@ func jobFacts(job *queue.Job, obstacles []operate.Obstacle) facts {
 		add(true, "Progress", percent(p.Fraction)+" "+p.Message)
 	}
 	if b := job.Batch; b != nil {
-		add(true, "Batch", fmt.Sprintf("%s: %d succeeded, %d failed, %d cancelled, %d unfinished", count(b.Total, "job"), b.Succeeded, b.Failed, b.Cancelled, b.Unfinished()))
+		add(true, "Batch", fmt.Sprintf("%s: %d succeeded, %d failed, %d cancelled, %d unfinished",
+			count(b.Total, "job"), b.Succeeded, b.Failed, b.Cancelled, b.Unfinished()))
 	}
 	return rows
 }

@@ -112,7 +112,8 @@ func (a *app) runChecks(ctx context.Context, first store) error {
 		stores = append(stores, next)
 	}
 	// Some jobs fail on purpose, and their log would read like a fault.
-	return queueverify.Run(ctx, stores, work.Telemetry{Secrets: a.secrets, Logger: slog.New(slog.DiscardHandler)}, a.printResult)
+	return queueverify.Run(ctx, stores,
+		work.Telemetry{Secrets: a.secrets, Logger: slog.New(slog.DiscardHandler)}, a.printResult)
 }
 
 func (a *app) checkPlans(ctx context.Context, s store) error {

@@ -20,7 +20,9 @@ func (a *app) whyCommand() *cobra.Command {
 			return err
 		}
 		if a.json {
-			return a.printJSON(map[string]any{"state": job.State, "not_starting": append([]operate.Obstacle{}, obstacles...)})
+			return a.printJSON(map[string]any{
+				"state": job.State, "not_starting": append([]operate.Obstacle{}, obstacles...),
+			})
 		}
 		switch {
 		case len(obstacles) > 0:

@@ -68,7 +68,8 @@ func (j *archiveJob) archive(ctx context.Context, d destination) error {
 	}
 	last := galleryPackage{Key: -1, Changed: cursor.at.Add(-j.cfg.Overlap)}
 	for {
-		batch, err := sqlretry.Query[galleryPackage](ctx, j.db, changedPackages, j.cfg.BatchSize, last.Changed, last.Key, last.Changed.Add(-time.Second))
+		batch, err := sqlretry.Query[galleryPackage](ctx, j.db, changedPackages, j.cfg.BatchSize, last.Changed,
+			last.Key, last.Changed.Add(-time.Second))
 		if err != nil || len(batch) == 0 {
 			return err
 		}
@@ -91,14 +92,16 @@ func (j *archiveJob) copyAll(ctx context.Context, d destination, batch []gallery
 		return err
 	}
 	var counts [outcomes]atomic.Int64
-	var copies errgroup.Group // The group has no context, so that one bad package does not keep the rest of its batch from being saved.
+	// The group has no context, so that one bad package does not keep the rest of its batch from being saved.
+	var copies errgroup.Group
 	copies.SetLimit(j.cfg.Copies)
 	for _, p := range batch {
 		copies.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, j.cfg.CopyTimeout)
 			defer cancel()
 			name := msistorage.PackagePath(p.ID, p.Version)
-			outcome, err := copyBlob(ctx, source.NewBlobClient(name), d.container.NewBlobClient(msistorage.BackupPath(p.ID, p.Version, p.Hash)))
+			outcome, err := copyBlob(ctx, source.NewBlobClient(name),
+				d.container.NewBlobClient(msistorage.BackupPath(p.ID, p.Version, p.Hash)))
 			if err != nil {
 				return fmt.Errorf("copy %s: %w", name, err)
 			}

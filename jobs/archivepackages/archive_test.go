@@ -59,7 +59,8 @@ func (a *account) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestCursorWaitsForTheCopies(t *testing.T) {
-	const old, moved = "\uFEFF" + `{"cursorDateTime": "2024-01-01T00:00:00.0000000"}`, `{"cursorDateTime":"2024-05-06T07:08:09Z"}`
+	const old, moved = "\uFEFF" +
+		`{"cursorDateTime": "2024-01-01T00:00:00.0000000"}`, `{"cursorDateTime":"2024-05-06T07:08:09Z"}`
 	for name, tc := range map[string]struct {
 		cursor           string
 		statuses, events []string
@@ -86,14 +87,16 @@ func TestCursorWaitsForTheCopies(t *testing.T) {
 			server := httptest.NewServer(storage)
 			defer server.Close()
 			env := map[string]string{
-				"GalleryDb__ConnectionString": db.ConnectionString(), "Initialization__Source": server.URL, "Initialization__PrimaryDestination": server.URL,
+				"GalleryDb__ConnectionString": db.ConnectionString(), "Initialization__Source": server.URL,
+				"Initialization__PrimaryDestination": server.URL,
 			}
 
 			file := filepath.Join(t.TempDir(), "settings.json")
 			require.NoError(t, os.WriteFile(file, []byte("{}"), 0o600))
 
 			var log strings.Builder
-			code := program().Run(t.Context(), []string{"-Once", "-SkipSqlProbe", "-Configuration", file}, func(name string) string { return env[name] }, io.Discard, &log)
+			code := program().Run(t.Context(), []string{"-Once", "-SkipSqlProbe", "-Configuration", file},
+				func(name string) string { return env[name] }, io.Discard, &log)
 			assert.Equal(t, tc.failure == "", code == 0, log.String())
 			assert.Contains(t, log.String(), tc.failure)
 			assert.Equal(t, tc.events, storage.events)

@@ -21,7 +21,8 @@ import (
 func main() { program().Main() }
 
 func program() *host.Program {
-	return host.New(newArchiveJob, keyvault.Provide, credential.Provide, sqlfactory.Provide, msistorage.Provide, otlp.Provide,
+	return host.New(newArchiveJob, keyvault.Provide, credential.Provide, sqlfactory.Provide,
+		msistorage.Provide, otlp.Provide,
 		host.Name("ArchivePackages"), host.About("Copies published and edited packages to backup accounts."))
 }
 
@@ -65,7 +66,9 @@ func newArchiveJob(ctx context.Context, db *sqlfactory.DB[sqlfactory.Gallery], s
 	if err != nil {
 		return nil, fmt.Errorf("the setting Source: %w", err)
 	}
-	for _, setting := range [][2]string{{"PrimaryDestination", cfg.PrimaryDestination}, {"SecondaryDestination", cfg.SecondaryDestination}} {
+	for _, setting := range [][2]string{
+		{"PrimaryDestination", cfg.PrimaryDestination}, {"SecondaryDestination", cfg.SecondaryDestination},
+	} {
 		name, account := setting[0], setting[1]
 		if account == "" {
 			continue
@@ -74,7 +77,9 @@ func newArchiveJob(ctx context.Context, db *sqlfactory.DB[sqlfactory.Gallery], s
 		if err != nil {
 			return nil, fmt.Errorf("the setting %s: %w", name, err)
 		}
-		job.destinations = append(job.destinations, destination{name, blobs.Container(cfg.DestinationContainerName), log.With("destination", name)})
+		job.destinations = append(job.destinations, destination{
+			name, blobs.Container(cfg.DestinationContainerName), log.With("destination", name),
+		})
 	}
 	return job, nil
 }

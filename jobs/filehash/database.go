@@ -82,5 +82,6 @@ func defaultFile() (string, error) {
 // owns reports whether path is one of the database's own files.
 func (d *database) owns(path string) bool {
 	suffix, found := strings.CutPrefix(path, d.file)
-	return found && (slices.Contains([]string{"", "-wal", "-shm", "-journal"}, suffix) || strings.HasPrefix(suffix, sqlitestore.WorkerFileInfix))
+	return found && (slices.Contains([]string{"", "-wal", "-shm", "-journal"}, suffix) ||
+		strings.HasPrefix(suffix, sqlitestore.WorkerFileInfix))
 }

@@ -40,8 +40,10 @@ func postgresDialect() dialect {
 func sqlServerDialect() dialect {
 	return dialect{
 		createTable: `BEGIN TRANSACTION; EXEC sp_getapplock @Resource = N'filehash', @LockMode = 'Exclusive';
-			IF OBJECT_ID(N'filehash_file') IS NULL CREATE TABLE filehash_file (name nvarchar(450) COLLATE Latin1_General_100_BIN2 NOT NULL PRIMARY KEY,
-				path nvarchar(max) NOT NULL, job nvarchar(36) NOT NULL, stamp nvarchar(80) NOT NULL, hash nvarchar(64) NOT NULL, failure nvarchar(max) NOT NULL);
+			IF OBJECT_ID(N'filehash_file') IS NULL CREATE TABLE filehash_file (
+				name nvarchar(450) COLLATE Latin1_General_100_BIN2 NOT NULL PRIMARY KEY,
+				path nvarchar(max) NOT NULL, job nvarchar(36) NOT NULL, stamp nvarchar(80) NOT NULL,
+				hash nvarchar(64) NOT NULL, failure nvarchar(max) NOT NULL);
 			COMMIT`,
 		lockTree: `DECLARE @outcome int; EXEC @outcome = sp_getapplock @Resource = $1, @LockMode = 'Exclusive', @LockTimeout = -1;
 			IF @outcome < 0 THROW 50000, 'The lock on the manifest was refused.', 1`,

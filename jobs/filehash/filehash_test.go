@@ -115,7 +115,10 @@ func TestSha256sumAcceptsOddNames(t *testing.T) {
 		t.Skip("sha256sum is not installed")
 	}
 	files := map[string]string{}
-	for _, name := range []string{"-", " lead", "trail ", "*star", `back\slash`, "new\nline", "return\r", "\xff\xfe", "é/😀", "%41?#", "a:b", `"'`, "*", strings.Repeat("é/", 150) + "a", strings.Repeat("é/", 150) + "b"} {
+	for _, name := range []string{
+		"-", " lead", "trail ", "*star", `back\slash`, "new\nline", "return\r", "\xff\xfe", "é/😀", "%41?#", "a:b",
+		`"'`, "*", strings.Repeat("é/", 150) + "a", strings.Repeat("é/", 150) + "b",
+	} {
 		files[name] = name
 	}
 	s := newSandbox(t, files)
@@ -147,7 +150,8 @@ func TestPipesLinksAndItsOwnFilesAreSkipped(t *testing.T) {
 }
 
 func TestTreesThatShareADatabaseNeverMix(t *testing.T) {
-	first, second := newSandbox(t, map[string]string{"same": "1", "only": "2"}), newSandbox(t, map[string]string{"same": "3"})
+	first := newSandbox(t, map[string]string{"same": "1", "only": "2"})
+	second := newSandbox(t, map[string]string{"same": "3"})
 	second.database = first.database
 	first.once()
 	manifest, _ := second.once()
@@ -251,6 +255,7 @@ func TestAFreshStampIsNotTrustedUntilTheClockHasTicked(t *testing.T) {
 	now := time.Unix(100, 5e6)
 	assert.Equal(t, 16*time.Millisecond, stamp{changed: time.Unix(100, 1e6).UnixNano()}.settlesIn(now))
 	assert.Equal(t, 1995*time.Millisecond, stamp{changed: time.Unix(100, 0).UnixNano()}.settlesIn(now))
-	assert.Equal(t, 20*time.Millisecond, stamp{changed: time.Unix(999, 1).UnixNano()}.settlesIn(now), "a file from the future")
+	assert.Equal(t, 20*time.Millisecond, stamp{changed: time.Unix(999, 1).UnixNano()}.settlesIn(now),
+		"a file from the future")
 	assert.Negative(t, stamp{changed: 1}.settlesIn(now))
 }

@@ -26,7 +26,7 @@ func program() *host.Program {
 
 type options struct {
 	Directory string `arg:",required,literal" help:"the directory to hash"`
-	Database  string `arg:",literal" help:"a SQLite file, PostgreSQL URL or SQL Server connection string for the manifest and its jobs; by default jobmill/filehash.db in the user's cache directory"`
+	Database  string `arg:",literal" help:"a SQLite file, PostgreSQL URL or SQL Server connection string (default: in the cache)"`
 	Slots     int    `min:"1" max:"10000" help:"files that may be open at once"`
 }
 

@@ -54,7 +54,8 @@ const selectEntries = `SELECT path, job, stamp, hash, failure FROM filehash_file
 
 // load returns the tree's rows, by path.
 func (m *manifest) load(ctx context.Context) (map[string]entry, error) {
-	entries, err := readEntries(m.db.QueryContext(ctx, m.statement(selectEntries+`name > $1 AND name < $2`), m.tree+"/", m.tree+"0"))
+	entries, err := readEntries(m.db.QueryContext(ctx, m.statement(selectEntries+`name > $1 AND name < $2`),
+		m.tree+"/", m.tree+"0"))
 	if err != nil {
 		return nil, fmt.Errorf("read the manifest: %w", err)
 	}
@@ -109,13 +110,15 @@ func (m *manifest) expect(ctx context.Context, tx *sql.Tx, entries map[string]en
 	var rows []string
 	for path, e := range entries {
 		first := len(values)
-		names, values = append(names, m.name(path)), append(values, m.name(path), escape(path), e.job, e.stamp, e.hash, e.failure)
+		names = append(names, m.name(path))
+		values = append(values, m.name(path), escape(path), e.job, e.stamp, e.hash, e.failure)
 		rows = append(rows, values.marks(first))
 	}
 	if err := m.execute(ctx, tx, `DELETE FROM filehash_file WHERE name IN `+names.marks(0), names...); err != nil {
 		return err
 	}
-	return m.execute(ctx, tx, `INSERT INTO filehash_file (name, path, job, stamp, hash, failure) VALUES `+strings.Join(rows, ", "), values...)
+	return m.execute(ctx, tx, `INSERT INTO filehash_file (name, path, job, stamp, hash, failure) VALUES `+
+		strings.Join(rows, ", "), values...)
 }
 
 // record fills a file's row, unless that waits for another job by now.

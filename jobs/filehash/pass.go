@@ -67,7 +67,9 @@ func (p *pass) Run(ctx context.Context) error {
 			return err
 		}
 	}
-	return p.report(summary{entries: entries, failures: failures, jobs: jobs, forgotten: len(gone), took: time.Since(began)})
+	return p.report(summary{
+		entries: entries, failures: failures, jobs: jobs, forgotten: len(gone), took: time.Since(began),
+	})
 }
 
 // awaitManifest returns the manifest once no row waits for a job that can still fill it.
@@ -95,7 +97,8 @@ func (p *pass) scan(ctx context.Context, known map[string]entry, resuming bool) 
 	outputs := outputFiles(p.streams.Stdout, p.streams.Stderr)
 	w := walker{tree: p.tree, visit: func(relative string, info fs.FileInfo) error {
 		path := p.tree.osPath(relative)
-		if p.database.owns(path) || slices.ContainsFunc(outputs, func(output fs.FileInfo) bool { return os.SameFile(info, output) }) {
+		if p.database.owns(path) ||
+			slices.ContainsFunc(outputs, func(output fs.FileInfo) bool { return os.SameFile(info, output) }) {
 			return nil
 		}
 		e, stamp := known[relative], stampOf(path, info).String()

@@ -25,7 +25,9 @@ func (p *pass) report(s summary) error {
 		if e := s.entries[path]; e.hash != "" {
 			hashed = append(hashed, path)
 		} else {
-			s.failures = append(s.failures, failure{path, cmp.Or(e.failure, "its job did not finish; the next pass tries again")})
+			s.failures = append(s.failures, failure{
+				path, cmp.Or(e.failure, "its job did not finish; the next pass tries again"),
+			})
 		}
 	}
 	if p.once {
@@ -37,7 +39,8 @@ func (p *pass) report(s summary) error {
 		fmt.Fprintf(p.streams.Stderr, "filehash: cannot read %q: %s\n", f.path, f.reason)
 	}
 	if p.once || s.jobs+s.forgotten > 0 {
-		fmt.Fprintf(p.streams.Stderr, "filehash: %d files in the manifest; %d new or changed, %d forgotten, %d unreadable, in %v\n",
+		fmt.Fprintf(p.streams.Stderr,
+			"filehash: %d files in the manifest; %d new or changed, %d forgotten, %d unreadable, in %v\n",
 			len(hashed), s.jobs, s.forgotten, len(s.failures), s.took.Round(time.Millisecond))
 	}
 	if len(s.failures) > 0 {

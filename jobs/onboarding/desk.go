@@ -51,7 +51,9 @@ func (d *desk) serve(status int, endpoint func(*http.Request) (answer, error)) h
 			code, body = http.StatusGone, answer{"error": "that sign-up is over; start a new one"}
 		case err != nil:
 			d.telemetry.Log().ErrorContext(r.Context(), "a request failed", d.telemetry.ErrorAttr(err))
-			code, body = http.StatusServiceUnavailable, answer{"error": "the database did not answer; send the request again"}
+			code, body = http.StatusServiceUnavailable, answer{
+				"error": "the database did not answer; send the request again",
+			}
 		}
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(code)

@@ -32,7 +32,8 @@ type shop struct {
 func newShop(t *testing.T, b *queuetest.Bench, seats int) *shop {
 	s := &shop{T: t, mux: http.NewServeMux()}
 	var err error
-	s.signUps, err = newSignUps(Options{CoolingOff: 30 * day, Seats: seats}, b.Store, newPrinter(host.Streams{Stdout: &s.printed}))
+	s.signUps, err = newSignUps(Options{CoolingOff: 30 * day, Seats: seats}, b.Store,
+		newPrinter(host.Streams{Stdout: &s.printed}))
 	require.NoError(t, err)
 	signUp.Handle(b.Worker, s.signUps.onboard)
 	newDesk(b.Queue, work.Telemetry{}).routes()(s.mux)

@@ -41,7 +41,8 @@ type signUps struct {
 }
 
 func newSignUps(options Options, store *sqlitestore.Store, outside services) (*signUps, error) {
-	_, err := store.DB().Exec(`CREATE TABLE IF NOT EXISTS account (email TEXT PRIMARY KEY, plan TEXT NOT NULL, payment TEXT NOT NULL)`)
+	_, err := store.DB().Exec(
+		`CREATE TABLE IF NOT EXISTS account (email TEXT PRIMARY KEY, plan TEXT NOT NULL, payment TEXT NOT NULL)`)
 	return &signUps{options, outside}, err
 }
 
@@ -76,7 +77,8 @@ func (s *signUps) onboard(ctx context.Context, user User) error {
 // activate runs in the transaction that ends the job, so no cancellation can refund an account that is active.
 func (s *signUps) activate(ctx context.Context, tx *sql.Tx, user User, plan Plan, payment Payment) error {
 	var accounts, same int
-	err := tx.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE email = ?) FROM account`, user.Email).Scan(&accounts, &same)
+	err := tx.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE email = ?) FROM account`, user.Email).Scan(
+		&accounts, &same)
 	switch {
 	case err != nil:
 		return err

@@ -70,7 +70,8 @@ func (d *desk) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = order.check()
 	}
 	if err != nil {
-		answer(http.StatusBadRequest, "error", err.Error()+`; send up to 4 KiB, like {"Id": "17", "Product": "tea", "Quantity": 2}`)
+		answer(http.StatusBadRequest, "error",
+			err.Error()+`; send up to 4 KiB, like {"Id": "17", "Product": "tea", "Quantity": 2}`)
 		return
 	}
 	switch job, err := d.place(r.Context(), order); {

@@ -37,7 +37,8 @@ func TestAnOrderOverHTTPIsShippedOnceAndShowsOnTheDashboard(t *testing.T) {
 	var shipped strings.Builder
 	go func() {
 		env := map[string]string{dashboard.TokenVariable: token}
-		ended <- program().Run(ctx, []string{"-Database", file, "-Listen", "127.0.0.1:0"}, func(name string) string { return env[name] }, &shipped, urls)
+		ended <- program().Run(ctx, []string{"-Database", file, "-Listen", "127.0.0.1:0"},
+			func(name string) string { return env[name] }, &shipped, urls)
 		close(urls)
 	}()
 	base := <-urls
@@ -61,7 +62,10 @@ func TestAnOrderOverHTTPIsShippedOnceAndShowsOnTheDashboard(t *testing.T) {
 	require.Equal(t, 202, status, first)
 	_, second := send("POST", "/orders", order, token)
 	assert.Equal(t, first, second)
-	for body, wanted := range map[string]int{strings.Replace(order, "tea", "rum", 1): 409, `{"Id": "18"}`: 400, "tea": 400, order + strings.Repeat(" ", maxOrderBytes): 400} {
+	for body, wanted := range map[string]int{
+		strings.Replace(order, "tea", "rum", 1): 409, `{"Id": "18"}`: 400, "tea": 400,
+		order + strings.Repeat(" ", maxOrderBytes): 400,
+	} {
 		status, _ := send("POST", "/orders", body, token)
 		assert.Equal(t, wanted, status, body)
 	}

@@ -26,7 +26,8 @@ func main() { program().Main() }
 func program() *host.Program {
 	return host.New(newShop,
 		host.Name("orders"),
-		host.About("Ships orders that come from a schedule, a channel, a durable queue, HTTP and, if configured, Azure's brokers."),
+		host.About("Ships orders that come from a schedule, a channel, a durable queue, HTTP and, if configured, "+
+			"Azure's brokers."),
 		host.Defaults("-Database", "orders.db"),
 		newWarehouse, sqlitestore.Provide, queue.Provide, credential.Provide, keyvault.Provide, msistorage.Provide,
 

@@ -44,7 +44,8 @@ func openWebhooks(ctx context.Context, address string, q *queue.Queue) (*webhook
 	if address == "" {
 		return w, nil
 	}
-	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" ||
+		parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return nil, errors.New("the setting Webhooks:URL must be an address such as https://example.com/hooks")
 	}
 	return w, q.SetBreaker(ctx, queue.Scope{Group: customers}, queue.Breaker{Failures: 3, Probe: time.Minute})

@@ -27,7 +27,8 @@ const publishFeature = "StatusAggregator.Publish"
 func main() { program().Main() }
 
 func program() *host.Program {
-	return host.New(newStatusJob, keyvault.Provide, credential.Provide, msistorage.Provide, flagrefresh.Provide, otlp.Provide,
+	return host.New(newStatusJob, keyvault.Provide, credential.Provide, msistorage.Provide,
+		flagrefresh.Provide, otlp.Provide,
 		host.Name("StatusAggregator"), host.About("Collects incidents and publishes status.json."))
 }
 
@@ -91,7 +92,8 @@ func (j *statusJob) Run(ctx context.Context) error {
 	}
 	collectErr := j.collect(ctx, &cursor)
 	if !j.flags.Enabled(publishFeature, false) {
-		j.log.InfoContext(ctx, "status.json was not published, since its feature flag is not enabled", "feature", publishFeature)
+		j.log.InfoContext(ctx, "status.json was not published, since its feature flag is not enabled",
+			"feature", publishFeature)
 		return collectErr
 	}
 	return errors.Join(collectErr, j.publish(ctx, cursor.Collected))

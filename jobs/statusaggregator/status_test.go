@@ -43,11 +43,15 @@ func TestEvents(t *testing.T) {
 
 func TestBadPages(t *testing.T) {
 	for body, want := range map[string]string{
-		`{"value": [], "nextLink": "http://127.0.0.1:0/"}`: "leads away", `<html>`: "not the JSON", `{"error": "x"}`: `no array "value"`,
+		`{"value": [], "nextLink": "http://127.0.0.1:0/"}`: "leads away", `<html>`: "not the JSON",
+		`{"error": "x"}`: `no array "value"`,
 	} {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }))
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, body)
+		}))
 		var last error
-		for _, err := range (incidentAPI{apiConfig{BaseURI: server.URL}, server.Client()}).modifiedSince(t.Context(), time.Time{}) {
+		for _, err := range (incidentAPI{apiConfig{BaseURI: server.URL}, server.Client()}).modifiedSince(t.Context(),
+			time.Time{}) {
 			last = err
 		}
 		server.Close()

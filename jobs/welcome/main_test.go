@@ -12,7 +12,8 @@ import (
 func TestOnePassSendsOneMail(t *testing.T) {
 	require.NoError(t, program().Check())
 	var stdout, stderr strings.Builder
-	code := program().Run(t.Context(), []string{"-Once", "-Database", filepath.Join(t.TempDir(), "jobs.db")}, nil, &stdout, &stderr)
+	args := []string{"-Once", "-Database", filepath.Join(t.TempDir(), "jobs.db")}
+	code := program().Run(t.Context(), args, nil, &stdout, &stderr)
 	require.Zero(t, code, stderr.String())
 	assert.Equal(t, "welcome, ada@example.com\n", stdout.String())
 }

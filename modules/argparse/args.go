@@ -46,9 +46,11 @@ func Parse(tokens []string) (*Args, error) {
 		case tokens[i] == "":
 			return nil, fmt.Errorf("word %d of the command line is empty; give a value, or leave its argument out", i+1)
 		case !isName:
-			return nil, fmt.Errorf("word %d of the command line is a value with no name; write -Name value, and quote a value that has spaces", i+1)
+			return nil, fmt.Errorf("word %d of the command line is a value with no name; write -Name value, "+
+				"and quote a value that has spaces", i+1)
 		case name == "":
-			return nil, fmt.Errorf("word %d of the command line is a lone hyphen; write -Name, with no space after the hyphen", i+1)
+			return nil, fmt.Errorf("word %d of the command line is a lone hyphen; write -Name, "+
+				"with no space after the hyphen", i+1)
 		case i == 0 && strings.EqualFold(name, "dbg"):
 			continue
 		}

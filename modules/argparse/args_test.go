@@ -24,9 +24,13 @@ func TestParse(t *testing.T) {
 		``:                                 {},
 		`-Configuration|conf\prod.json`:    {"Configuration": `conf\prod.json`},
 		`-Task|Digest|-verbose|true|-Once`: {"Task": "Digest", "verbose": "true", "Once": "True"},
-		`-Configuration|D:\Night Job\a.json|-Seed|-Verify|-Once`: {"Configuration": `D:\Night Job\a.json`, "Seed": "True", "Verify": "True", "Once": "True"},
-		`-Source_main|acct:$$Key-1$$:box|-vaultName|v`:           {"Source_main": "acct:$$Key-1$$:box", "vaultName": "v"},
-		`-ConsoleLogOnly|-Db|Server=s;User ID=$$U$$|-Interval|9`: {"ConsoleLogOnly": "True", "Db": "Server=s;User ID=$$U$$", "Interval": "9"},
+		`-Configuration|D:\Night Job\a.json|-Seed|-Verify|-Once`: {
+			"Configuration": `D:\Night Job\a.json`, "Seed": "True", "Verify": "True", "Once": "True",
+		},
+		`-Source_main|acct:$$Key-1$$:box|-vaultName|v`: {"Source_main": "acct:$$Key-1$$:box", "vaultName": "v"},
+		`-ConsoleLogOnly|-Db|Server=s;User ID=$$U$$|-Interval|9`: {
+			"ConsoleLogOnly": "True", "Db": "Server=s;User ID=$$U$$", "Interval": "9",
+		},
 		`-Once|true`:   {"Once": "true"},
 		`-A|1|-a|2`:    {"A": "1"},
 		`-Sleep|-1`:    {"Sleep": "True", "1": "True"},

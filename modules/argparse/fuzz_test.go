@@ -45,7 +45,8 @@ func FuzzParse(f *testing.F) {
 		for _, word := range words {
 			if name, isName := strings.CutPrefix(word, "-"); isName {
 				want := "True"
-				if next := 1 + slices.IndexFunc(words, func(w string) bool { return strings.EqualFold(w, word) }); next < len(words) && words[next][0] != '-' {
+				if next := 1 + slices.IndexFunc(words,
+					func(w string) bool { return strings.EqualFold(w, word) }); next < len(words) && words[next][0] != '-' {
 					want = words[next]
 				}
 				got, _ := args.Lookup(name)

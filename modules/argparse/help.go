@@ -31,7 +31,8 @@ func Help(args *Args, sets ...*Set) string {
 				fmt.Fprintf(&help, "\n%s:\n", title)
 				lastTitle = title
 			}
-			line := fmt.Sprintf("  %-*s  %s", width, f.usage(), strings.TrimSpace(f.help+f.note(args, set.defaults.Field(f.index))))
+			line := fmt.Sprintf("  %-*s  %s", width, f.usage(),
+				strings.TrimSpace(f.help+f.note(args, set.defaults.Field(f.index))))
 			help.WriteString(strings.TrimRight(line, " ") + "\n")
 		}
 	}

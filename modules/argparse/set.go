@@ -61,7 +61,10 @@ func Describe(defaults any) (*Set, error) {
 
 func describeField(declared reflect.StructField) (field, error) {
 	options := strings.Split(declared.Tag.Get("arg"), ",")
-	f := field{index: declared.Index[0], name: cmp.Or(options[0], declared.Name), kind: scalar.Name(declared.Type), help: declared.Tag.Get("help")}
+	f := field{
+		index: declared.Index[0], name: cmp.Or(options[0], declared.Name), kind: scalar.Name(declared.Type),
+		help: declared.Tag.Get("help"),
+	}
 	if f.kind == "" {
 		return f, fmt.Errorf(`has the type %v, which no argument can have; change it, or tag it arg:"-"`, declared.Type)
 	}

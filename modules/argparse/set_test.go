@@ -48,9 +48,12 @@ func describe(t *testing.T) *argparse.Set {
 
 func TestBind(t *testing.T) {
 	got := options{Slots: 4, Key: "kept"}
-	require.NoError(t, argparse.Bind(t.Context(), parse(t, "-directory|$$n$$|-SLOTS|$$n$$|-Mode|FAST|-Wait|90s|-Since|2024-01-31"), &got, resolve))
+	require.NoError(t, argparse.Bind(t.Context(),
+		parse(t, "-directory|$$n$$|-SLOTS|$$n$$|-Mode|FAST|-Wait|90s|-Since|2024-01-31"), &got, resolve))
 	since := time.Date(2024, 1, 31, 0, 0, 0, 0, time.UTC)
-	assert.Equal(t, options{Directory: "$$n$$", Slots: 7, Key: "kept", Mode: "fast", Wait: 90 * time.Second, Since: &since}, got)
+	assert.Equal(t, options{
+		Directory: "$$n$$", Slots: 7, Key: "kept", Mode: "fast", Wait: 90 * time.Second, Since: &since,
+	}, got)
 }
 
 func TestBadValuesNameTheArgumentAndNotTheValue(t *testing.T) {
@@ -100,11 +103,12 @@ func TestDescribeRefusesBadDeclarations(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	for line, want := range map[string]string{
 		"-ConsoleLogOnly|-verbose|true|-once|-Help": "",
-		"-Onec":              "argument -Onec is unknown; the nearest known one is -Once",
-		"-Dir|x":             "argument -Dir is unknown; the nearest known one is -Directory",
-		"--once":             "argument --once is unknown; the nearest known one is -Once",
-		"-Slots|1|-slots|2":  "-slots is given more than once; the first one counts",
-		"--apikey=hunter2":   "argument --apikey is unknown; the nearest known one is -ApiKey, and a value follows its name after a space, not after an equals sign",
+		"-Onec":             "argument -Onec is unknown; the nearest known one is -Once",
+		"-Dir|x":            "argument -Dir is unknown; the nearest known one is -Directory",
+		"--once":            "argument --once is unknown; the nearest known one is -Once",
+		"-Slots|1|-slots|2": "-slots is given more than once; the first one counts",
+		"--apikey=hunter2": "argument --apikey is unknown; the nearest known one is -ApiKey, " +
+			"and a value follows its name after a space, not after an equals sign",
 		"-ApiKey|-Modest123": "the argument at word 2 is unknown; the nearest known one is -Mode",
 		"-Once\x1b[2J":       "the argument at word 1 is unknown; the nearest known one is -Once",
 	} {

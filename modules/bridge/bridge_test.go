@@ -84,7 +84,8 @@ func TestDuplicatesAreCountedAndLogged(t *testing.T) {
 	var logs strings.Builder
 	reader := sdkmetric.NewManualReader()
 	monitor, err := broker.NewMonitor(work.Telemetry{
-		Logger: slog.New(slog.NewTextHandler(&logs, nil)), Metrics: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)),
+		Logger:  slog.New(slog.NewTextHandler(&logs, nil)),
+		Metrics: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)),
 	}, "servicebus", "orders")
 	require.NoError(t, err)
 	ctx := delivered(monitor.Attach(t.Context()), "a", "b", "b", "a")

@@ -48,14 +48,17 @@ func NewOutbox[T any](q *queue.Queue, name string, send Send[T]) (*Outbox[T], er
 		return nil, errors.New("bridge: an outbox needs a queue and a function that sends, such as a sender's SendKeyed")
 	}
 	if !outboxName.MatchString(name) {
-		return nil, fmt.Errorf(`bridge: the outbox's name %.100q must be 1 to 80 ASCII letters, digits or any of "_-"`, name)
+		return nil, fmt.Errorf(`bridge: the outbox's name %.100q must be 1 to 80 ASCII letters, digits or any of "_-"`,
+			name)
 	}
 	return &Outbox[T]{queue: q, kind: queue.Kind[letter]("outbox-" + name), send: send}, nil
 }
 
 // Publish stores a message inside tx, and returns the id that it will have, which is also that of its job.
 // The key has up to 128 bytes. Messages with an empty key leave in any order.
-func (o *Outbox[T]) Publish(ctx context.Context, tx *sql.Tx, key string, item T, options ...queue.Option) (queue.ID, error) {
+func (o *Outbox[T]) Publish(
+	ctx context.Context, tx *sql.Tx, key string, item T, options ...queue.Option,
+) (queue.ID, error) {
 	spec, err := o.Job(key, item, options...)
 	if err == nil {
 		_, err = o.queue.EnqueueTx(ctx, tx, spec)
@@ -69,7 +72,8 @@ func (o *Outbox[T]) Publish(ctx context.Context, tx *sql.Tx, key string, item T,
 // Job describes a message's job without storing it, for [queue.Queue.EnqueueIn] or for many messages in one call.
 func (o *Outbox[T]) Job(key string, item T, options ...queue.Option) (queue.Spec, error) {
 	if len(key) > maxOutboxKey {
-		return queue.Spec{}, fmt.Errorf("bridge: the key has %d bytes, and brokers take %d; hash a longer one", len(key), maxOutboxKey)
+		return queue.Spec{}, fmt.Errorf("bridge: the key has %d bytes, and brokers take %d; hash a longer one",
+			len(key), maxOutboxKey)
 	}
 	stored, err := storeItem(item)
 	if err != nil {

@@ -22,7 +22,9 @@ func BatchTo[T any](kind queue.Kind[T], options ...queue.Option) func(*queue.Que
 
 // ProvideOutbox returns a provider of an *[Outbox] of T, whose messages the container's worker sends through the
 // container's S. Pass a method, such as (*servicebus.Sender[Order]).SendKeyed. It needs [queue.Provide].
-func ProvideOutbox[S, T any](name string, send func(S, context.Context, T, string, string) error) func(*dig.Container) error {
+func ProvideOutbox[S, T any](
+	name string, send func(S, context.Context, T, string, string) error,
+) func(*dig.Container) error {
 	build := func(q *queue.Queue, sender S) (*Outbox[T], error) {
 		if send == nil {
 			return NewOutbox[T](q, name, nil)

@@ -39,7 +39,8 @@ func TestDecodeOpensTheLegacyEnvelope(t *testing.T) {
 		require.NoError(t, broker.Decode([]byte(body), &got), name)
 		assert.Equal(t, "å🙂", got, name)
 		for length := range len(body) {
-			require.ErrorIs(t, broker.Decode([]byte(body[:length]), new(string)), broker.ErrUndecodable, "%s, cut to %d", name, length)
+			require.ErrorIs(t, broker.Decode([]byte(body[:length]), new(string)), broker.ErrUndecodable,
+				"%s, cut to %d", name, length)
 		}
 		require.ErrorContains(t, broker.Decode([]byte(body+"x"), new(string)), "envelope")
 	}

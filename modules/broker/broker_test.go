@@ -30,9 +30,12 @@ type order struct {
 }
 
 func TestDecodeReadsWhatDotNetWrites(t *testing.T) {
-	want := order{audit{time.Date(2027, 1, 2, 3, 4, 5, 5e8, time.UTC)}, 7, 8, "blå 00:05:00", map[string][]*time.Duration{"a": {new(26 * time.Hour)}}}
+	want := order{audit{time.Date(2027, 1, 2, 3, 4, 5, 5e8, time.UTC)}, 7, 8, "blå 00:05:00", map[string][]*time.Duration{
+		"a": {new(26 * time.Hour)},
+	}}
 	plain := `{"at":"2027-01-02T03:04:05.5Z","orderId":7,"Quoted":"8","note":"blå 00:05:00","waits":{"a":[93600000000000]}}`
-	dotnet := `{"$type":"Order","At":"2027-01-02T03:04:05.5000000","OrderId":"7","Quoted":"8","Note":"bl\u00E5 00:05:00","Waits":{"a":["1.02:00:00"]}}`
+	dotnet := `{"$type":"Order","At":"2027-01-02T03:04:05.5000000","OrderId":"7","Quoted":"8",` +
+		`"Note":"bl\u00E5 00:05:00","Waits":{"a":["1.02:00:00"]}}`
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(dotnet)
 	require.NoError(t, err)
 	for _, body := range []string{
@@ -75,7 +78,8 @@ func TestEndpoint(t *testing.T) {
 	token, err := credential.New(credential.Config{}).Default()
 	require.NoError(t, err)
 	for _, c := range []broker.Connection{
-		{Namespace: "shop"}, {Namespace: "shop.servicebus.windows.net"}, {Namespace: "https://shop.servicebus.windows.net:443/"},
+		{Namespace: "shop"}, {Namespace: "shop.servicebus.windows.net"},
+		{Namespace: "https://shop.servicebus.windows.net:443/"},
 		{ConnectionString: "sb://shop.servicebus.windows.net/"}, {ConnectionString: "shop.servicebus.windows.net"},
 		{ConnectionString: "Endpoint=sb://shop.servicebus.windows.net/;Authentication=Managed Identity"},
 	} {
@@ -86,10 +90,14 @@ func TestEndpoint(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, broker.Endpoint{Host: "shop.servicebus.windows.net", Credential: token}, endpoint)
 	}
-	endpoint, err := broker.Connection{ConnectionString: strings.ReplaceAll(keyed, ";", "; ") + ";entitypath=orders\r\n"}.Endpoint()
+	endpoint, err := broker.Connection{
+		ConnectionString: strings.ReplaceAll(keyed, ";", "; ") + ";entitypath=orders\r\n",
+	}.Endpoint()
 	require.NoError(t, err)
 	const clean = "endpoint=sb://Shop.servicebus.windows.net/;entitypath=orders;sharedaccesskey=hunter2=;sharedaccesskeyname=k;"
-	assert.Equal(t, broker.Endpoint{Host: "shop.servicebus.windows.net", Entity: "orders", ConnectionString: clean}, endpoint)
+	assert.Equal(t, broker.Endpoint{
+		Host: "shop.servicebus.windows.net", Entity: "orders", ConnectionString: clean,
+	}, endpoint)
 
 	for _, c := range []broker.Connection{
 		{}, {Namespace: keyed}, {Namespace: "shop", ConnectionString: keyed}, {ConnectionString: "hunter2"},

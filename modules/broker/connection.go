@@ -80,7 +80,9 @@ func (c Connection) Current(ctx context.Context) (Endpoint, error) {
 // guardedCredential keeps the caller's credential from ending one of the SDK's goroutines.
 type guardedCredential struct{ azcore.TokenCredential }
 
-func (g guardedCredential) GetToken(ctx context.Context, options policy.TokenRequestOptions) (token azcore.AccessToken, err error) {
+func (g guardedCredential) GetToken(
+	ctx context.Context, options policy.TokenRequestOptions,
+) (token azcore.AccessToken, err error) {
 	err = work.Isolate(func() (err error) {
 		token, err = g.TokenCredential.GetToken(ctx, options)
 		return err
@@ -99,7 +101,8 @@ func (c Connection) current(ctx context.Context) (Endpoint, error) {
 	}
 	current, err := c.Endpoint()
 	if err == nil && (current.Host != first.Host || current.Entity != first.Entity) {
-		return Endpoint{}, fmt.Errorf("the settings no longer name %s; restart the program to change the namespace or the entity", first.Host)
+		return Endpoint{}, fmt.Errorf("the settings no longer name %s; "+
+			"restart the program to change the namespace or the entity", first.Host)
 	}
 	return current, err
 }
@@ -130,7 +133,8 @@ func (c Connection) parse() (Endpoint, error) {
 		address = "sb://" + address
 	}
 	parsed, err := url.Parse(address)
-	if err != nil || parsed.Hostname() == "" || parsed.User != nil || strings.ContainsAny(address, ";=") || strings.Trim(parsed.Path, "/") != "" {
+	if err != nil || parsed.Hostname() == "" || parsed.User != nil || strings.ContainsAny(address, ";=") ||
+		strings.Trim(parsed.Path, "/") != "" {
 		return e, errors.New("the namespace must be a host, such as orders.servicebus.windows.net, with no path or key")
 	}
 	e.Host = strings.TrimSuffix(strings.ToLower(parsed.Host), ":443") // Azure shows a namespace with HTTPS's port.

@@ -93,7 +93,8 @@ func fieldFor(t reflect.Type, member string) (found reflect.StructField, ok bool
 		if name == "" && !field.Anonymous {
 			name = field.Name
 		}
-		if field.IsExported() && strings.EqualFold(name, member) && (found.Index == nil || len(field.Index) < len(found.Index)) {
+		if field.IsExported() && strings.EqualFold(name, member) &&
+			(found.Index == nil || len(field.Index) < len(found.Index)) {
 			found, ok = field, !slices.Contains(tag[1:], "string")
 		}
 	}

@@ -40,7 +40,8 @@ func Encode[T any](item T) ([]byte, error) {
 	case string(body) == "null":
 		return nil, work.Permanent(fmt.Errorf("the %v is nil, which no consumer can decode", reflect.TypeFor[T]()))
 	case string(body) == "{}" && hidesAllFields(t):
-		return nil, work.Permanent(fmt.Errorf("no field of %v is exported, so its JSON is empty; start their names with capitals", t))
+		return nil, work.Permanent(fmt.Errorf("no field of %v is exported, so its JSON is empty; "+
+			"start their names with capitals", t))
 	}
 	document, err := hujson.Parse(body)
 	if err == nil {
@@ -73,7 +74,8 @@ func writeTimeSpan(literal hujson.Literal, t reflect.Type, _ string) (hujson.Lit
 	digits, negative := bytes.CutPrefix(literal, []byte("-"))
 	nanoseconds, err := strconv.ParseUint(string(digits), 10, 64)
 	seconds := nanoseconds / nanosecondsInSecond
-	text := fmt.Sprintf("%02d:%02d:%02d", seconds/secondsInHour%hoursInDay, seconds/secondsInMinute%minutesInHour, seconds%secondsInMinute)
+	text := fmt.Sprintf("%02d:%02d:%02d", seconds/secondsInHour%hoursInDay, seconds/secondsInMinute%minutesInHour,
+		seconds%secondsInMinute)
 	if days := seconds / secondsInHour / hoursInDay; days > 0 {
 		text = fmt.Sprintf("%d.%s", days, text)
 	}

@@ -35,8 +35,9 @@ func NewMonitor(telemetry work.Telemetry, trigger, name string) (*Monitor, error
 		return nil, fmt.Errorf("create the metrics: %w", err)
 	}
 	return &Monitor{
-		log:        telemetry.Log().With("trigger", trigger, "handler", name),
-		labels:     metric.WithAttributes(attribute.String("jobmill.trigger", trigger), attribute.String("jobmill.handler", name)),
+		log: telemetry.Log().With("trigger", trigger, "handler", name),
+		labels: metric.WithAttributes(attribute.String("jobmill.trigger", trigger),
+			attribute.String("jobmill.handler", name)),
 		duplicates: duplicates,
 		meter:      meter,
 		health:     telemetry.Health,
@@ -45,7 +46,8 @@ func NewMonitor(telemetry work.Telemetry, trigger, name string) (*Monitor, error
 
 // Observe exports the gauge jobmill.broker.failing until stop is called.
 func (m *Monitor) Observe() (stop func(), _ error) {
-	gauge, err := m.meter.Int64ObservableGauge("jobmill.broker.failing", metric.WithDescription("1 while a consumer cannot receive."))
+	gauge, err := m.meter.Int64ObservableGauge("jobmill.broker.failing",
+		metric.WithDescription("1 while a consumer cannot receive."))
 	if err != nil {
 		return nil, fmt.Errorf("create the metrics: %w", err)
 	}

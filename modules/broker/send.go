@@ -87,7 +87,9 @@ func NewDispatcher[M any](cfg Sending, entity string, open func(Endpoint) (Wire[
 
 // Send returns once the broker has the message that build makes. build gets the given properties, together with
 // the sender's and the trace's. Messages with the same key share batches, and leave in the order of their calls.
-func (d *Dispatcher[M]) Send(ctx context.Context, key string, properties map[string]any, build func(map[string]any) M) error {
+func (d *Dispatcher[M]) Send(
+	ctx context.Context, key string, properties map[string]any, build func(map[string]any) M,
+) error {
 	if err := checkProperties(properties); err != nil {
 		return work.Permanent(err)
 	}
@@ -166,7 +168,8 @@ func (d *Dispatcher[M]) Close(ctx context.Context) error {
 func checkProperties(properties map[string]any) error {
 	for name, value := range properties {
 		switch value.(type) {
-		case nil, string, bool, time.Time, float32, float64, int, int8, int16, int32, int64, uint, uint8, uint16, uint32, uint64:
+		case nil, string, bool, time.Time, float32, float64, int, int8, int16, int32, int64, uint, uint8,
+			uint16, uint32, uint64:
 		default:
 			return fmt.Errorf("the property %q is a %T; use a string, a number, a bool or a time", name, value)
 		}

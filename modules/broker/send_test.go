@@ -35,7 +35,9 @@ func (w *slowWire) Send(ctx context.Context, messages []int) (int, error) {
 
 func (*slowWire) Close(context.Context) {}
 
-func startDispatcher(t *testing.T, fault func() error) (_ *broker.Dispatcher[int], _ *slowWire, send func(context.Context, int) error) {
+func startDispatcher(
+	t *testing.T, fault func() error,
+) (_ *broker.Dispatcher[int], _ *slowWire, send func(context.Context, int) error) {
 	wire := &slowWire{fault: fault}
 	d, err := broker.NewDispatcher(broker.Sending{Connection: broker.Connection{ConnectionString: keyed}}, "orders",
 		func(broker.Endpoint) (broker.Wire[int], error) { return wire, nil })

@@ -59,7 +59,8 @@ func traceSend(ctx context.Context, telemetry work.Telemetry, entity string, sen
 		return send(ctx)
 	}
 	ctx, span := telemetry.Traces.Tracer(work.Scope).Start(ctx, "send "+entity,
-		trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(attribute.String("messaging.destination.name", entity)))
+		trace.WithSpanKind(trace.SpanKindProducer),
+		trace.WithAttributes(attribute.String("messaging.destination.name", entity)))
 	defer span.End()
 	err := send(ctx)
 	if err != nil {

@@ -34,7 +34,8 @@ func (d Dependencies) Bind(section string, cfg any, connection *Connection) erro
 // Idle returns the service that stands in for an optional consumer without a connection.
 func (d Dependencies) Idle(section string) func(context.Context) error {
 	return func(ctx context.Context) error {
-		d.Telemetry.Log().InfoContext(ctx, "a consumer is off, because its section has no ConnectionString or Namespace", "section", section)
+		d.Telemetry.Log().InfoContext(ctx,
+			"a consumer is off, because its section has no ConnectionString or Namespace", "section", section)
 		<-ctx.Done()
 		return nil
 	}
@@ -73,7 +74,8 @@ func ProvideSender[S interface{ Close(context.Context) error }](
 	}
 	return func(c *dig.Container) error {
 		if err := c.Provide(construct); err != nil {
-			return fmt.Errorf("section %s: a program has one sender for each type of item, so define another type: %w", section, err)
+			return fmt.Errorf("section %s: a program has one sender for each type of item, so define another type: %w",
+				section, err)
 		}
 		return c.Provide(func(sender S) func(context.Context) error { return sender.Close }, dig.Group("closers"))
 	}

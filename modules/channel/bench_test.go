@@ -38,7 +38,9 @@ func BenchmarkChannel(b *testing.B) {
 		reader.Wait()
 		report(b)
 	})
-	for name, cfg := range map[string]channel.Config[int]{"unbounded": {}, "bounded": {Capacity: capacity}, "four-workers": {Workers: 4}} {
+	for name, cfg := range map[string]channel.Config[int]{
+		"unbounded": {}, "bounded": {Capacity: capacity}, "four-workers": {Workers: 4},
+	} {
 		b.Run(name, func(b *testing.B) {
 			c, err := channel.New(nothing, cfg)
 			require.NoError(b, err)

@@ -70,7 +70,9 @@ func newChannel[T any](writer *Writer[T], handler work.Handler[T], cfg Config[T]
 	cfg.Workers, cfg.Grace = cmp.Or(cfg.Workers, 1), cmp.Or(cfg.Grace, defaultGrace)
 	runner, err := work.NewRunner(handler, work.Config{
 		Trigger: "channel", Name: cfg.Name, Telemetry: cfg.Telemetry,
-		Policy: cfg.Policy.Or(work.Policy{Timeout: defaultTimeout, MaxAttempts: defaultAttempts, Backoff: work.Constant(defaultBackoff)}),
+		Policy: cfg.Policy.Or(work.Policy{
+			Timeout: defaultTimeout, MaxAttempts: defaultAttempts, Backoff: work.Constant(defaultBackoff),
+		}),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("channel: %w", err)
@@ -80,7 +82,8 @@ func newChannel[T any](writer *Writer[T], handler work.Handler[T], cfg Config[T]
 
 func (c *Channel[T]) observeDepth() (metric.Registration, error) {
 	meter := cmp.Or[metric.MeterProvider](c.cfg.Telemetry.Metrics, noop.NewMeterProvider()).Meter(work.Scope)
-	depth, err := meter.Int64ObservableGauge("jobmill.channel.depth", metric.WithDescription("Items that wait for a worker or a retry."))
+	depth, err := meter.Int64ObservableGauge("jobmill.channel.depth",
+		metric.WithDescription("Items that wait for a worker or a retry."))
 	if err != nil {
 		return nil, err
 	}

@@ -147,11 +147,14 @@ func TestShutdown(t *testing.T) {
 		took    time.Duration
 		undone  int
 	}{
-		"drains":                    {channel.Config[int]{}, sleeping(time.Second), 4 * time.Second, 0},
-		"with several workers":      {channel.Config[int]{Workers: 2}, sleeping(time.Second), 2 * time.Second, 0},
-		"until the grace ends":      {channel.Config[int]{}, sleeping(15 * time.Second), 20 * time.Second, 3},
-		"without a drain":           {channel.Config[int]{NoDrain: true}, sleeping(time.Second), time.Second, 3},
-		"makes a near retry":        {channel.Config[int]{Workers: 3, Policy: work.Policy{Backoff: work.Constant(time.Second)}}, failsOnce, time.Second, 0},
+		"drains":               {channel.Config[int]{}, sleeping(time.Second), 4 * time.Second, 0},
+		"with several workers": {channel.Config[int]{Workers: 2}, sleeping(time.Second), 2 * time.Second, 0},
+		"until the grace ends": {channel.Config[int]{}, sleeping(15 * time.Second), 20 * time.Second, 3},
+		"without a drain":      {channel.Config[int]{NoDrain: true}, sleeping(time.Second), time.Second, 3},
+		"makes a near retry": {
+			channel.Config[int]{Workers: 3, Policy: work.Policy{Backoff: work.Constant(time.Second)}},
+			failsOnce, time.Second, 0,
+		},
 		"waits for no far retry":    {channel.Config[int]{}, failsOnce, 0, 4},
 		"leaves a deaf handler too": {channel.Config[int]{}, ignoresContext, 20250 * time.Millisecond, 4},
 	} {
@@ -177,7 +180,8 @@ func TestEveryAcceptedItemEndsExactlyOnce(t *testing.T) {
 			var accepted [600]int32
 			r := start(t, channel.Config[int]{
 				Workers: 1 + random.IntN(8), Capacity: random.IntN(3) * 70, NoDrain: seed%5 == 0,
-				Grace: time.Duration(1+random.IntN(50)) * time.Millisecond, Policy: work.Policy{Backoff: work.Constant(10 * time.Millisecond)},
+				Grace:  time.Duration(1+random.IntN(50)) * time.Millisecond,
+				Policy: work.Policy{Backoff: work.Constant(10 * time.Millisecond)},
 			}, func(ctx context.Context, item int) error {
 				if work.Sleep(ctx, time.Duration(item%3)*time.Millisecond) != nil || work.Attempt(ctx) <= item%6 {
 					return errDown
@@ -236,7 +240,8 @@ func TestMemoryReturnsAfterABurst(t *testing.T) {
 
 func TestNewNamesTheBadField(t *testing.T) {
 	for field, cfg := range map[string]channel.Config[int]{
-		"Capacity": {Capacity: -1}, "Workers": {Workers: -1}, "Grace": {Grace: -1}, "Timeout": {Policy: work.Policy{Timeout: -1}},
+		"Capacity": {Capacity: -1}, "Workers": {Workers: -1}, "Grace": {Grace: -1},
+		"Timeout": {Policy: work.Policy{Timeout: -1}},
 	} {
 		_, err := channel.New(sleeping(0), cfg)
 		assert.ErrorContains(t, err, field)
@@ -251,25 +256,30 @@ func TestProvideSeveral(t *testing.T) {
 		Only   *channel.Writer[string]
 	}
 	synctest.Test(t, func(t *testing.T) {
-		source, err := settings.Open("", settings.Config{Getenv: func(name string) string { return map[string]string{"B__Policy__MaxAttempts": "1"}[name] }})
+		source, err := settings.Open("", settings.Config{Getenv: func(name string) string {
+			return map[string]string{"B__Policy__MaxAttempts": "1"}[name]
+		}})
 		require.NoError(t, err)
 		c, seen := dig.New(), make(chan string)
-		require.NoError(t, c.Provide(func() (*settings.Settings, work.Telemetry) { return settings.New(source, nil), quiet }))
+		require.NoError(t, c.Provide(func() (*settings.Settings, work.Telemetry) {
+			return settings.New(source, nil), quiet
+		}))
 		for _, name := range []string{"A", "B", "C"} {
 			require.NoError(t, channel.Provide(name, channel.Config[int]{}, func() (work.Handler[int], channel.OnError[int]) {
 				return func(context.Context, int) error { return errDown },
 					func(_ context.Context, item int, err error) { seen <- fmt.Sprint(name, item, err) }
 			})(c))
 		}
-		require.NoError(t, channel.Provide("Own", channel.Config[string]{}, func(own *channel.Writer[string]) work.Handler[string] {
-			return func(ctx context.Context, item string) error {
-				if item == "first" {
-					return own.Write(ctx, "second")
+		require.NoError(t,
+			channel.Provide("Own", channel.Config[string]{}, func(own *channel.Writer[string]) work.Handler[string] {
+				return func(ctx context.Context, item string) error {
+					if item == "first" {
+						return own.Write(ctx, "second")
+					}
+					seen <- item
+					return nil
 				}
-				seen <- item
-				return nil
-			}
-		})(c))
+			})(c))
 		require.NoError(t, c.Invoke(func(in parts) {
 			began := time.Now()
 			for _, run := range in.Runs {

@@ -70,5 +70,6 @@ func Provide[T any](section string, defaults Config[T], constructor any) func(*d
 }
 
 func ambiguous[T any]() (writer *Writer[T], _ error) {
-	return nil, fmt.Errorf("several channels have a %T; ask for one by its section, in a dig.In field with the tag name:\"Section\"", writer)
+	return nil, fmt.Errorf("several channels have a %T; ask for one by its section, "+
+		"in a dig.In field with the tag name:\"Section\"", writer)
 }

@@ -95,7 +95,8 @@ func (c *Cache) Get(id Identity) (azcore.TokenCredential, error) {
 		if _, err := c.login(id); err != nil {
 			return nil, fmt.Errorf("%v: %w", id, err)
 		}
-		c.credentials[key] = newTokenCache(id.String(), func() (azcore.TokenCredential, error) { return c.login(id) }, c.cfg.Telemetry)
+		c.credentials[key] = newTokenCache(id.String(),
+			func() (azcore.TokenCredential, error) { return c.login(id) }, c.cfg.Telemetry)
 	}
 	return c.credentials[key], nil
 }

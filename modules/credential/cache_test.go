@@ -38,7 +38,8 @@ func startAzure(t *testing.T, env map[string]string) credential.Config {
 			w.WriteHeader(http.StatusBadRequest)
 			return
 		}
-		fmt.Fprintf(w, `{"access_token": "managed:%s", "expires_on": "%d"}`, r.FormValue("client_id"), time.Now().Add(time.Hour).Unix())
+		fmt.Fprintf(w, `{"access_token": "managed:%s", "expires_on": "%d"}`, r.FormValue("client_id"),
+			time.Now().Add(time.Hour).Unix())
 	}))
 	t.Cleanup(identity.Close)
 	t.Setenv("IDENTITY_ENDPOINT", identity.URL)
@@ -47,7 +48,9 @@ func startAzure(t *testing.T, env map[string]string) credential.Config {
 	authority := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		tenant := strings.Split(r.URL.Path, "/")[1]
 		if r.Method == http.MethodGet {
-			fmt.Fprintf(w, `{"token_endpoint": "%[1]s/token", "authorization_endpoint": "%[1]s/authorize", "issuer": "%[1]s/v2.0"}`, "https://"+r.Host+"/"+tenant)
+			fmt.Fprintf(w,
+				`{"token_endpoint": "%[1]s/token", "authorization_endpoint": "%[1]s/authorize", "issuer": "%[1]s/v2.0"}`,
+				"https://"+r.Host+"/"+tenant)
 			return
 		}
 		proof, _, isSigned := strings.Cut(r.FormValue("client_assertion"), ".")
@@ -117,8 +120,10 @@ func TestEachIdentityHasItsOwnCredential(t *testing.T) {
 		"managed:one":     credential.Managed("one"),
 		"t1/c1:x5c=false": {TenantID: "t1", ClientID: "c1", Certificate: legacy},
 		"t2/c1:x5c=false": {TenantID: "t2", ClientID: "c1", Certificate: legacy},
-		"t1/c2:x5c=false": {TenantID: "t1", ClientID: "c2", CertificatePath: write(t, "c.pfx", modern), CertificatePassword: "pass"},
-		"t1/c1:x5c=true":  {TenantID: "t1", ClientID: "c1", CertificatePath: write(t, "c.pem", fromNotepad), SendX5c: true},
+		"t1/c2:x5c=false": {
+			TenantID: "t1", ClientID: "c2", CertificatePath: write(t, "c.pfx", modern), CertificatePassword: "pass",
+		},
+		"t1/c1:x5c=true": {TenantID: "t1", ClientID: "c1", CertificatePath: write(t, "c.pem", fromNotepad), SendX5c: true},
 	} {
 		got, err := token(t, cache, id, "a")
 		require.NoError(t, err)
@@ -131,7 +136,8 @@ func TestEachIdentityHasItsOwnCredential(t *testing.T) {
 	_, _, expired := newCertificate(t, -time.Hour)
 	for want, certificate := range map[string][]byte{
 		"password is wrong or missing": modern, "neither PEM nor a PFX": []byte("x"), "expired on": expired,
-		"its unencrypted private key": pemOf("CERTIFICATE", cert.Raw), "needs a tenant id, a client id and one certificate": nil,
+		"its unencrypted private key":                        pemOf("CERTIFICATE", cert.Raw),
+		"needs a tenant id, a client id and one certificate": nil,
 	} {
 		_, err := cache.Get(credential.Identity{TenantID: "t", ClientID: "c", Certificate: certificate})
 		require.ErrorContains(t, err, want)
@@ -152,7 +158,8 @@ func TestACertificateFileIsReadAgainForEachLogin(t *testing.T) {
 
 func TestWorkloadIdentity(t *testing.T) {
 	cache := credential.New(startAzure(t, map[string]string{
-		"AZURE_FEDERATED_TOKEN_FILE": write(t, "token", []byte("federated")), "AZURE_TENANT_ID": "t", "AZURE_CLIENT_ID": "pod",
+		"AZURE_FEDERATED_TOKEN_FILE": write(t, "token", []byte("federated")), "AZURE_TENANT_ID": "t",
+		"AZURE_CLIENT_ID": "pod",
 	}))
 	for clientID, want := range map[string]string{"": "t/pod:federated", "own": "t/own:federated"} {
 		got, err := token(t, cache, credential.Managed(clientID), "a")
@@ -166,7 +173,8 @@ func TestOnlyLocalDevelopmentUsesTheDevelopersLogin(t *testing.T) {
 		t.Skip("the stand-in for az is a shell script")
 	}
 	cfg := startAzure(t, nil)
-	t.Setenv("PATH", filepath.Dir(write(t, "az", []byte("#!/bin/sh\necho '{\"accessToken\": \"developer\", \"expires_on\": 4102444800}'\n"))))
+	t.Setenv("PATH", filepath.Dir(write(t, "az", []byte("#!/bin/sh\necho '{\"accessToken\": \"developer\", "+
+		"\"expires_on\": 4102444800}'\n"))))
 	path := write(t, "job.json", []byte(`{"ManagedIdentityClientId": "refused"}`))
 	var err error
 	cfg.Settings, err = settings.Open(path, settings.Config{Logger: slog.New(slog.DiscardHandler)})

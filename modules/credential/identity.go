@@ -57,7 +57,9 @@ func (id Identity) isManaged() bool {
 
 // proofs counts the secrets and certificates that id names.
 func (id Identity) proofs() (count int) {
-	for _, length := range []int{len(id.ClientSecret), len(id.CertificatePath), len(id.Certificate), len(id.CertificateThumbprint)} {
+	for _, length := range []int{
+		len(id.ClientSecret), len(id.CertificatePath), len(id.Certificate), len(id.CertificateThumbprint),
+	} {
 		count += min(length, 1)
 	}
 	return count
@@ -76,8 +78,10 @@ func (c *Cache) fromEnvironment(id Identity) Identity {
 type identityKey [sha256.Size]byte
 
 func (id Identity) key() identityKey {
-	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %x %q %t %t", strings.ToLower(id.TenantID), strings.ToLower(id.ClientID),
-		id.ClientSecret, id.CertificateThumbprint, id.CertificatePath, id.Certificate, id.CertificatePassword, id.SendX5c, id.developer))
+	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %x %q %t %t", strings.ToLower(id.TenantID),
+		strings.ToLower(id.ClientID),
+		id.ClientSecret, id.CertificateThumbprint, id.CertificatePath, id.Certificate, id.CertificatePassword,
+		id.SendX5c, id.developer))
 }
 
 // login returns a new SDK credential for id.
@@ -115,16 +119,23 @@ func (c *Cache) login(id Identity) (azcore.TokenCredential, error) {
 	if err != nil {
 		return nil, err
 	}
-	return azidentity.NewClientCertificateCredential(id.TenantID, id.ClientID, chain, key, &azidentity.ClientCertificateCredentialOptions{
-		ClientOptions: options, DisableInstanceDiscovery: authority != "", SendCertificateChain: id.SendX5c,
-	})
+	return azidentity.NewClientCertificateCredential(id.TenantID, id.ClientID, chain, key,
+		&azidentity.ClientCertificateCredentialOptions{
+			ClientOptions: options, DisableInstanceDiscovery: authority != "", SendCertificateChain: id.SendX5c,
+		})
 }
 
 func developerLogin() (azcore.TokenCredential, error) {
 	anyTenant := []string{"*"} // A vault's challenge names its tenant.
-	cli, cliErr := azidentity.NewAzureCLICredential(&azidentity.AzureCLICredentialOptions{AdditionallyAllowedTenants: anyTenant})
-	azd, azdErr := azidentity.NewAzureDeveloperCLICredential(&azidentity.AzureDeveloperCLICredentialOptions{AdditionallyAllowedTenants: anyTenant})
-	shell, shellErr := azidentity.NewAzurePowerShellCredential(&azidentity.AzurePowerShellCredentialOptions{AdditionallyAllowedTenants: anyTenant})
+	cli, cliErr := azidentity.NewAzureCLICredential(&azidentity.AzureCLICredentialOptions{
+		AdditionallyAllowedTenants: anyTenant,
+	})
+	azd, azdErr := azidentity.NewAzureDeveloperCLICredential(&azidentity.AzureDeveloperCLICredentialOptions{
+		AdditionallyAllowedTenants: anyTenant,
+	})
+	shell, shellErr := azidentity.NewAzurePowerShellCredential(&azidentity.AzurePowerShellCredentialOptions{
+		AdditionallyAllowedTenants: anyTenant,
+	})
 	if err := errors.Join(cliErr, azdErr, shellErr); err != nil {
 		return nil, err
 	}

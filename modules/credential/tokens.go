@@ -71,7 +71,9 @@ func (t *tokenCache) GetToken(ctx context.Context, options policy.TokenRequestOp
 	}
 }
 
-func (t *tokenCache) renew(ctx context.Context, key string, options policy.TokenRequestOptions) (token azcore.AccessToken, err error) {
+func (t *tokenCache) renew(
+	ctx context.Context, key string, options policy.TokenRequestOptions,
+) (token azcore.AccessToken, err error) {
 	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
 	err = work.Recover(func() error {

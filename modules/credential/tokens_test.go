@@ -37,7 +37,8 @@ func (i *issuer) GetToken(context.Context, policy.TokenRequestOptions) (azcore.A
 func TestRenewal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := &issuer{}
-		cache := newTokenCache("someone", func() (azcore.TokenCredential, error) { return source, nil }, work.Telemetry{Logger: slog.New(slog.DiscardHandler)})
+		cache := newTokenCache("someone", func() (azcore.TokenCredential, error) { return source, nil },
+			work.Telemetry{Logger: slog.New(slog.DiscardHandler)})
 		options := policy.TokenRequestOptions{Scopes: []string{"a"}}
 		expect := func(want string, waited time.Duration) {
 			t.Helper()

@@ -30,7 +30,8 @@ func TestSilentServerIsRetriedAndGivenUpOn(t *testing.T) {
 		request, err := runtime.NewRequest(ctx, http.MethodGet, "http://127.0.0.1/")
 		require.NoError(t, err)
 
-		_, err = runtime.NewPipeline("test", "v1.0.0", runtime.PipelineOptions{}, new(cache.ClientOptions())).Do(request) //nolint:bodyclose // There is no response.
+		pipeline := runtime.NewPipeline("test", "v1.0.0", runtime.PipelineOptions{}, new(cache.ClientOptions()))
+		_, err = pipeline.Do(request) //nolint:bodyclose // There is no response.
 		require.ErrorContains(t, err, "timeout awaiting response headers")
 		assert.Equal(t, 4, dials)
 	})

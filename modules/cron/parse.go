@@ -92,7 +92,8 @@ func (s *Schedule) parse(fields []string, form syntax) (err error) {
 func checkFields(fields []string, form syntax) error {
 	switch count := len(fields); {
 	case form.seconds && count != 6:
-		return fmt.Errorf("it has %d fields; with Seconds it needs 6: second, minute, hour, day of month, month, day of week", count)
+		return fmt.Errorf("it has %d fields; with Seconds it needs 6: second, minute, hour, day of month, "+
+			"month, day of week", count)
 	case !form.seconds && count == 6:
 		return errors.New("it has 6 fields; write 5, or set Seconds if the first is the second")
 	case !form.seconds && count != 5:

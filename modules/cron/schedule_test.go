@@ -29,15 +29,32 @@ func parse(t testing.TB, expr, zone string) *cron.Schedule {
 func TestNext(t *testing.T) {
 	const layout = "2006-01-02T15:04"
 	for name, c := range map[string]struct{ expr, zone, times string }{ // In UTC; the first is the start.
-		"S12, a skipped time":       {"0 2 * * *", "America/New_York", "2027-03-13T00:00 2027-03-13T07:00 2027-03-14T07:00 2027-03-15T06:00"},
-		"skipped times fire once":   {"0,30 2,3 * * *", "America/New_York", "2027-03-14T00:00 2027-03-14T07:00 2027-03-14T07:30 2027-03-15T06:00"},
-		"a repeated time":           {"30 1 * * *", "America/New_York", "2027-11-07T00:00 2027-11-07T05:30 2027-11-08T06:30"},
-		"from the second pass":      {"30 1 * * *", "America/New_York", "2027-11-07T06:10 2027-11-08T06:30"},
-		"hourly, forward":           {"30 * * * *", "America/New_York", "2027-03-14T06:00 2027-03-14T06:30 2027-03-14T07:30"},
-		"hourly, back":              {"@hourly", "America/New_York", "2027-11-07T04:30 2027-11-07T05:00 2027-11-07T06:00 2027-11-07T07:00"},
-		"steps in a window, back":   {"*/30 1 * * *", "America/New_York", "2027-11-07T05:00 2027-11-07T05:30 2027-11-07T06:00 2027-11-07T06:30 2027-11-08T06:00"},
-		"half an hour forward":      {"15 2 * * *", "Australia/Lord_Howe", "2027-10-02T00:00 2027-10-02T15:30 2027-10-03T15:15"},
-		"half an hour back":         {"45 1 * * *", "Australia/Lord_Howe", "2027-04-03T00:00 2027-04-03T14:45 2027-04-04T15:15"},
+		"S12, a skipped time": {
+			"0 2 * * *", "America/New_York", "2027-03-13T00:00 2027-03-13T07:00 2027-03-14T07:00 2027-03-15T06:00",
+		},
+		"skipped times fire once": {
+			"0,30 2,3 * * *", "America/New_York", "2027-03-14T00:00 2027-03-14T07:00 2027-03-14T07:30 2027-03-15T06:00",
+		},
+		"a repeated time": {
+			"30 1 * * *", "America/New_York", "2027-11-07T00:00 2027-11-07T05:30 2027-11-08T06:30",
+		},
+		"from the second pass": {"30 1 * * *", "America/New_York", "2027-11-07T06:10 2027-11-08T06:30"},
+		"hourly, forward": {
+			"30 * * * *", "America/New_York", "2027-03-14T06:00 2027-03-14T06:30 2027-03-14T07:30",
+		},
+		"hourly, back": {
+			"@hourly", "America/New_York", "2027-11-07T04:30 2027-11-07T05:00 2027-11-07T06:00 2027-11-07T07:00",
+		},
+		"steps in a window, back": {
+			"*/30 1 * * *", "America/New_York",
+			"2027-11-07T05:00 2027-11-07T05:30 2027-11-07T06:00 2027-11-07T06:30 2027-11-08T06:00",
+		},
+		"half an hour forward": {
+			"15 2 * * *", "Australia/Lord_Howe", "2027-10-02T00:00 2027-10-02T15:30 2027-10-03T15:15",
+		},
+		"half an hour back": {
+			"45 1 * * *", "Australia/Lord_Howe", "2027-04-03T00:00 2027-04-03T14:45 2027-04-04T15:15",
+		},
 		"no midnight":               {"@daily", "America/Havana", "2027-03-13T12:00 2027-03-14T05:00 2027-03-15T04:00"},
 		"two midnights":             {"@daily", "America/Havana", "2027-11-06T12:00 2027-11-07T04:00 2027-11-08T05:00"},
 		"the end of a leap year":    {"0 0 2 1 *", "Europe/Oslo", "2040-12-30T12:00 2041-01-01T23:00"},
@@ -105,12 +122,15 @@ func TestWindowsZones(t *testing.T) {
 func TestEveryZoneKeepsItsRhythm(t *testing.T) {
 	for _, zone := range []string{"America/New_York", "Europe/Dublin", "Australia/Lord_Howe", "America/Havana", "America/Santiago",
 		"Asia/Beirut", "Africa/Cairo", "Africa/Casablanca", "Antarctica/Troll", "Pacific/Chatham"} {
-		for _, expr := range []string{"0 0 * * *", "30 0 * * *", "45 1 * * *", "0 2 * * *", "50 2 * * *", "0 3 * * *", "30 23 * * *"} {
+		for _, expr := range []string{
+			"0 0 * * *", "30 0 * * *", "45 1 * * *", "0 2 * * *", "50 2 * * *", "0 3 * * *", "30 23 * * *",
+		} {
 			schedule := parse(t, expr, zone)
 			day := time.Date(2027, 1, 1, 0, 0, 0, 0, schedule.Location())
 			for at, i := day.Add(-time.Second), 0; i < 800; i++ {
 				at = schedule.Next(at)
-				require.Equal(t, time.Date(2027, 1, 1+i, 12, 0, 0, 0, time.UTC).Format(time.DateOnly), at.Format(time.DateOnly), "%s in %s", expr, zone)
+				require.Equal(t, time.Date(2027, 1, 1+i, 12, 0, 0, 0, time.UTC).Format(time.DateOnly),
+					at.Format(time.DateOnly), "%s in %s", expr, zone)
 			}
 		}
 		schedule := parse(t, "*/15 * * * *", zone)
@@ -125,9 +145,11 @@ func TestEveryZoneKeepsItsRhythm(t *testing.T) {
 func TestNextAgreesWithTheLibraryInUTC(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] + " " }
-	library := gocron.MustNewParser(gocron.Second | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.DowOrDom)
+	library := gocron.MustNewParser(
+		gocron.Second | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.DowOrDom)
 	for range 1000 {
-		expr := pick("*", "0", "59", "*/7", "10-20") + pick("*", "0", "59", "5,55", "50-10") + pick("*", "0", "23", "9-17/2") +
+		expr := pick("*", "0", "59", "*/7", "10-20") + pick("*", "0", "59", "5,55", "50-10") + pick("*",
+			"0", "23", "9-17/2") +
 			pick("*", "1", "28", "10-15") + pick("*", "2", "nov-feb") + pick("*", "0", "MON-FRI")
 		want, err := library.Parse("TZ=UTC " + expr)
 		require.NoError(t, err)

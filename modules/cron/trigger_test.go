@@ -48,12 +48,13 @@ func TestS12DailyRunsOnceOnTheShortDay(t *testing.T) {
 
 func TestMissedTicksCollapse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		runs := runFor(t, 330*time.Second, cron.Config{Schedule: "* * * * *"}, func(ctx context.Context, tick time.Time) error {
-			if tick.Minute() == 1 {
-				return work.Sleep(ctx, 210*time.Second)
-			}
-			return nil
-		})
+		runs := runFor(t, 330*time.Second, cron.Config{Schedule: "* * * * *"},
+			func(ctx context.Context, tick time.Time) error {
+				if tick.Minute() == 1 {
+					return work.Sleep(ctx, 210*time.Second)
+				}
+				return nil
+			})
 		assert.Equal(t, []string{"00:01@00:01:00", "00:04@00:04:30", "00:05@00:05:00"}, runs)
 	})
 }
@@ -61,10 +62,11 @@ func TestMissedTicksCollapse(t *testing.T) {
 func TestShutdownWaitsForOverlappingRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ends := make(chan error, 3)
-		runs := runFor(t, 190*time.Second, cron.Config{Schedule: "@every 1m", Overlap: true}, func(ctx context.Context, _ time.Time) error {
-			ends <- work.Sleep(ctx, 80*time.Second)
-			return nil
-		})
+		runs := runFor(t, 190*time.Second, cron.Config{Schedule: "@every 1m", Overlap: true},
+			func(ctx context.Context, _ time.Time) error {
+				ends <- work.Sleep(ctx, 80*time.Second)
+				return nil
+			})
 		assert.Equal(t, []string{"00:01@00:01:00", "00:02@00:02:00", "00:03@00:03:00"}, runs)
 		require.Len(t, ends, 3)
 		assert.Equal(t, []error{nil, nil, work.ErrShutdown}, []error{<-ends, <-ends, <-ends})
@@ -73,16 +75,18 @@ func TestShutdownWaitsForOverlappingRuns(t *testing.T) {
 
 func TestFailuresDoNotStopTheSchedule(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		runs := runFor(t, 61*time.Minute, cron.Config{Schedule: "1,2,3,4 0 * * *"}, func(ctx context.Context, tick time.Time) error {
-			switch tick.Minute() {
-			case 1:
-				return errors.New("no")
-			case 2:
-				panic("no")
-			}
-			return work.Sleep(ctx, time.Hour)
-		})
-		assert.Equal(t, []string{"00:01@00:01:00", "00:02@00:02:00", "00:03@00:03:00", "00:04@00:36:00"}, runs, "the timeout is 33 min")
+		runs := runFor(t, 61*time.Minute, cron.Config{Schedule: "1,2,3,4 0 * * *"},
+			func(ctx context.Context, tick time.Time) error {
+				switch tick.Minute() {
+				case 1:
+					return errors.New("no")
+				case 2:
+					panic("no")
+				}
+				return work.Sleep(ctx, time.Hour)
+			})
+		assert.Equal(t, []string{"00:01@00:01:00", "00:02@00:02:00", "00:03@00:03:00", "00:04@00:36:00"}, runs,
+			"the timeout is 33 min")
 	})
 }
 
@@ -97,7 +101,9 @@ func TestProvideSeveral(t *testing.T) {
 			source, err := settings.Open("", settings.Config{Getenv: func(name string) string { return env[name] }})
 			require.NoError(t, err)
 			c := dig.New()
-			require.NoError(t, c.Provide(func() (*settings.Settings, work.Telemetry) { return settings.New(source, nil), quiet }))
+			require.NoError(t, c.Provide(func() (*settings.Settings, work.Telemetry) {
+				return settings.New(source, nil), quiet
+			}))
 			for _, name := range []string{"A", "B"} {
 				require.NoError(t, cron.Provide(name, cron.Config{Schedule: "1 * * * *"}, func() work.Handler[time.Time] {
 					return func(_ context.Context, tick time.Time) error {
@@ -108,11 +114,12 @@ func TestProvideSeveral(t *testing.T) {
 			}
 			return c
 		}
-		require.NoError(t, container(map[string]string{"B__Schedule": "30 2 * * * *", "B__Seconds": "true"}).Invoke(func(in sources) {
-			for _, run := range in.Runs {
-				go func() { assert.NoError(t, run(t.Context())) }()
-			}
-		}))
+		require.NoError(t,
+			container(map[string]string{"B__Schedule": "30 2 * * * *", "B__Seconds": "true"}).Invoke(func(in sources) {
+				for _, run := range in.Runs {
+					go func() { assert.NoError(t, run(t.Context())) }()
+				}
+			}))
 		assert.Equal(t, []string{"A 01:00", "B 02:30"}, []string{<-ticks, <-ticks})
 
 		err := container(map[string]string{"B__Schedule": "0 0 30 2 *"}).Invoke(func(sources) {})

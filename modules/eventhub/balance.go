@@ -56,7 +56,8 @@ func (b *balancer) run() {
 				continue
 			}
 			outage.End(renewing)
-			_ = work.Sleep(renewing, b.cfg.BalanceInterval-rand.N(b.cfg.BalanceInterval/10+1)) // If the sleep is cut short, the loop's condition sees why.
+			// If the sleep is cut short, the loop's condition sees why.
+			_ = work.Sleep(renewing, b.cfg.BalanceInterval-rand.N(b.cfg.BalanceInterval/10+1))
 		}
 	})
 	<-b.running.Done()
@@ -145,7 +146,8 @@ func share(me string, ids []string, owners map[string]ownership, expiry time.Dur
 }
 
 func (b *balancer) claim(ctx context.Context, id, version string) error {
-	expiry := time.Now().Add(b.cfg.OwnershipExpiry) // The store counts the expiry from a later moment, so this consumer stops before another can start.
+	// The store counts the expiry from a later moment, so this consumer stops before another can start.
+	expiry := time.Now().Add(b.cfg.OwnershipExpiry)
 	err := b.store.claim(ctx, id, b.id, version)
 	if errors.Is(err, errConflict) {
 		// Someone was quicker, or the SDK repeated a write whose reply was lost.
@@ -195,7 +197,8 @@ func (b *balancer) release() {
 	owners, err := b.store.owners(ctx)
 	warn := func(err error) {
 		if err != nil && !errors.Is(err, errConflict) {
-			b.log().WarnContext(ctx, "a partition was not released; it is free once its ownership expires", b.telemetry.ErrorAttr(err))
+			b.log().WarnContext(ctx, "a partition was not released; it is free once its ownership expires",
+				b.telemetry.ErrorAttr(err))
 		}
 	}
 	warn(err)

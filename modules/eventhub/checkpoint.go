@@ -82,7 +82,8 @@ func (c *checkpointer) saveLast() {
 	ctx, cancel := context.WithTimeout(c.closing, closeTimeout)
 	defer cancel()
 	if err := c.save(ctx); err != nil {
-		c.telemetry.Logger.WarnContext(ctx, "the last checkpoint was not written, so some events will be handled again", c.telemetry.ErrorAttr(err))
+		c.telemetry.Logger.WarnContext(ctx, "the last checkpoint was not written, so some events will be handled again",
+			c.telemetry.ErrorAttr(err))
 	}
 }
 

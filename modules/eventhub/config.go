@@ -110,7 +110,8 @@ func (cfg *Config) complete(endpoint broker.Endpoint) (err error) {
 
 	switch {
 	case cfg.Checkpoints == nil:
-		return errors.New("set Checkpoints to a blob container, or in the settings Storage:ConnectionString and Storage:Container")
+		return errors.New("set Checkpoints to a blob container, " +
+			"or in the settings Storage:ConnectionString and Storage:Container")
 	case cfg.StartAtLatest && !cfg.StartAt.IsZero():
 		return errors.New("set StartAt or StartAtLatest, not both")
 	case !cfg.StartAt.IsZero() && (cfg.StartAt.Year() < 1970 || cfg.StartAt.Year() > 9999):
@@ -120,13 +121,15 @@ func (cfg *Config) complete(endpoint broker.Endpoint) (err error) {
 	case cfg.BatchSize < 0 || cfg.BatchSize > maxPrefetch:
 		return fmt.Errorf("field BatchSize is %d; set it from 1 to %d, or omit it for 300", cfg.BatchSize, maxPrefetch)
 	case cfg.MinBatchSize < 0 || cfg.MinBatchSize > cfg.BatchSize:
-		return fmt.Errorf("field MinBatchSize is %d; set it from 1 to BatchSize, which is %d", cfg.MinBatchSize, cfg.BatchSize)
+		return fmt.Errorf("field MinBatchSize is %d; set it from 1 to BatchSize, which is %d",
+			cfg.MinBatchSize, cfg.BatchSize)
 	case min(cfg.MaxWait, cfg.Grace, cfg.CheckpointInterval, cfg.BalanceInterval) < 0:
 		return errors.New("one of MaxWait, Grace, CheckpointInterval and BalanceInterval is negative; set it above 0, or omit it")
 	case cfg.BalanceInterval > maxBalanceInterval:
 		return fmt.Errorf("field BalanceInterval is %v; set it to at most 24h, or omit it for 30s", cfg.BalanceInterval)
 	case cfg.OwnershipExpiry < 2*cfg.BalanceInterval:
-		return fmt.Errorf("field OwnershipExpiry is %v; set it to at least twice BalanceInterval, which is %v", cfg.OwnershipExpiry, cfg.BalanceInterval)
+		return fmt.Errorf("field OwnershipExpiry is %v; set it to at least twice BalanceInterval, which is %v",
+			cfg.OwnershipExpiry, cfg.BalanceInterval)
 	}
 	return nil
 }

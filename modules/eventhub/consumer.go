@@ -115,7 +115,8 @@ func (c *Consumer) Run(ctx context.Context) error {
 	if c.cfg.StartAtLatest {
 		b.startAt = time.Now()
 	}
-	c.telemetry.Logger.InfoContext(ctx, "receiving", "hub", c.cfg.EventHubName, "consumer_group", c.cfg.ConsumerGroup, "owner", b.id)
+	c.telemetry.Logger.InfoContext(ctx, "receiving", "hub", c.cfg.EventHubName,
+		"consumer_group", c.cfg.ConsumerGroup, "owner", b.id)
 	b.run()
 	return nil
 }

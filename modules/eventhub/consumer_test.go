@@ -68,7 +68,9 @@ func TestOrderCheckpointsAndResume(t *testing.T) {
 }
 
 func TestAFailingEventHoldsItsPartitionUntilItIsSkipped(t *testing.T) {
-	for name, bad := range map[string]string{"error": "-1", "permanent": "-2", "panic": "-3", "exit": "-4", "undecodable": "{"} {
+	for name, bad := range map[string]string{
+		"error": "-1", "permanent": "-2", "panic": "-3", "exit": "-4", "undecodable": "{",
+	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w, reports, metrics := newWorld(t, 2, 1), &journal[time.Time]{}, sdkmetric.NewManualReader()
@@ -105,7 +107,9 @@ func TestAFailingEventHoldsItsPartitionUntilItIsSkipped(t *testing.T) {
 				time.Sleep(time.Hour)
 				assert.Equal(t, []PartitionStatus{{"0", 2, true}, {"1", 0, false}}, n.Partitions())
 				assert.Equal(t, []int{0, 2}, []int{w.checkpointed("0"), w.checkpointed("1")})
-				gauges := map[string]int64{"jobmill.eventhub.lag": 2, "jobmill.eventhub.stuck": 1, "jobmill.broker.failing": 0}
+				gauges := map[string]int64{
+					"jobmill.eventhub.lag": 2, "jobmill.eventhub.stuck": 1, "jobmill.broker.failing": 0,
+				}
 				assert.Equal(t, gauges, gaugeSums(t, metrics))
 				times := reports.all()
 				assert.Equal(t, name != "permanent", times[0].Sub(began) == 7*time.Second, "after 4 attempts")
@@ -168,10 +172,11 @@ func TestBatchesWaitOnlyForTheirMinimum(t *testing.T) {
 	for minimum, want := range map[int][]string{0: {"1@0s"}, 4: {"1@10s"}} {
 		synctest.Test(t, func(t *testing.T) {
 			w, calls, began := newWorld(t, 1, 1), &journal[string]{}, time.Now()
-			start(w, NewBatch[int], Config{BatchSize: 4, MinBatchSize: minimum}, func(ctx context.Context, items []int) error {
-				calls.add(fmt.Sprintf("%d@%v", len(items), time.Since(began)))
-				return work.Sleep(ctx, 20*time.Second)
-			})
+			start(w, NewBatch[int], Config{BatchSize: 4, MinBatchSize: minimum},
+				func(ctx context.Context, items []int) error {
+					calls.add(fmt.Sprintf("%d@%v", len(items), time.Since(began)))
+					return work.Sleep(ctx, 20*time.Second)
+				})
 			time.Sleep(15 * time.Second)
 			assert.Equal(t, want, calls.all())
 			w.send("0", "1", "2", "3", "4", "5")
@@ -188,7 +193,9 @@ func TestShutdownNeverPassesAnUnhandledEvent(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			w := newWorld(t, 1, 3)
-			n := start(w, New[int], Config{BalanceInterval: time.Second, OnError: func(context.Context, *Event, error) error { return Skip }}, handler)
+			n := start(w, New[int], Config{
+				BalanceInterval: time.Second, OnError: func(context.Context, *Event, error) error { return Skip },
+			}, handler)
 			time.Sleep(time.Second)
 			began := time.Now()
 			n.stop()
@@ -201,7 +208,8 @@ func TestShutdownNeverPassesAnUnhandledEvent(t *testing.T) {
 func TestTwoShareFourPartitionsAndOneDies(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, done := newWorld(t, 4, 1000), &journal[int]{}
-		a, b := start(w, New[int], Config{}, slowly(time.Second, done)), start(w, New[int], Config{}, slowly(time.Second, done))
+		a := start(w, New[int], Config{}, slowly(time.Second, done))
+		b := start(w, New[int], Config{}, slowly(time.Second, done))
 		time.Sleep(2 * time.Minute)
 		require.Len(t, a.Partitions(), 2)
 		require.Len(t, b.Partitions(), 2)
@@ -302,7 +310,8 @@ func TestSharesBecomeEvenAndStay(t *testing.T) {
 					me := strconv.Itoa(c)
 					wanted := share(me, ids, owners, time.Minute)
 					for _, id := range wanted {
-						require.True(t, round < 7 || owners[id].owner == me, "%d over %d never settles", partitions, consumers)
+						require.True(t, round < 7 || owners[id].owner == me, "%d over %d never settles",
+							partitions, consumers)
 						owners[id] = ownership{owner: me}
 					}
 					counts[c] = len(wanted)
@@ -323,10 +332,16 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		"Prefetch":                      func(c *Config) { c.Prefetch = 5001 },
 		"MinBatchSize":                  func(c *Config) { c.MinBatchSize = 301 },
 		"negative":                      func(c *Config) { c.MaxWait = -1 },
-		"at most 24h":                   func(c *Config) { c.BalanceInterval, c.OwnershipExpiry = math.MaxInt64/8, math.MaxInt64 },
-		"OwnershipExpiry":               func(c *Config) { c.OwnershipExpiry = time.Second },
+		"at most 24h": func(c *Config) {
+			c.BalanceInterval = math.MaxInt64 / 8
+			c.OwnershipExpiry = math.MaxInt64
+		},
+		"OwnershipExpiry": func(c *Config) { c.OwnershipExpiry = time.Second },
 	} {
-		cfg := Config{Connection: broker.Connection{ConnectionString: keyed}, EventHubName: "orders", Checkpoints: &container.Client{}}
+		cfg := Config{
+			Connection: broker.Connection{ConnectionString: keyed}, EventHubName: "orders",
+			Checkpoints: &container.Client{},
+		}
 		spoil(&cfg)
 		_, err := New(slowly(0, nil), cfg)
 		require.ErrorContains(t, err, cause)

@@ -18,7 +18,8 @@ func decoding[T any](handler work.Handler[[]T], cfg Config) work.Handler[batch] 
 		return nil
 	}
 	itemType := reflect.TypeFor[T]()
-	takesNil := slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Map, reflect.Slice, reflect.Interface}, itemType.Kind())
+	takesNil := slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Map, reflect.Slice, reflect.Interface},
+		itemType.Kind())
 	warnOfTombstones := sync.OnceFunc(func() {
 		cfg.Telemetry.Log().Warn("events without a body are passed over; to handle these tombstones, take a pointer",
 			"item", itemType.String())

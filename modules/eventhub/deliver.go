@@ -23,7 +23,9 @@ func (p *partition) deliverAll(events <-chan *Event) {
 					return
 				}
 				ctx := p.contextFor(next)
-				p.runner.AttemptInline(ctx, next, 1, func(first work.Result) { more = p.settle(ctx, next, p.runner, first) })
+				p.runner.AttemptInline(ctx, next, 1, func(first work.Result) {
+					more = p.settle(ctx, next, p.runner, first)
+				})
 			}
 		})
 		handling.Wait()
@@ -88,7 +90,8 @@ func (p *partition) settle(ctx context.Context, events batch, runner *work.Runne
 func (p *partition) split(events batch, err error) bool {
 	if spoiled, ok := errors.AsType[*spoiledBatch](err); ok {
 		i := spoiled.index
-		return p.deliver(events[:i:i], p.runner) && p.deliver(events[i:i+1:i+1], p.runner) && p.deliver(events[i+1:], p.runner)
+		return p.deliver(events[:i:i], p.runner) && p.deliver(events[i:i+1:i+1], p.runner) &&
+			p.deliver(events[i+1:], p.runner)
 	}
 	once := p.runner.WithMaxAttempts(1)
 	return work.InHalves(events, func(half batch) bool { return p.deliver(half, once) })
@@ -106,7 +109,8 @@ func (p *partition) skips(ctx context.Context, event *Event, cause error) bool {
 		p.log().LogAttrs(ctx, slog.LevelWarn, "an event was skipped", describe(ctx)...)
 		return true
 	case err != nil && !errors.Is(err, cause):
-		p.log().LogAttrs(ctx, slog.LevelError, "OnError failed", append(describe(ctx), p.telemetry.ErrorAttr(err), slog.String("stack", work.Stack(err)))...)
+		p.log().LogAttrs(ctx, slog.LevelError, "OnError failed",
+			append(describe(ctx), p.telemetry.ErrorAttr(err), slog.String("stack", work.Stack(err)))...)
 	}
 	return false
 }

@@ -2,8 +2,8 @@ package eventhub
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
-	"strconv"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/broker"
@@ -39,7 +39,7 @@ type batch []*Event
 func (b batch) Keys() []string {
 	keys := make([]string, len(b))
 	for i, e := range b {
-		keys[i] = e.Source + "/" + e.Partition + " at " + strconv.FormatInt(e.EnqueuedAt.UnixMilli(), 10) + " " + strconv.FormatInt(e.SequenceNumber, 10)
+		keys[i] = fmt.Sprintf("%s/%s at %d %d", e.Source, e.Partition, e.EnqueuedAt.UnixMilli(), e.SequenceNumber)
 	}
 	return keys
 }
@@ -60,5 +60,8 @@ func EventFrom(ctx context.Context) *Event {
 
 func describe(ctx context.Context) []slog.Attr {
 	events := EventsFrom(ctx)
-	return []slog.Attr{slog.String("partition", events[0].Partition), slog.Int64("sequence_number", events[0].SequenceNumber), slog.Int("events", len(events))}
+	return []slog.Attr{
+		slog.String("partition", events[0].Partition), slog.Int64("sequence_number", events[0].SequenceNumber),
+		slog.Int("events", len(events)),
+	}
 }

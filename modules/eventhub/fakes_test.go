@@ -50,7 +50,10 @@ func (r record) etag() string {
 
 // newWorld has the given partitions, each with events whose bodies count from 0.
 func newWorld(t *testing.T, partitions, events int) *world {
-	w := &world{t: t, bodies: map[string][]string{}, readers: map[string]*fakeReader{}, changed: make(chan struct{}), records: map[string]record{}}
+	w := &world{
+		t: t, bodies: map[string][]string{}, readers: map[string]*fakeReader{}, changed: make(chan struct{}),
+		records: map[string]record{},
+	}
 	for p := range partitions {
 		w.bodies[strconv.Itoa(p)] = nil
 		for n := range events {
@@ -91,7 +94,9 @@ type node struct {
 	noStore, noHub, losesReplies atomic.Bool
 }
 
-func start[T any](w *world, create func(work.Handler[T], Config) (*Consumer, error), cfg Config, handler work.Handler[T]) *node {
+func start[T any](
+	w *world, create func(work.Handler[T], Config) (*Consumer, error), cfg Config, handler work.Handler[T],
+) *node {
 	cfg.ConnectionString, cfg.EventHubName, cfg.Checkpoints = keyed, "orders", &container.Client{}
 	cfg.Telemetry.Logger = slog.New(slog.DiscardHandler)
 	c, err := create(handler, cfg)
@@ -141,7 +146,10 @@ func (r *fakeReader) receive(ctx context.Context) (*Event, error) {
 			return nil, ErrPartitionLost
 		case r.next < len(bodies):
 			r.next++
-			return &Event{Partition: r.partition, SequenceNumber: int64(r.next - 1), Offset: strconv.Itoa(r.next - 1), Body: []byte(bodies[r.next-1])}, nil
+			return &Event{
+				Partition: r.partition, SequenceNumber: int64(r.next - 1), Offset: strconv.Itoa(r.next - 1),
+				Body: []byte(bodies[r.next-1]),
+			}, nil
 		}
 		select {
 		case <-changed:

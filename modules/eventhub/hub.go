@@ -148,8 +148,9 @@ func (r *sdkReader) receive(ctx context.Context) (*Event, error) {
 	event := &Event{
 		Source: r.source, Partition: r.partition, SequenceNumber: e.SequenceNumber, Offset: e.Offset,
 		EnqueuedAt: *cmp.Or(e.EnqueuedTime, &time.Time{}), PartitionKey: *cmp.Or(e.PartitionKey, new("")),
-		ID: *cmp.Or(e.MessageID, new("")), CorrelationID: broker.IDText(e.CorrelationID), ContentType: *cmp.Or(e.ContentType, new("")),
-		Properties: e.Properties, SystemProperties: e.SystemProperties,
+		ID: *cmp.Or(e.MessageID, new("")), CorrelationID: broker.IDText(e.CorrelationID),
+		ContentType: *cmp.Or(e.ContentType, new("")),
+		Properties:  e.Properties, SystemProperties: e.SystemProperties,
 	}
 	body := e.RawAMQPMessage.Body
 	event.Body, event.bodyErr = broker.Body(body.Data, body.Sequence, body.Value)

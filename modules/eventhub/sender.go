@@ -50,9 +50,10 @@ func NewSender[T any](cfg SenderConfig) (*Sender[T], error) {
 	if err != nil {
 		return nil, fmt.Errorf("eventhub: %w", err)
 	}
-	dispatcher, err := broker.NewDispatcher(cfg.Sending, name, func(endpoint broker.Endpoint) (broker.Wire[outgoing], error) {
-		return newWire(endpoint, name)
-	})
+	dispatcher, err := broker.NewDispatcher(cfg.Sending, name,
+		func(endpoint broker.Endpoint) (broker.Wire[outgoing], error) {
+			return newWire(endpoint, name)
+		})
 	if err != nil {
 		return nil, fmt.Errorf("eventhub: %w", err)
 	}
@@ -90,7 +91,9 @@ func (s *Sender[T]) SendWith(ctx context.Context, item T, header Header) error {
 }
 
 func (h Header) event(body []byte, properties map[string]any) outgoing {
-	e := outgoing{data: &azeventhubs.EventData{Body: body, Properties: properties, MessageID: new(cmp.Or(h.ID, rand.Text()))}}
+	e := outgoing{
+		data: &azeventhubs.EventData{Body: body, Properties: properties, MessageID: new(cmp.Or(h.ID, rand.Text()))},
+	}
 	if h.ContentType != "" {
 		e.data.ContentType = &h.ContentType
 	}

@@ -47,18 +47,21 @@ func (p *partition) watchLag(ctx context.Context, r reader) {
 
 func (c *Consumer) observe() (metric.Registration, error) {
 	meter := cmp.Or[metric.MeterProvider](c.telemetry.Metrics, noop.NewMeterProvider()).Meter(work.Scope)
-	lag, err := meter.Int64ObservableGauge("jobmill.eventhub.lag", metric.WithDescription("Events of a partition that are not handled yet."))
+	lag, err := meter.Int64ObservableGauge("jobmill.eventhub.lag",
+		metric.WithDescription("Events of a partition that are not handled yet."))
 	if err != nil {
 		return nil, err
 	}
-	stuck, err := meter.Int64ObservableGauge("jobmill.eventhub.stuck", metric.WithDescription("1 while a partition cannot get past an event."))
+	stuck, err := meter.Int64ObservableGauge("jobmill.eventhub.stuck",
+		metric.WithDescription("1 while a partition cannot get past an event."))
 	if err != nil {
 		return nil, err
 	}
 	return meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		for _, status := range c.Partitions() {
 			labels := metric.WithAttributes(attribute.String("jobmill.handler", c.cfg.Name),
-				attribute.String("jobmill.consumer_group", c.cfg.ConsumerGroup), attribute.String("jobmill.partition", status.ID))
+				attribute.String("jobmill.consumer_group", c.cfg.ConsumerGroup),
+				attribute.String("jobmill.partition", status.ID))
 			var isStuck int64
 			if status.Stuck {
 				isStuck = 1

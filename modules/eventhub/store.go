@@ -73,7 +73,9 @@ func (s *blobStore) owners(ctx context.Context) (owners map[string]ownership, er
 
 func (s *blobStore) listOwners(ctx context.Context, blobs *container.Client) (map[string]ownership, error) {
 	folder, owners := s.folder("ownership"), map[string]ownership{}
-	pager := blobs.NewListBlobsFlatPager(&container.ListBlobsFlatOptions{Prefix: &folder, Include: container.ListBlobsInclude{Metadata: true}})
+	pager := blobs.NewListBlobsFlatPager(&container.ListBlobsFlatOptions{
+		Prefix: &folder, Include: container.ListBlobsInclude{Metadata: true},
+	})
 	for pager.More() {
 		page, err := pager.NextPage(ctx)
 		if bloberror.HasCode(err, bloberror.ContainerNotFound) {
@@ -133,7 +135,8 @@ func (s *blobStore) read(ctx context.Context, name string) (at position, version
 	if offset := lookup(properties.Metadata, "offset"); validOffset.MatchString(offset) {
 		at.offset = offset
 	}
-	if sequence, err := strconv.ParseInt(lookup(properties.Metadata, "sequencenumber"), 10, 64); err == nil && sequence >= 0 {
+	if sequence, err := strconv.ParseInt(lookup(properties.Metadata, "sequencenumber"), 10, 64); err == nil &&
+		sequence >= 0 {
 		at.sequence, at.hasSequence = sequence, true
 	}
 	// Only this package writes these two, so either may be absent.
@@ -169,7 +172,8 @@ func (s *blobStore) write(ctx context.Context, name string, metadata map[string]
 	}
 	if blobVersion != nil {
 		s.versioning.Do(func() {
-			s.log.WarnContext(ctx, "the checkpoints' account has blob versioning, and keeps thousands of versions a day for each "+
+			s.log.WarnContext(ctx, "the checkpoints' account has blob versioning, "+
+				"and keeps thousands of versions a day for each "+
 				"partition; turn it off, or use another account")
 		})
 	}

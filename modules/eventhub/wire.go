@@ -45,7 +45,9 @@ func ProvideSender[T any](section string, defaults SenderConfig) func(*dig.Conta
 	})
 }
 
-func provide[T any](section string, defaults Config, constructor any, newConsumer func(work.Handler[T], Config) (*Consumer, error)) func(*dig.Container) error {
+func provide[T any](
+	section string, defaults Config, constructor any, newConsumer func(work.Handler[T], Config) (*Consumer, error),
+) func(*dig.Container) error {
 	build := func(handler work.Handler[T], in dependencies) (func(context.Context) error, error) {
 		cfg := defaults
 		switch err := in.Broker.Bind(section, &cfg, &cfg.Connection); {

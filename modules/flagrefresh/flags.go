@@ -67,7 +67,8 @@ func mailHost(address string) string {
 		return ""
 	}
 	local := address[:at]
-	if len(local) > 2 && local[0] == '"' && strings.IndexByte(local[1:], '"') == len(local)-2 || !strings.ContainsAny(local, "@<>()[],;:\\\" \t\r\n") {
+	if len(local) > 2 && local[0] == '"' && strings.IndexByte(local[1:], '"') == len(local)-2 ||
+		!strings.ContainsAny(local, "@<>()[],;:\\\" \t\r\n") {
 		return address[at+1:]
 	}
 	return ""

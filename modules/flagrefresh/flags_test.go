@@ -27,7 +27,9 @@ func parseSample(t testing.TB) *flagrefresh.Flags {
 
 // outcome tells a flag's own answer from the caller's fallback.
 func outcome(check func(fallback bool) bool) string {
-	return map[[2]bool]string{{true, true}: "on", {false, false}: "off", {true, false}: "fallback"}[[2]bool{check(true), check(false)}]
+	return map[[2]bool]string{{true, true}: "on", {false, false}: "off", {true, false}: "fallback"}[[2]bool{
+		check(true), check(false),
+	}]
 }
 
 func TestFeatures(t *testing.T) {
@@ -49,14 +51,19 @@ func TestFlights(t *testing.T) {
 		user   *user
 		want   string
 	}{
-		{"ALL", nil, "on"}, {"Some", nil, "off"}, {"Absent", nil, "fallback"}, {"Null", nil, "fallback"}, {"Wrong", &user{Name: "ann"}, "fallback"},
+		{"ALL", nil, "on"}, {"Some", nil, "off"}, {"Absent", nil, "fallback"}, {"Null", nil, "fallback"},
+		{"Wrong", &user{Name: "ann"}, "fallback"},
 		{"Some", &user{}, "off"}, {"Some", &user{Name: "sAM"}, "on"}, {"Some", &user{Name: "Samuel"}, "off"},
 		{"Some", &user{Name: "ſam"}, "off"}, {"Some", &user{Name: "\u212Aim"}, "off"},
-		{"Some", &user{Email: "a@EXAMPLE.com"}, "on"}, {"Some", &user{Email: "Al <a@example.com>"}, "on"}, {"Some", &user{Email: `"a@b"@example.com`}, "on"},
-		{"Some", &user{Email: "a@sub.example.com"}, "off"}, {"Some", &user{Email: "a@b@example.com"}, "off"}, {"Some", &user{Email: "@example.com"}, "off"},
+		{"Some", &user{Email: "a@EXAMPLE.com"}, "on"}, {"Some", &user{Email: "Al <a@example.com>"}, "on"},
+		{"Some", &user{Email: `"a@b"@example.com`}, "on"},
+		{"Some", &user{Email: "a@sub.example.com"}, "off"}, {"Some", &user{Email: "a@b@example.com"}, "off"},
+		{"Some", &user{Email: "@example.com"}, "off"},
 		{"Some", &user{Email: "example.com", SiteAdmin: true}, "on"}, {"Nobody", &user{SiteAdmin: true}, "off"},
 	} {
-		assert.Equal(t, tc.want, outcome(func(fallback bool) bool { return flags.InFlight(tc.flight, tc.user, fallback) }), "%s %+v", tc.flight, tc.user)
+		assert.Equal(t, tc.want, outcome(func(fallback bool) bool {
+			return flags.InFlight(tc.flight, tc.user, fallback)
+		}), "%s %+v", tc.flight, tc.user)
 	}
 }
 

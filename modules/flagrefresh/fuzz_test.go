@@ -9,7 +9,8 @@ import (
 
 // A text gives the same flags each time, also as Windows saves it, and each flag that is lost has a warning.
 func FuzzParse(f *testing.F) {
-	f.Add(`{"Features": {"F": "Enabled", "G": 7, "H": []}, // c` + "\n" + `"Flights": {"I": {"All": "true", "Accounts": ["a"], "X": 1}, "J": 2}}`)
+	f.Add(`{"Features": {"F": "Enabled", "G": 7, "H": []}, // c` + "\n" +
+		`"Flights": {"I": {"All": "true", "Accounts": ["a"], "X": 1}, "J": 2}}`)
 	f.Add(`{"Flights": {"I": {"All": 5, "SiteAdmins": 5, "Accounts": 5, "Domains": 5}}}`)
 	f.Add(`{"Features": {"F": 1}, "Featureſ": {"F": 0}, "Flights": {"I": {"SiteAdmins": 1, "ſiteAdmins": 0}}}`)
 	f.Fuzz(func(t *testing.T, text string) {

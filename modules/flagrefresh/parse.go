@@ -109,7 +109,9 @@ func (f *Flags) readFlight(name string, raw json.RawMessage) (flight, error) {
 	if err := f.decode("the flight "+strconv.Quote(name), properties, targets); err != nil {
 		return flight{}, err
 	}
-	return flight{valid: true, all: bool(all), siteAdmins: bool(siteAdmins), accounts: setOf(accounts), domains: setOf(domains)}, nil
+	return flight{
+		valid: true, all: bool(all), siteAdmins: bool(siteAdmins), accounts: setOf(accounts), domains: setOf(domains),
+	}, nil
 }
 
 func setOf(members []string) (set names[struct{}]) {

@@ -54,7 +54,10 @@ func New(source Source, cfg Config) (*Refresher, error) {
 	if source == nil {
 		source = func(context.Context, string) ([]byte, string, error) { return nil, "", ErrNoSource }
 	}
-	r := &Refresher{source: source, interval: func() time.Duration { return cfg.Interval }, telemetry: cfg.Telemetry, fetching: make(chan struct{}, 1)}
+	r := &Refresher{
+		source: source, interval: func() time.Duration { return cfg.Interval }, telemetry: cfg.Telemetry,
+		fetching: make(chan struct{}, 1),
+	}
 	if cfg.Telemetry.Metrics == nil {
 		return r, nil
 	}
@@ -146,7 +149,8 @@ func (r *Refresher) Load(ctx context.Context) error {
 func (r *Refresher) Run(ctx context.Context) error {
 	for work.Sleep(ctx, cmp.Or(r.interval(), time.Minute)) == nil {
 		if err := r.Refresh(ctx); err != nil && ctx.Err() == nil {
-			r.telemetry.Log().WarnContext(ctx, "the feature flags could not be refreshed; the last good ones stay in use", r.telemetry.ErrorAttr(err))
+			r.telemetry.Log().WarnContext(ctx,
+				"the feature flags could not be refreshed; the last good ones stay in use", r.telemetry.ErrorAttr(err))
 		}
 	}
 	return nil

@@ -47,7 +47,9 @@ func TestRefreshing(t *testing.T) {
 				return []byte(current), current, nil
 			}
 			return nil, "", errors.New("outage")
-		}, flagrefresh.Config{Telemetry: work.Telemetry{Logger: slog.New(slog.DiscardHandler), Metrics: sdkmetric.NewMeterProvider(sdkmetric.WithReader(metrics))}})
+		}, flagrefresh.Config{Telemetry: work.Telemetry{
+			Logger: slog.New(slog.DiscardHandler), Metrics: sdkmetric.NewMeterProvider(sdkmetric.WithReader(metrics)),
+		}})
 		require.NoError(t, err)
 		staleness := func() float64 {
 			var collected metricdata.ResourceMetrics
@@ -86,11 +88,14 @@ func TestRefreshing(t *testing.T) {
 }
 
 func wire(t *testing.T, env map[string]string) (r *flagrefresh.Refresher) {
-	source, err := settings.Open("", settings.Config{Getenv: func(name string) string { return env[strings.TrimPrefix(name, "FeatureFlags__")] }})
+	source, err := settings.Open("", settings.Config{Getenv: func(name string) string {
+		return env[strings.TrimPrefix(name, "FeatureFlags__")]
+	}})
 	require.NoError(t, err)
 	c := dig.New()
 	require.NoError(t, errors.Join(
-		c.Provide(func() *settings.Settings { return settings.New(source, nil) }), msistorage.Provide(c), flagrefresh.Provide(c),
+		c.Provide(func() *settings.Settings { return settings.New(source, nil) }), msistorage.Provide(c),
+		flagrefresh.Provide(c),
 		c.Invoke(func(wired *flagrefresh.Refresher) { r = wired }),
 	))
 	return r
@@ -148,7 +153,8 @@ func TestASourceThatGoesWrongFailsOnlyThatRefresh(t *testing.T) {
 		"runtime.Goexit":      func() error { runtime.Goexit(); return nil },
 		"a nil *fs.PathError": func() error { return (*os.PathError)(nil) },
 	} {
-		r, err := flagrefresh.New(func(context.Context, string) ([]byte, string, error) { return nil, "", fn() }, flagrefresh.Config{})
+		r, err := flagrefresh.New(func(context.Context, string) ([]byte, string, error) { return nil, "", fn() },
+			flagrefresh.Config{})
 		require.NoError(t, err)
 		require.ErrorContains(t, r.Refresh(t.Context()), says)
 	}

@@ -45,7 +45,9 @@ type StepError = durable.StepError
 //
 // An error from fn is returned, and the job's next attempt runs fn again. It is final, as a [*StepError],
 // if it is a work.Permanent or if the step has used up its own [Attempts].
-func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, error), options ...Option) (result T, _ error) {
+func Step[T any](
+	ctx context.Context, name string, fn func(context.Context) (T, error), options ...Option,
+) (result T, _ error) {
 	run, err := durable.Begin(ctx, "Step")
 	if err != nil {
 		return result, err
@@ -69,12 +71,15 @@ func Do(ctx context.Context, name string, fn func(context.Context) error, option
 //
 // Keep fn short, since it holds database locks. It must write only through tx, and neither commit nor roll it back.
 // It runs on another goroutine, and again if its transaction is undone.
-func StepTx[T any](ctx context.Context, name string, fn func(context.Context, *sql.Tx) (T, error), options ...Option) (result T, _ error) {
+func StepTx[T any](
+	ctx context.Context, name string, fn func(context.Context, *sql.Tx) (T, error), options ...Option,
+) (result T, _ error) {
 	run, err := durable.Begin(ctx, "StepTx")
 	if err != nil {
 		return result, err
 	}
-	data, err := run.CallTx(ctx, name, settingsOf(options).policy, func(ctx context.Context, tx *sql.Tx) (any, error) { return fn(ctx, tx) })
+	data, err := run.CallTx(ctx, name, settingsOf(options).policy,
+		func(ctx context.Context, tx *sql.Tx) (any, error) { return fn(ctx, tx) })
 	return decode[T](name, data, err)
 }
 
@@ -95,7 +100,8 @@ func decode[T any](name string, data []byte, err error) (T, error) {
 		return none, err
 	}
 	if err := json.Unmarshal(data, &value); err != nil {
-		return none, fmt.Errorf("flow: step %q: its stored result does not decode into %T; restore the type, or rename the step: %w",
+		return none, fmt.Errorf("flow: step %q: its stored result does not decode into %T; restore the type, "+
+			"or rename the step: %w",
 			name, none, err)
 	}
 	return value, nil

@@ -162,7 +162,9 @@ func TestEachStepIsASpanAndKeepsNoSecret(t *testing.T) {
 		names = append(names, span.Name())
 		assert.NotContains(t, span.Status().Description, "hunter2")
 	}
-	require.Equal(t, []string{"step charge", "sleep rest", "step activate", "queue process", "undo refund", "queue process"}, names)
+	require.Equal(t, []string{
+		"step charge", "sleep rest", "step activate", "queue process", "undo refund", "queue process",
+	}, names)
 	assert.Equal(t, spans[3].SpanContext().SpanID(), spans[0].Parent().SpanID())
 	assert.Equal(t, codes.Error, spans[2].Status().Code)
 }

@@ -33,13 +33,17 @@ func Signal(ctx context.Context, q *queue.Queue, id queue.ID, name string, value
 }
 
 // SignalKey is [Signal] to the job of a kind that holds a unique key.
-func SignalKey[T any](ctx context.Context, q *queue.Queue, kind queue.Kind[T], key, name string, value any, options ...SignalOption) error {
+func SignalKey[T any](
+	ctx context.Context, q *queue.Queue, kind queue.Kind[T], key, name string, value any, options ...SignalOption,
+) error {
 	return q.Signal(ctx, with(options, journal.Signal{Kind: string(kind), UniqueKey: key, Name: name, Value: value}))
 }
 
 // SignalTx is [Signal] inside tx, which must be on the queue's database. It is sent if and when tx commits.
 // Until then the flow can store no step, so keep tx short.
-func SignalTx(ctx context.Context, q *queue.Queue, tx *sql.Tx, id queue.ID, name string, value any, options ...SignalOption) error {
+func SignalTx(
+	ctx context.Context, q *queue.Queue, tx *sql.Tx, id queue.ID, name string, value any, options ...SignalOption,
+) error {
 	return q.SignalTx(ctx, tx, with(options, journal.Signal{Job: id, Name: name, Value: value}))
 }
 

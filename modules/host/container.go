@@ -31,7 +31,9 @@ func (p *process) fill(ctx context.Context, c *dig.Container) error {
 	}
 	// Naming a module that the host has anyway is harmless.
 	registered := map[uintptr]bool{reflect.ValueOf(argparse.Provide).Pointer(): true}
-	for _, provide := range []func(*dig.Container) error{loop.Provide, settings.Provide, secretinject.Provide, telemetry.Provide, appinsights.Provide} {
+	for _, provide := range []func(*dig.Container) error{
+		loop.Provide, settings.Provide, secretinject.Provide, telemetry.Provide, appinsights.Provide,
+	} {
 		registered[reflect.ValueOf(provide).Pointer()] = true
 		problems = append(problems, provide(c))
 	}

@@ -31,7 +31,8 @@ func run(ctx context.Context, line string, newJob any, providers ...any) outcome
 		env[name], args = value, args[1:]
 	}
 	var stdout, stderr strings.Builder
-	code := host.New(newJob, append(providers, host.Name("demo"))...).Run(ctx, args, func(name string) string { return env[name] }, &stdout, &stderr)
+	code := host.New(newJob, append(providers, host.Name("demo"))...).Run(ctx, args,
+		func(name string) string { return env[name] }, &stdout, &stderr)
 	return outcome{code, stdout.String(), stderr.String()}
 }
 
@@ -64,17 +65,21 @@ func TestExitCodes(t *testing.T) {
 		code      int
 		stderr    string
 	}{
-		"success":            {idleJob, nil, 0, `msg="Job Succeeded"`},
-		"run fails":          {func() loop.Job { return returning(broken) }, nil, 1, `msg="Job Failed to Run"`},
-		"init fails":         {func() (loop.Job, error) { return nil, broken }, nil, 1, `msg="Job Failed to Initialize"`},
-		"init panics":        {func() loop.Job { panic("oh") }, nil, 1, `error="panic: oh" stack=`},
-		"nil job":            {func() loop.JobFunc { return nil }, nil, 1, "returned a nil loop.JobFunc"},
-		"a dependency fails": {func(*mailer) loop.Job { return idleJob() }, []any{newMailer, func() (*database, error) { return nil, broken }}, 1, " error=broken\n"},
-		"a check fails":      {idleJob, []any{member(host.Checks, returning(broken))}, 1, `msg="Job Failed to Initialize"`},
-		"a closer fails":     {idleJob, []any{member(host.Closers, returning(broken))}, 1, "stage=closers error=broken"},
-		"a flusher fails":    {idleJob, []any{member(host.Flushers, returning(broken))}, 0, "telemetry was not sent"},
+		"success":     {idleJob, nil, 0, `msg="Job Succeeded"`},
+		"run fails":   {func() loop.Job { return returning(broken) }, nil, 1, `msg="Job Failed to Run"`},
+		"init fails":  {func() (loop.Job, error) { return nil, broken }, nil, 1, `msg="Job Failed to Initialize"`},
+		"init panics": {func() loop.Job { panic("oh") }, nil, 1, `error="panic: oh" stack=`},
+		"nil job":     {func() loop.JobFunc { return nil }, nil, 1, "returned a nil loop.JobFunc"},
+		"a dependency fails": {
+			func(*mailer) loop.Job { return idleJob() },
+			[]any{newMailer, func() (*database, error) { return nil, broken }}, 1, " error=broken\n",
+		},
+		"a check fails":   {idleJob, []any{member(host.Checks, returning(broken))}, 1, `msg="Job Failed to Initialize"`},
+		"a closer fails":  {idleJob, []any{member(host.Closers, returning(broken))}, 1, "stage=closers error=broken"},
+		"a flusher fails": {idleJob, []any{member(host.Flushers, returning(broken))}, 0, "telemetry was not sent"},
 		"a service cannot be built": {
-			idleJob, []any{host.Add(host.Workers, func() (func(context.Context) error, error) { return nil, broken })}, 1, " error=broken\n",
+			idleJob, []any{host.Add(host.Workers, func() (func(context.Context) error, error) { return nil, broken })},
+			1, " error=broken\n",
 		},
 		"a check exits":   {idleJob, []any{member(host.Checks, exit)}, 1, "runtime.Goexit"},
 		"a closer exits":  {idleJob, []any{member(host.Closers, exit)}, 1, "runtime.Goexit"},
@@ -119,7 +124,8 @@ func TestHelp(t *testing.T) {
 		argparse.Declare(options{Slots: 10}), host.About("Reads a tree."), host.Defaults("-Sleep", "250"))
 	assert.Equal(t, 0, got.code)
 	assert.Empty(t, got.stderr)
-	assert.Regexp(t, `(?s)^Reads a tree.\n\nUsage: demo .*Arguments:\n  -Directory text +the tree to read \(required\)\n  -Slots integer +\(default 10\)\n.*-Once .*\(default 250\)`, got.stdout)
+	assert.Regexp(t, `(?s)^Reads a tree.\n\nUsage: demo .*Arguments:\n  -Directory text +the tree to read \(required\)\n`+
+		`  -Slots integer +\(default 10\)\n.*-Once .*\(default 250\)`, got.stdout)
 }
 
 func TestBadCommandLines(t *testing.T) {
@@ -127,7 +133,8 @@ func TestBadCommandLines(t *testing.T) {
 		"-Directory":             "demo: -Directory needs a value",
 		"-Directory d hunter2":   "demo: word 3 of the command line is a value with no name",
 		"-Directory d -Once yes": "demo: -Once must be true or false\ndemo: -Help lists the arguments\n",
-		"-Directry hunter2":      "demo: -Directory is required: the tree to read\ndemo: argument -Directry is unknown; the nearest known one is -Directory\n",
+		"-Directry hunter2": "demo: -Directory is required: the tree to read\ndemo: " +
+			"argument -Directry is unknown; the nearest known one is -Directory\n",
 	} {
 		got := run(t.Context(), line, idleJob, argparse.Declare(options{}))
 		assert.Equal(t, 1, got.code)
@@ -137,14 +144,16 @@ func TestBadCommandLines(t *testing.T) {
 }
 
 func TestConstructorsGetArgumentsAndTheEnvironment(t *testing.T) {
-	got := run(t.Context(), "HOME=/h -Directory d -once -Slot 3", func(o options, l loop.Arguments, getenv argparse.Getenv) loop.Job {
-		assert.Equal(t, options{"d", 10}, o)
-		assert.True(t, l.Once)
-		assert.Equal(t, "/h", getenv("HOME"))
-		return idleJob()
-	}, argparse.Declare(options{Slots: 10}), host.Defaults("-LogLevel", "warn"))
+	got := run(t.Context(), "HOME=/h -Directory d -once -Slot 3",
+		func(o options, l loop.Arguments, getenv argparse.Getenv) loop.Job {
+			assert.Equal(t, options{"d", 10}, o)
+			assert.True(t, l.Once)
+			assert.Equal(t, "/h", getenv("HOME"))
+			return idleJob()
+		}, argparse.Declare(options{Slots: 10}), host.Defaults("-LogLevel", "warn"))
 	assert.Equal(t, 0, got.code)
-	assert.Regexp(t, `^time=\S+ level=WARN msg="argument -Slot is unknown; the nearest known one is -Slots".*\n$`, got.stderr)
+	assert.Regexp(t, `^time=\S+ level=WARN msg="argument -Slot is unknown; the nearest known one is -Slots".*\n$`,
+		got.stderr)
 }
 
 func TestLogsHideSecretsAndControls(t *testing.T) {

@@ -15,7 +15,8 @@ func checkJobConstructor(newJob any) error {
 	t := reflect.TypeOf(newJob)
 	if t.Kind() != reflect.Func || reflect.ValueOf(newJob).IsNil() || t.IsVariadic() || t.NumOut() == 0 || t.NumOut() > 2 ||
 		t.NumOut() == 2 && t.Out(1) != reflect.TypeFor[error]() {
-		return fmt.Errorf("the job's constructor is a %v; pass a function that returns the job and optionally an error, or nil for no job", t)
+		return fmt.Errorf("the job's constructor is a %v; "+
+			"pass a function that returns the job and optionally an error, or nil for no job", t)
 	}
 	if !t.Out(0).Implements(reflect.TypeFor[loop.Job]()) {
 		return fmt.Errorf("the job's constructor returns %v, which has no method Run(context.Context) error", t.Out(0))

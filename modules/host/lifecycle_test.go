@@ -80,8 +80,10 @@ func (c *closer) Close() error {
 func TestShutdownGoesStageByStage(t *testing.T) {
 	inBubble(t, time.Second, func(ctx context.Context, t *testing.T, l *timeline) {
 		got := run(ctx, "", func() loop.Job { return l.service("loop") },
-			member(host.Flushers, l.step("flusher")), member(host.Closers, l.step("closer")), member(host.Support, l.service("support")),
-			member(host.Workers, l.service("worker")), member(host.Channels, l.service("channel")), member(host.Sources, nil))
+			member(host.Flushers, l.step("flusher")), member(host.Closers, l.step("closer")), member(host.Support,
+				l.service("support")),
+			member(host.Workers, l.service("worker")), member(host.Channels, l.service("channel")),
+			member(host.Sources, nil))
 		assert.Equal(t, 0, got.code, got.stderr)
 		assert.Equal(t, "loop@2 channel@3 worker@4 support@5 closer@5 flusher@5", l.String())
 	})
@@ -90,7 +92,8 @@ func TestShutdownGoesStageByStage(t *testing.T) {
 func TestWorkersReleaseTheirJobsThoughEarlierStagesHang(t *testing.T) {
 	inBubble(t, time.Second, func(ctx context.Context, t *testing.T, l *timeline) {
 		hang := func(context.Context) error { return work.Sleep(t.Context(), time.Hour) }
-		got := run(ctx, "", func() loop.JobFunc { return hang }, member(host.Channels, hang), member(host.Flushers, l.step("flushed")),
+		got := run(ctx, "", func() loop.JobFunc { return hang }, member(host.Channels, hang),
+			member(host.Flushers, l.step("flushed")),
 			member(host.Workers, func(ctx context.Context) error {
 				handlers, release := work.WithGrace(ctx, time.Hour)
 				defer release()
@@ -110,7 +113,8 @@ func TestWorkersReleaseTheirJobsThoughEarlierStagesHang(t *testing.T) {
 func TestNothingOutlastsTheDeadline(t *testing.T) {
 	inBubble(t, time.Second, func(ctx context.Context, t *testing.T, l *timeline) {
 		hang := func(context.Context) error { return work.Sleep(t.Context(), time.Hour) }
-		got := run(ctx, "-ShutdownTimeoutSeconds 2", idleJob, member(host.Workers, hang), member(host.Closers, hang), member(host.Flushers, hang))
+		got := run(ctx, "-ShutdownTimeoutSeconds 2", idleJob, member(host.Workers, hang), member(host.Closers, hang),
+			member(host.Flushers, hang))
 		assert.Equal(t, 1, got.code)
 		assert.Equal(t, 3*time.Second, time.Since(l.start))
 	})
@@ -118,7 +122,8 @@ func TestNothingOutlastsTheDeadline(t *testing.T) {
 
 func TestAFailedServiceEndsTheProcess(t *testing.T) {
 	inBubble(t, time.Hour, func(ctx context.Context, t *testing.T, l *timeline) {
-		got := run(ctx, "", idleJob, member(host.Workers, l.service("worker")), member(host.Sources, func(context.Context) error { panic("oh") }))
+		got := run(ctx, "", idleJob, member(host.Workers, l.service("worker")),
+			member(host.Sources, func(context.Context) error { panic("oh") }))
 		assert.Equal(t, 1, got.code)
 		assert.Equal(t, "worker@1", l.String())
 		assert.Contains(t, got.stderr, `stage=sources error="panic: oh"`)

@@ -88,7 +88,8 @@ func (p *process) run(ctx context.Context, tokens []string) int {
 		log.Warn(warning)
 	}
 	if p.getenv("OTEL_EXPORTER_OTLP_ENDPOINT") != "" && !p.core.Pipeline.Exports("otlp") {
-		log.Info("OTEL_EXPORTER_OTLP_ENDPOINT is set, but nothing is sent there: otlp.Provide is missing, or OTEL_* variables turn it off")
+		log.Info("OTEL_EXPORTER_OTLP_ENDPOINT is set, but nothing is sent there: otlp.Provide is missing, " +
+			"or OTEL_* variables turn it off")
 	}
 	if !p.serve(ctx, stop) {
 		return ExitFailure
@@ -155,7 +156,10 @@ var errFinished = errors.New("the job has finished")
 // setUp builds the long-lived parts, starts the support services and returns what runs the loop.
 func (p *process) setUp(s *supervisor) (task, error) {
 	// Clean-up comes first, so that it is known even if a service cannot be built.
-	for _, step := range []any{s.setFlushers, s.setClosers, func(source *settings.Source, g groups) { p.source, p.groups = source, g }} {
+	for _, step := range []any{s.setFlushers, s.setClosers, func(source *settings.Source, g groups) {
+		p.source = source
+		p.groups = g
+	}} {
 		if err := p.invoke(step); err != nil {
 			return nil, err
 		}

@@ -12,7 +12,8 @@ import (
 // oneRunner returns a task that runs the job's loop only while this instance is the runner.
 func (p *process) oneRunner(job *loop.Loop, cfg loop.Config) (task, error) {
 	if p.newJob == nil {
-		return nil, errors.New("-OneRunner is for a loop job, and this program has none; for a schedule, set OneRunner in its section")
+		return nil, errors.New("-OneRunner is for a loop job, and this program has none; for a schedule, " +
+			"set OneRunner in its section")
 	}
 	// A standby makes each Init without the job. That starts its services, and keeps it ready and its settings fresh.
 	cfg.Grace = 0
@@ -23,8 +24,9 @@ func (p *process) oneRunner(job *loop.Loop, cfg loop.Config) (task, error) {
 	var seat *solo.Seat
 	err = p.invoke(func(keepers solo.Keepers) (err error) {
 		seat, err = keepers.Seat(p.core.Arguments.OneRunner, solo.Config{
-			Name: p.name, Lease: time.Duration(p.core.Arguments.OneRunnerLeaseSeconds) * time.Second, Telemetry: p.core.Telemetry,
-			Standby: func(ctx context.Context) { _ = standby.Run(ctx) }, // Only a loop of one pass returns an error.
+			Name: p.name, Lease: time.Duration(p.core.Arguments.OneRunnerLeaseSeconds) * time.Second,
+			Telemetry: p.core.Telemetry,
+			Standby:   func(ctx context.Context) { _ = standby.Run(ctx) }, // Only a loop of one pass returns an error.
 		})
 		return err
 	})

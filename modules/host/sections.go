@@ -45,7 +45,8 @@ func provideSections(c *dig.Container, constructors []reflect.Type) error {
 			for field := range t.Fields() {
 				collect(field.Type)
 			}
-		} else if s, ok := reflect.Zero(t).Interface().(section); ok && t.Kind() == reflect.Pointer && t.Elem().PkgPath() == reflect.TypeFor[settings.File]().PkgPath() {
+		} else if s, ok := reflect.Zero(t).Interface().(section); ok && t.Kind() == reflect.Pointer &&
+			t.Elem().PkgPath() == reflect.TypeFor[settings.File]().PkgPath() {
 			sections = append(sections, s)
 		}
 	}

@@ -51,7 +51,8 @@ func TestEachInitRereadsSettingsAndSecrets(t *testing.T) {
 			write("job.json", `{"Initialization": {"Key": "three"}}`)
 			write("key", "second")
 		})
-		got := run(ctx, "Initialization__Count=7 -Configuration job.json -Key $$key$$ -SecretsDirectory . -RefreshIntervalSec 10",
+		got := run(ctx,
+			"Initialization__Count=7 -Configuration job.json -Key $$key$$ -SecretsDirectory . -RefreshIntervalSec 10",
 			func(section *settings.Section[config], argument keyArgument) loop.JobFunc {
 				return func(ctx context.Context) error {
 					cfg, err := section.Get(ctx)
@@ -61,7 +62,8 @@ func TestEachInitRereadsSettingsAndSecrets(t *testing.T) {
 			}, argparse.Declare(keyArgument{}))
 		assert.Equal(t, 0, got.code)
 		assert.Equal(t, "one/7/first@0 two/7/first@5 three/7/second@20", l.String())
-		assert.Regexp(t, `(?s)Failed to Initialize.*job.json: line 2.*Failed to Initialize.*job.json: Initialization:Key is required`, got.stderr)
+		assert.Regexp(t,
+			`(?s)Failed to Initialize.*job.json: line 2.*Failed to Initialize.*job.json: Initialization:Key is required`, got.stderr)
 	})
 }
 
@@ -88,11 +90,12 @@ func TestSettingsProblemsAtStart(t *testing.T) {
 
 func TestAProgramMayNameWhatTheHostProvides(t *testing.T) {
 	files(t)("job.json", `{"Own": {"Count": 2}}`)
-	got := run(t.Context(), "-Configuration job.json -Once", func(ctx context.Context, section *settings.Section[config]) (loop.Job, error) {
-		cfg, err := section.Get(ctx)
-		assert.Equal(t, config{"default", 2}, cfg)
-		return idleJob(), err
-	}, settings.ProvideSection("Own", config{Key: "default"}), argparse.Provide, settings.Provide, telemetry.Provide)
+	got := run(t.Context(), "-Configuration job.json -Once",
+		func(ctx context.Context, section *settings.Section[config]) (loop.Job, error) {
+			cfg, err := section.Get(ctx)
+			assert.Equal(t, config{"default", 2}, cfg)
+			return idleJob(), err
+		}, settings.ProvideSection("Own", config{Key: "default"}), argparse.Provide, settings.Provide, telemetry.Provide)
 	assert.Equal(t, 0, got.code, got.stderr)
 }
 
@@ -106,9 +109,12 @@ func TestAResolvedSecretReachesNoOutput(t *testing.T) {
 		},
 	} {
 		for _, group := range []host.Group{host.Checks, host.Closers} {
-			got := run(t.Context(), "SECRET_KEY=hunter2 -Configuration job.json -SecretsFromEnvironment -Once -LogLevel debug -LogFormat json",
+			got := run(t.Context(),
+				"SECRET_KEY=hunter2 -Configuration job.json -SecretsFromEnvironment -Once -LogLevel debug -LogFormat json",
 				func(*settings.Section[config]) loop.Job { return idleJob() },
-				host.Add(group, func(section *settings.Section[config], all *settings.Settings, log *slog.Logger) func(context.Context) error {
+				host.Add(group, func(
+					section *settings.Section[config], all *settings.Settings, log *slog.Logger,
+				) func(context.Context) error {
 					return func(ctx context.Context) error {
 						cfg, _ := section.Get(ctx)
 						log.Debug("settings", "all", cfg)
@@ -158,6 +164,7 @@ func TestReadinessFollowsInitAndShutdown(t *testing.T) {
 		probe()
 		return nil
 	}))
-	assert.Equal(t, 0, program.Run(t.Context(), strings.Fields("-Once -HealthAddress 127.0.0.1:0"), nil, io.Discard, logged))
+	assert.Equal(t, 0, program.Run(t.Context(), strings.Fields("-Once -HealthAddress 127.0.0.1:0"), nil,
+		io.Discard, logged))
 	assert.Equal(t, "200 503 200 200 200 503", strings.Join(seen, " "))
 }

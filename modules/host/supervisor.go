@@ -149,6 +149,7 @@ func (s *supervisor) await(until time.Time, run task) error {
 	case err := <-done:
 		return err
 	case <-ctx.Done():
-		return fmt.Errorf("it did not stop in time; make it return when its context ends, or raise -%s", ArgShutdownTimeoutSeconds)
+		return fmt.Errorf("it did not stop in time; make it return when its context ends, or raise -%s",
+			ArgShutdownTimeoutSeconds)
 	}
 }

@@ -26,7 +26,8 @@ func TestAFailedPassIsExportedBeforeExit(t *testing.T) {
 			_, _ = io.Copy(&items, body)
 		}
 	}))
-	got := run(t.Context(), "APPLICATIONINSIGHTS_CONNECTION_STRING=IngestionEndpoint="+server.URL+" -InstrumentationKey k1 -InstanceName east -TelemetryFlushSeconds 20 -ShutdownTimeoutSeconds 60 -Once",
+	got := run(t.Context(), "APPLICATIONINSIGHTS_CONNECTION_STRING=IngestionEndpoint="+server.URL+
+		" -InstrumentationKey k1 -InstanceName east -TelemetryFlushSeconds 20 -ShutdownTimeoutSeconds 60 -Once",
 		func() loop.Job { return returning(errors.New("Password=hunter2")) },
 		func() telemetry.Dimensions { return telemetry.Dimensions{"Ring": "0"} })
 	server.Close()

@@ -70,7 +70,9 @@ func New(init Init, cfg Config) (*Loop, error) {
 	if init == nil {
 		return nil, errors.New("loop: init is nil; pass a function that builds the job")
 	}
-	for name, d := range map[string]time.Duration{"Pause": cfg.Pause, "ReinitializeAfter": cfg.ReinitializeAfter, "Timeout": cfg.Timeout, "Grace": cfg.Grace} {
+	for name, d := range map[string]time.Duration{
+		"Pause": cfg.Pause, "ReinitializeAfter": cfg.ReinitializeAfter, "Timeout": cfg.Timeout, "Grace": cfg.Grace,
+	} {
 		if d < 0 {
 			return nil, fmt.Errorf("loop: %s is %v; set it above 0, or omit it for the default", name, d)
 		}

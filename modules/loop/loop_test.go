@@ -74,7 +74,8 @@ func TestPasses(t *testing.T) {
 		want   loop.Outcome // Of the error; empty for none.
 	}{
 		"inits at every pass and sleeps the whole pause": {
-			runs: runs{takes(3 * time.Second)}, events: "init@0 run@0 close@8 init@8 run@8 close@12.5", logged: `msg="Job Succeeded" duration=3s`,
+			runs: runs{takes(3 * time.Second)}, events: "init@0 run@0 close@8 init@8 run@8 close@12.5",
+			logged: `msg="Job Succeeded" duration=3s`,
 		},
 		"inits again only when more than the period has passed": {
 			cfg:    loop.Config{Pause: 4 * time.Second, ReinitializeAfter: 4 * time.Second},
@@ -89,15 +90,33 @@ func TestPasses(t *testing.T) {
 			runs:   runs{returns(work.Permanent(errBroken)), func(context.Context) error { panic("oh") }},
 			events: "init@0 run@0 run@5 run@10 close@12.5", logged: `error="panic: oh" stack=`,
 		},
-		"once":               {cfg: loop.Config{Once: true}, events: "init@0 run@0 close@0"},
-		"once, failed init":  {cfg: loop.Config{Once: true}, inits: []error{errBroken}, events: "init@0", want: loop.FailedToInitialize},
-		"once, failed run":   {cfg: loop.Config{Once: true}, runs: runs{returns(errBroken)}, events: "init@0 run@0 close@0", want: loop.FailedToRun},
-		"once, interrupted":  {cfg: loop.Config{Once: true}, runs: runs{takes(time.Hour)}, events: "init@0 run@0 close@12.5", want: loop.Interrupted},
-		"once, timed out":    {cfg: loop.Config{Once: true, Timeout: time.Second}, runs: runs{takes(time.Hour)}, events: "init@0 run@0 close@1", want: loop.FailedToRun},
-		"once, snoozed":      {cfg: loop.Config{Once: true}, runs: runs{returns(work.Snooze(time.Second))}, events: "init@0 run@0 close@1 init@1 run@1 close@1"},
-		"once, snoozed away": {cfg: loop.Config{Once: true}, runs: runs{returns(work.Snooze(time.Hour))}, events: "init@0 run@0 close@12.5", want: loop.Interrupted},
+		"once": {cfg: loop.Config{Once: true}, events: "init@0 run@0 close@0"},
+		"once, failed init": {
+			cfg: loop.Config{Once: true}, inits: []error{errBroken}, events: "init@0", want: loop.FailedToInitialize,
+		},
+		"once, failed run": {
+			cfg: loop.Config{Once: true}, runs: runs{returns(errBroken)}, events: "init@0 run@0 close@0",
+			want: loop.FailedToRun,
+		},
+		"once, interrupted": {
+			cfg: loop.Config{Once: true}, runs: runs{takes(time.Hour)}, events: "init@0 run@0 close@12.5",
+			want: loop.Interrupted,
+		},
+		"once, timed out": {
+			cfg: loop.Config{Once: true, Timeout: time.Second}, runs: runs{takes(time.Hour)},
+			events: "init@0 run@0 close@1", want: loop.FailedToRun,
+		},
+		"once, snoozed": {
+			cfg: loop.Config{Once: true}, runs: runs{returns(work.Snooze(time.Second))},
+			events: "init@0 run@0 close@1 init@1 run@1 close@1",
+		},
+		"once, snoozed away": {
+			cfg: loop.Config{Once: true}, runs: runs{returns(work.Snooze(time.Hour))},
+			events: "init@0 run@0 close@12.5", want: loop.Interrupted,
+		},
 		"grace lets the pass finish": {
-			cfg: loop.Config{Once: true, Grace: 5 * time.Second}, runs: runs{takes(15 * time.Second)}, events: "init@0 run@0 close@15",
+			cfg: loop.Config{Once: true, Grace: 5 * time.Second}, runs: runs{takes(15 * time.Second)},
+			events: "init@0 run@0 close@15",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -174,7 +193,10 @@ func TestPauseFromArguments(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, tc.want, cfg.Pause, tc)
 	}
-	for line, want := range map[string]string{"-Once yes": "-Once must be true or false", "-Sleep -1": "-Sleep needs a value", "-Interval 1.5": "-Interval must be"} {
+	for line, want := range map[string]string{
+		"-Once yes": "-Once must be true or false", "-Sleep -1": "-Sleep needs a value",
+		"-Interval 1.5": "-Interval must be",
+	} {
 		_, err := loop.ConfigFromArgs(parse(t, line))
 		require.ErrorContains(t, err, want)
 	}
@@ -183,7 +205,9 @@ func TestPauseFromArguments(t *testing.T) {
 func TestProvide(t *testing.T) {
 	s, c := &script{}, dig.New()
 	require.NoError(t, c.Provide(func() (*argparse.Args, loop.Init, work.Telemetry) {
-		return parse(t, "-Once -ReinitializeAfterSeconds 7200"), s.init, work.Telemetry{Logger: slog.New(slog.DiscardHandler)}
+		return parse(t, "-Once -ReinitializeAfterSeconds 7200"), s.init, work.Telemetry{
+			Logger: slog.New(slog.DiscardHandler),
+		}
 	}))
 	require.NoError(t, loop.Provide(c))
 	require.NoError(t, c.Invoke(func(l *loop.Loop, cfg loop.Config) error {

@@ -49,7 +49,9 @@ func parseAccount(text, service string, getenv func(string) string) (a account, 
 			return a, fmt.Errorf("the storage connection string: %w", err)
 		}
 	}
-	a.name, a.key, a.signature = pairs["accountname"], pairs["accountkey"], strings.TrimPrefix(pairs["sharedaccesssignature"], "?")
+	a.name = pairs["accountname"]
+	a.key = pairs["accountkey"]
+	a.signature = strings.TrimPrefix(pairs["sharedaccesssignature"], "?")
 
 	endpoint := pairs[service+"endpoint"]
 	if development, ok := pairs["usedevelopmentstorage"]; ok {
@@ -63,7 +65,8 @@ func parseAccount(text, service string, getenv func(string) string) (a account, 
 	}
 	if endpoint == "" {
 		if !accountName().MatchString(a.name) {
-			return a, fmt.Errorf("the connection string needs a %s endpoint, or an AccountName of 3 to 24 letters and digits", service)
+			return a, fmt.Errorf("the connection string needs a %s endpoint, "+
+				"or an AccountName of 3 to 24 letters and digits", service)
 		}
 		suffix, err := suffixOr(pairs["endpointsuffix"], getenv)
 		if err != nil {
@@ -94,8 +97,10 @@ func suffixOr(suffix string, getenv func(string) string) (string, error) {
 
 func splitPairs(text string) (map[string]string, error) {
 	return endpoint.Pairs(text,
-		"AccountName", "AccountKey", "AccountKeyName", "SharedAccessSignature", "DefaultEndpointsProtocol", "EndpointSuffix",
-		"BlobEndpoint", "TableEndpoint", "QueueEndpoint", "FileEndpoint", "UseDevelopmentStorage", "DevelopmentStorageProxyUri",
+		"AccountName", "AccountKey", "AccountKeyName", "SharedAccessSignature",
+		"DefaultEndpointsProtocol", "EndpointSuffix",
+		"BlobEndpoint", "TableEndpoint", "QueueEndpoint", "FileEndpoint", "UseDevelopmentStorage",
+		"DevelopmentStorageProxyUri",
 		"BlobSecondaryEndpoint", "TableSecondaryEndpoint", "QueueSecondaryEndpoint", "FileSecondaryEndpoint",
 	)
 }
@@ -103,7 +108,8 @@ func splitPairs(text string) (map[string]string, error) {
 func parseEndpoint(text string) (_ *url.URL, query string, _ error) {
 	u, err := url.Parse(text)
 	if err != nil || u.Host == "" || u.User != nil || u.Scheme != "https" && u.Scheme != "http" {
-		return nil, "", errors.New("the storage endpoint is not a URL like https://name.blob.core.windows.net; check it, DefaultEndpointsProtocol and EndpointSuffix")
+		return nil, "", errors.New("the storage endpoint is not a URL like https://name.blob.core.windows.net; " +
+			"check it, DefaultEndpointsProtocol and EndpointSuffix")
 	}
 	return &url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimSuffix(u.Path, "/") + "/"}, u.RawQuery, nil
 }
@@ -116,7 +122,8 @@ func (a account) checkKey() error {
 	case a.key != "" && a.name == "":
 		return errors.New("the connection string has an AccountKey and no AccountName; add it")
 	case a.key == "" && a.name != "" && a.signature == "":
-		return errors.New("the connection string has no AccountKey or SharedAccessSignature; add one, or set Storage_UseManagedIdentity")
+		return errors.New("the connection string has no AccountKey or SharedAccessSignature; add one, " +
+			"or set Storage_UseManagedIdentity")
 	}
 	return nil
 }

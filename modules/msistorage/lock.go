@@ -74,7 +74,8 @@ func (l *blobLock) Acquire(ctx context.Context) (bool, error) {
 		return err
 	})
 	// An upload gets LeaseIDMissing if another instance has made and leased the blob first.
-	if bloberror.HasCode(err, bloberror.LeaseAlreadyPresent, bloberror.LeaseIsBreakingAndCannotBeAcquired, bloberror.LeaseIDMissing) {
+	if bloberror.HasCode(err, bloberror.LeaseAlreadyPresent, bloberror.LeaseIsBreakingAndCannotBeAcquired,
+		bloberror.LeaseIDMissing) {
 		return false, nil
 	}
 	return err == nil, err

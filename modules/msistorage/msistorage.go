@@ -123,7 +123,8 @@ func (c *Clients) access(text, service string, options []Option) (a access, err 
 		a.credential = cfg.Credential
 		switch {
 		case a.credential == nil:
-			return a, errors.New("an account's name alone needs an identity; give a credential, or a connection string with a key")
+			return a, errors.New("an account's name alone needs an identity; give a credential, " +
+				"or a connection string with a key")
 		case a.endpoint.Scheme != "https":
 			return a, fmt.Errorf("a managed identity needs https, and the endpoint is %v", a.endpoint)
 		}
@@ -136,7 +137,9 @@ func (c *Clients) access(text, service string, options []Option) (a access, err 
 		return a, errors.New("SecondaryOnly needs SecondaryReads too, which says that the account has a readable secondary")
 	}
 	if optedIn {
-		a.options.PerRetryPolicies = append(slices.Clone(a.options.PerRetryPolicies), secondaryPolicy{redirect{a.endpoint, a.secondaryEndpoint()}, only})
+		a.options.PerRetryPolicies = append(slices.Clone(a.options.PerRetryPolicies), secondaryPolicy{
+			redirect{a.endpoint, a.secondaryEndpoint()}, only,
+		})
 	}
 	return a, nil
 }

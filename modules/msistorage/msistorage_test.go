@@ -62,7 +62,10 @@ func TestAccounts(t *testing.T) {
 	}{
 		{keyed, false, public, "SharedKey"},
 		{keyed, true, public, "Bearer"},
-		{" accountname = acct ;ACCOUNTKEY=a2V5;; endpointsuffix=core.chinacloudapi.cn;\r\n", false, "https://acct.blob.core.chinacloudapi.cn/c/b", "SharedKey"},
+		{
+			" accountname = acct ;ACCOUNTKEY=a2V5;; endpointsuffix=core.chinacloudapi.cn;\r\n", false,
+			"https://acct.blob.core.chinacloudapi.cn/c/b", "SharedKey",
+		},
 		{"AccountName=acct;AccountKey=not base64", true, public, "Bearer"},
 		{"AccountName=acct;SharedAccessSignature=?sig=a%2Bb&sv=1", false, public + "?sig=a%2Bb&sv=1", ""},
 		{"blobendpoint=https://acct.blob.core.windows.net;SharedAccessSignature=sig=x", true, public, "Bearer"},
@@ -71,7 +74,10 @@ func TestAccounts(t *testing.T) {
 		{"https://acct.blob.core.windows.net?sig=x", true, public, "Bearer"},
 		{"Acct", false, public, "Bearer"},
 		{"UseDevelopmentStorage=True", true, "http://127.0.0.1:10000/devstoreaccount1/c/b", "SharedKey"},
-		{"UseDevelopmentStorage=true;DevelopmentStorageProxyUri=http://azurite", false, "http://azurite:10000/devstoreaccount1/c/b", "SharedKey"},
+		{
+			"UseDevelopmentStorage=true;DevelopmentStorageProxyUri=http://azurite", false,
+			"http://azurite:10000/devstoreaccount1/c/b", "SharedKey",
+		},
 	} {
 		w := &wire{}
 		blobs, err := newClients(t, tc.managed, w).Blobs(tc.text)
@@ -169,14 +175,17 @@ func TestCopySourceCanOnlyRead(t *testing.T) {
 	require.NoError(t, err)
 	source, err := blobs.CopySource(t.Context(), "c", time.Hour)
 	require.NoError(t, err)
-	assert.Regexp(t, `^https://acct.blob.core.windows.net/c/b\?se=.*&sig=.*&sp=r&sr=c&st=20`, source.NewBlobClient("b").URL())
+	assert.Regexp(t, `^https://acct.blob.core.windows.net/c/b\?se=.*&sig=.*&sp=r&sr=c&st=20`,
+		source.NewBlobClient("b").URL())
 
 	_, err = blobs.CopySource(t.Context(), "c", -time.Hour)
 	assert.ErrorContains(t, err, "1s or more")
 }
 
 func TestAnAccountIsInTheCloudOfTheLogin(t *testing.T) {
-	clients, err := msistorage.New(msistorage.Config{Getenv: func(string) string { return "https://login.microsoftonline.us/" }})
+	clients, err := msistorage.New(msistorage.Config{Getenv: func(string) string {
+		return "https://login.microsoftonline.us/"
+	}})
 	require.NoError(t, err)
 	blobs, err := clients.Blobs("AccountName=acct;AccountKey=" + msistorage.EmulatorKey)
 	require.NoError(t, err)

@@ -34,10 +34,13 @@ func (b *Blobs) CopySource(ctx context.Context, name string, life time.Duration)
 	case life < time.Second:
 		return nil, fmt.Errorf("msistorage: the life of a copy's source is %v; set it to 1s or more", life)
 	case life > longestDelegation && a.credential != nil:
-		return nil, fmt.Errorf("msistorage: the life of a copy's source is %v; an identity can sign for at most 7 days", life)
+		return nil, fmt.Errorf("msistorage: the life of a copy's source is %v; an identity can sign for at most 7 days",
+			life)
 	}
 	// An account with an expiry policy measures a signature from its start, so it needs one.
-	values := sas.BlobSignatureValues{ContainerName: name, Permissions: "r", StartTime: now.Add(-clockSkew), ExpiryTime: now.Add(life)}
+	values := sas.BlobSignatureValues{
+		ContainerName: name, Permissions: "r", StartTime: now.Add(-clockSkew), ExpiryTime: now.Add(life),
+	}
 	var signed sas.QueryParameters
 	var err error
 	switch {
@@ -59,19 +62,24 @@ func (b *Blobs) CopySource(ctx context.Context, name string, life time.Duration)
 	if err != nil {
 		return nil, fmt.Errorf("msistorage: sign for reading the container %q: %w", name, err)
 	}
-	return container.NewClientWithNoCredential(withQuery(*a.endpoint.JoinPath(name), signed.Encode()), &container.ClientOptions{ClientOptions: a.options})
+	return container.NewClientWithNoCredential(withQuery(*a.endpoint.JoinPath(name), signed.Encode()),
+		&container.ClientOptions{ClientOptions: a.options})
 }
 
 // delegationKey asks for a key to sign with. The SDK takes the account's name from the first label of
 // its client's host, which a custom domain or an emulator does not have, so it is shown such a host.
 func (a access) delegationKey(ctx context.Context, start, expiry time.Time) (*service.UserDelegationCredential, error) {
 	label, _, _ := strings.Cut(a.endpoint.Host, ".")
-	shown := &url.URL{Scheme: "https", Host: cmp.Or(a.name, strings.Trim(a.endpoint.Path, "/"), label) + ".invalid", Path: "/"}
+	shown := &url.URL{
+		Scheme: "https", Host: cmp.Or(a.name, strings.Trim(a.endpoint.Path, "/"), label) + ".invalid", Path: "/",
+	}
 	options := &service.ClientOptions{ClientOptions: a.options}
 	options.PerCallPolicies = append([]policy.Policy{redirect{shown, a.endpoint}}, options.PerCallPolicies...)
 	client, err := service.NewClient(shown.String(), a.credential, options)
 	if err != nil {
 		return nil, err
 	}
-	return client.GetUserDelegationCredential(ctx, service.KeyInfo{Start: new(start.Format(sas.TimeFormat)), Expiry: new(expiry.Format(sas.TimeFormat))}, nil)
+	return client.GetUserDelegationCredential(ctx, service.KeyInfo{
+		Start: new(start.Format(sas.TimeFormat)), Expiry: new(expiry.Format(sas.TimeFormat)),
+	}, nil)
 }

@@ -68,7 +68,8 @@ func checkName(what, name, punctuation string) error {
 	valid := name != "" && len(name) <= maxNameLength
 	for i := 0; valid && i < len(name); i++ {
 		c := name[i]
-		valid = 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || strings.IndexByte(punctuation, c) >= 0
+		valid = 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' ||
+			strings.IndexByte(punctuation, c) >= 0
 	}
 	if !valid {
 		return fmt.Errorf("%w: %s %.120q must be 1 to %d ASCII letters, digits or any of %q",

@@ -111,7 +111,9 @@ func (a Action) target(job *driver.Job) rules.Target {
 }
 
 // explainRefusal returns nil if the job already is what the action would make it.
-func (q *Queue) explainRefusal(ctx context.Context, action Action, before *driver.Job, unanswered bool, refusal error) error {
+func (q *Queue) explainRefusal(
+	ctx context.Context, action Action, before *driver.Job, unanswered bool, refusal error,
+) error {
 	job, err := q.brief(ctx, before.ID)
 	if err != nil {
 		return err
@@ -129,7 +131,9 @@ func (q *Queue) explainRefusal(ctx context.Context, action Action, before *drive
 	return fmt.Errorf("%w: it is %v, and must be %s", ErrWrongState, job.State, nameStates(action.States()))
 }
 
-func (q *Queue) act(ctx context.Context, action Action, states []State, targets []rules.Target) (refusals []error, unanswered bool, err error) {
+func (q *Queue) act(
+	ctx context.Context, action Action, states []State, targets []rules.Target,
+) (refusals []error, unanswered bool, err error) {
 	if action.States() == nil {
 		return nil, false, fmt.Errorf("queue: %v is not an action", action)
 	}

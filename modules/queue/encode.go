@@ -79,5 +79,6 @@ func encodesItself(value reflect.Value) bool {
 	if value.CanAddr() {
 		valueType = reflect.PointerTo(valueType)
 	}
-	return valueType.Implements(reflect.TypeFor[json.Marshaler]()) || valueType.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+	return valueType.Implements(reflect.TypeFor[json.Marshaler]()) ||
+		valueType.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }

@@ -39,7 +39,8 @@ func (q *Queue) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
 		return nil, err
 	}
 	if worker.InsideComplete(ctx) {
-		return nil, errors.New("queue: Enqueue inside Complete or flow.StepTx would wait for that very transaction; use EnqueueTx")
+		return nil, errors.New(
+			"queue: Enqueue inside Complete or flow.StepTx would wait for that very transaction; use EnqueueTx")
 	}
 	ordered, restore := parentsFirst(jobs)
 	receipts, err := q.engine.Enqueue(ctx, ordered)
@@ -82,10 +83,12 @@ func (q *Queue) EnqueueIn(ctx context.Context, tx driver.Tables, specs ...Spec) 
 
 func checkEnqueueSize(jobs, bytes int) error {
 	if bytes > MaxEnqueueBytes {
-		return fmt.Errorf("queue: a call with over %d MiB of payloads is %w; split it into smaller calls", MaxEnqueueBytes/mebibyte, ErrTooLarge)
+		return fmt.Errorf("queue: a call with over %d MiB of payloads is %w; split it into smaller calls",
+			MaxEnqueueBytes/mebibyte, ErrTooLarge)
 	}
 	if jobs > MaxEnqueue {
-		return fmt.Errorf("queue: a call with %d jobs is %w; split it into calls of up to %d", jobs, ErrTooLarge, MaxEnqueue)
+		return fmt.Errorf("queue: a call with %d jobs is %w; split it into calls of up to %d", jobs,
+			ErrTooLarge, MaxEnqueue)
 	}
 	return nil
 }
@@ -126,7 +129,8 @@ func (q *Queue) admit(ctx context.Context, specs []Spec) ([]rules.NewJob, error)
 func checkSize(what string, data []byte, limit int) error {
 	if len(data) > limit {
 		return fmt.Errorf("the %s is %w: %d bytes, and the limit is %d; "+
-			"store the data elsewhere and pass a reference, or raise Config.MaxPayload", what, ErrTooLarge, len(data), limit)
+			"store the data elsewhere and pass a reference, or raise Config.MaxPayload", what,
+			ErrTooLarge, len(data), limit)
 	}
 	return nil
 }

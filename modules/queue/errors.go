@@ -54,7 +54,8 @@ type OutcomeUnknownError struct {
 }
 
 func (e *OutcomeUnknownError) Error() string {
-	return fmt.Sprintf("queue: it is unknown whether %d job(s) were stored; look up %v to find out: %v", len(e.IDs), e.IDs[0], e.Err)
+	return fmt.Sprintf("queue: it is unknown whether %d job(s) were stored; look up %v to find out: %v",
+		len(e.IDs), e.IDs[0], e.Err)
 }
 
 func (e *OutcomeUnknownError) Unwrap() error { return e.Err }

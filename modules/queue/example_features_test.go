@@ -83,7 +83,9 @@ func ExampleQueue_SetBreaker() {
 // Reports start only in office hours.
 func ExampleQueue_SetWindow() {
 	weekdays := []time.Weekday{time.Monday, time.Tuesday, time.Wednesday, time.Thursday, time.Friday}
-	check(q.SetWindow(ctx, queue.Scope{Kind: "report"}, queue.Window{Days: weekdays, From: "09:00", To: "17:00", TimeZone: "Europe/Oslo"}))
+	check(q.SetWindow(ctx, queue.Scope{Kind: "report"}, queue.Window{
+		Days: weekdays, From: "09:00", To: "17:00", TimeZone: "Europe/Oslo",
+	}))
 }
 
 // One call takes up to 100 clicks, and one bad click fails alone.

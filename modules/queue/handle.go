@@ -64,7 +64,8 @@ func (k Kind[T]) Handle(w *Worker, handler work.Handler[T], options ...HandleOpt
 
 func (w *Worker) runnerConfig(kind string, h *handling) work.Config {
 	return work.Config{
-		Trigger: "queue", Name: kind, Policy: h.policy, Telemetry: w.q.cfg.Telemetry, Describe: describe, Recount: worker.Recount,
+		Trigger: "queue", Name: kind, Policy: h.policy, Telemetry: w.q.cfg.Telemetry, Describe: describe,
+		Recount: worker.Recount,
 	}
 }
 

@@ -24,15 +24,16 @@ type Job struct {
 	LimitKey    string          `json:"limit_key,omitempty"`
 	InLine      bool            `json:"in_line,omitempty"` // It is ordered, and the later jobs of its key wait for it.
 	CreatedAt   time.Time       `json:"created_at"`
-	StartedAt   time.Time       `json:"started_at,omitzero"`      // This is when the latest attempt began.
-	Node        WorkerID        `json:"node,string,omitempty"`    // This is the worker that made that attempt.
-	At          time.Time       `json:"at"`                       // Its place in lists: when a Scheduled job is due, a Ready one joined the line, or any other entered its state.
-	EnteredAt   time.Time       `json:"entered_at"`               // When it entered its state, or was replaced.
-	Deadline    time.Time       `json:"deadline,omitzero"`        // Until the job has started or ended.
-	Errors      []AttemptError  `json:"errors,omitempty"`         // Its first 5 and latest 15 errors, oldest first.
-	ErrorCount  int             `json:"error_count,omitempty"`    // How many it has had in all.
-	Failure     FailureID       `json:"failure,string,omitempty"` // The group of a Failed job.
-	Progress    *Progress       `json:"progress,omitempty"`
+	StartedAt   time.Time       `json:"started_at,omitzero"`   // This is when the latest attempt began.
+	Node        WorkerID        `json:"node,string,omitempty"` // This is the worker that made that attempt.
+	// Its place in lists: when a Scheduled job is due, a Ready one joined the line, or any other entered its state.
+	At         time.Time      `json:"at"`
+	EnteredAt  time.Time      `json:"entered_at"`               // When it entered its state, or was replaced.
+	Deadline   time.Time      `json:"deadline,omitzero"`        // Until the job has started or ended.
+	Errors     []AttemptError `json:"errors,omitempty"`         // Its first 5 and latest 15 errors, oldest first.
+	ErrorCount int            `json:"error_count,omitempty"`    // How many it has had in all.
+	Failure    FailureID      `json:"failure,string,omitempty"` // The group of a Failed job.
+	Progress   *Progress      `json:"progress,omitempty"`
 
 	// Only [Queue.Job] fills the rest.
 

@@ -74,7 +74,9 @@ func (q *Queue) Backlogs(ctx context.Context) ([]Backlog, error) {
 	found, err := q.engine.Backlogs(ctx, q.cfg.Reader)
 	backlogs := make([]Backlog, 0, len(found))
 	for key, one := range found {
-		backlogs = append(backlogs, Backlog{Scope: Scope(rules.KeyScope(key)), Ready: one.Ready, Running: one.Running, OldestAge: one.OldestAge})
+		backlogs = append(backlogs, Backlog{
+			Scope: Scope(rules.KeyScope(key)), Ready: one.Ready, Running: one.Running, OldestAge: one.OldestAge,
+		})
 	}
 	slices.SortFunc(backlogs, func(a, b Backlog) int {
 		return cmp.Or(b.Ready-a.Ready, cmp.Compare(a.Scope.Group, b.Scope.Group), cmp.Compare(a.Scope.Key, b.Scope.Key))

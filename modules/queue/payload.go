@@ -66,7 +66,8 @@ func Strict() HandleOption { return func(h *handling) { h.strict = true } }
 func (h *handling) checkUpgrades(version int) error {
 	for from := range h.upgrades {
 		if from < 1 || from >= version {
-			return fmt.Errorf(`it has an upgrade from version %d, and the kind is at version %d; raise that, as in "mail@2"`, from, version)
+			return fmt.Errorf(`it has an upgrade from version %d, and the kind is at version %d; raise that, as in "mail@2"`,
+				from, version)
 		}
 		if from+1 < version && h.upgrades[from+1] == nil {
 			return fmt.Errorf("it has no upgrade from version %d; add one", from+1)
@@ -88,7 +89,8 @@ func decodePayload[T any](h *handling, version int, job *driver.Job) (payload T,
 		step := h.upgrades[from]
 		if step == nil {
 			const advice = "give the handler a queue.Upgrade from version %d, and retry the job"
-			return payload, work.Permanent(fmt.Errorf("the payload has version %d, and the handler takes %d; "+advice, stored, version, from))
+			return payload, work.Permanent(fmt.Errorf("the payload has version %d, and the handler takes %d; "+advice,
+				stored, version, from))
 		}
 		data, err = step(h, data)
 		if err != nil {

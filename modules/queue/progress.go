@@ -52,7 +52,9 @@ func Log(ctx context.Context) *slog.Logger {
 	if e == nil {
 		return slog.Default()
 	}
-	return slog.New(slog.NewMultiHandler(e.Log().Handler(), jobLog{e: e, extend: func(h slog.Handler) slog.Handler { return h }}))
+	return slog.New(slog.NewMultiHandler(e.Log().Handler(), jobLog{
+		e: e, extend: func(h slog.Handler) slog.Handler { return h },
+	}))
 }
 
 // jobLog turns records into a job's log lines.

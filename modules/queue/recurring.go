@@ -51,7 +51,9 @@ type Recurring struct {
 // [MaxAttempts], [LimitKey], [Ordered] and [StartWithin] apply.
 //
 // Call it at every start. It keeps an operator's pause, and the next due time unless the schedule has changed.
-func (k Kind[T]) Recur(ctx context.Context, q *Queue, name string, recurrence Recurrence, payload T, options ...Option) error {
+func (k Kind[T]) Recur(
+	ctx context.Context, q *Queue, name string, recurrence Recurrence, payload T, options ...Option,
+) error {
 	jobs, err := q.admit(ctx, []Spec{k.Job(payload, options...)})
 	if err != nil {
 		return err

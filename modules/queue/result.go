@@ -26,7 +26,8 @@ func SetResult[R any](ctx context.Context, result R) error {
 	return e.SetResult(data)
 }
 
-// encodeBounded returns a value's JSON, unless that is too large. Its errors are permanent, since another attempt would make the same value.
+// encodeBounded returns a value's JSON, unless that is too large.
+// Its errors are permanent, since another attempt would make the same value.
 func encodeBounded(e *worker.Execution, what string, value any) ([]byte, error) {
 	data, err := encode(value)
 	err = cmp.Or(err, checkSize(what, data, e.Config().MaxPayload))

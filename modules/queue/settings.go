@@ -32,7 +32,8 @@ func (l Limit) String() string {
 }
 
 func (l Limit) validate() error {
-	err := errors.Join(checkRange("Concurrency", l.Concurrency, 0, math.MaxInt32), checkRange("Rate", l.Rate, 0, math.MaxInt32))
+	err := errors.Join(checkRange("Concurrency", l.Concurrency, 0, math.MaxInt32),
+		checkRange("Rate", l.Rate, 0, math.MaxInt32))
 	if l.Rate != 0 {
 		return cmp.Or(err, checkRange("Per", l.Per, time.Millisecond, longestSpan))
 	} else if l.Per != 0 {
@@ -206,11 +207,15 @@ func (q *Queue) Settings(ctx context.Context) (*Settings, error) {
 		if setting.Limit() != (rules.Limit{}) {
 			settings.Limits = append(settings.Limits, ScopedLimit{Scope(setting.Scope), Limit(setting.Limit())})
 		}
-		more := ScopeSettings{Scope: Scope(setting.Scope), Paused: setting.Paused, Breaker: Breaker(setting.Breaker), Window: Window(setting.Window)}
+		more := ScopeSettings{
+			Scope: Scope(setting.Scope), Paused: setting.Paused, Breaker: Breaker(setting.Breaker),
+			Window: Window(setting.Window),
+		}
 		if setting.Override != nil {
 			more.Overridden = Limit(setting.Default)
 		}
-		if more.Paused && more.Scope.Queue == "" || more.Breaker != (Breaker{}) || !setting.Window.IsZero() || more.Overridden != (Limit{}) {
+		if more.Paused && more.Scope.Queue == "" || more.Breaker != (Breaker{}) || !setting.Window.IsZero() ||
+			more.Overridden != (Limit{}) {
 			settings.Scopes = append(settings.Scopes, more)
 		}
 	}

@@ -28,7 +28,8 @@ func newMetrics(provider metric.MeterProvider) (m metrics, _ error) {
 	m.meter = provider.Meter(work.Scope)
 	m.worker, errs[0] = worker.NewMetrics(m.meter)
 	m.depth, errs[1] = m.meter.Int64ObservableGauge("jobmill.queue.jobs",
-		metric.WithUnit("{job}"), metric.WithDescription("Stored jobs, by queue, kind and state. Every node reports the same total."))
+		metric.WithUnit("{job}"),
+		metric.WithDescription("Stored jobs, by queue, kind and state. Every node reports the same total."))
 	m.age, errs[2] = m.meter.Float64ObservableGauge("jobmill.queue.oldest_age",
 		metric.WithUnit("s"), metric.WithDescription("How long the oldest ready job has been ready."))
 	return m, errors.Join(errs[:]...)

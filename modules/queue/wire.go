@@ -34,7 +34,8 @@ type workerDependencies struct {
 }
 
 // Provide adds a *[Queue] and a *[Worker]. They need a [Store], and take a [Config], a [WorkerConfig]
-// and a [Reader] if the container has them, the first two also as pointers. A worker that has handlers joins the group "workers", which a host runs.
+// and a [Reader] if the container has them, the first two also as pointers.
+// A worker that has handlers joins the group "workers", which a host runs.
 func Provide(c *dig.Container) error {
 	return errors.Join(
 		c.Provide(func(in queueDependencies) (*Queue, error) {
@@ -81,25 +82,31 @@ func lockKeeper(q *Queue) solo.Keeper {
 // Provide returns a provider that makes the container's worker handle this kind.
 // The constructor takes its dependencies from the container, and returns a work.Handler[T].
 func (k Kind[T]) Provide(constructor any, options ...HandleOption) func(*dig.Container) error {
-	return provideHandler(string(k), constructor, func(w *Worker, handler work.Handler[T]) { k.Handle(w, handler, options...) })
+	return provideHandler(string(k), constructor, func(w *Worker, handler work.Handler[T]) {
+		k.Handle(w, handler, options...)
+	})
 }
 
 // ProvideMany is [Kind.Provide] for [Kind.HandleMany]. The constructor returns a work.Handler[[]T].
 func (k Kind[T]) ProvideMany(most int, constructor any, options ...HandleOption) func(*dig.Container) error {
-	return provideHandler(string(k), constructor, func(w *Worker, handler work.Handler[[]T]) { k.HandleMany(w, most, handler, options...) })
+	return provideHandler(string(k), constructor, func(w *Worker, handler work.Handler[[]T]) {
+		k.HandleMany(w, most, handler, options...)
+	})
 }
 
 func provideHandler[T any](kind string, constructor any, handle func(*Worker, work.Handler[T])) func(*dig.Container) error {
 	return func(c *dig.Container) error {
 		given, want := reflect.TypeOf(constructor), reflect.TypeFor[work.Handler[T]]()
 		if given == nil || given.Kind() != reflect.Func || !slices.Contains(slices.Collect(given.Outs()), want) {
-			return fmt.Errorf("queue: the kind %q was given a %T; give it a constructor that returns a %v", kind, constructor, want)
+			return fmt.Errorf("queue: the kind %q was given a %T; give it a constructor that returns a %v",
+				kind, constructor, want)
 		}
 		scope, err := wiring.Scope(c, "queue "+kind, constructor)
 		return errors.Join(
 			err,
 			// Without a worker, nothing would ask for the handler. This makes that an error at start-up.
-			c.Provide(func(*Worker) func(context.Context) error { return func(context.Context) error { return nil } }, dig.Group("checks")),
+			c.Provide(func(*Worker) func(context.Context) error { return func(context.Context) error { return nil } },
+				dig.Group("checks")),
 			scope.Provide(func(handler work.Handler[T]) func(*Worker) {
 				return func(w *Worker) { handle(w, handler) }
 			}, dig.Group("queue.handlers"), dig.Export(true)),
@@ -108,7 +115,9 @@ func provideHandler[T any](kind string, constructor any, handle func(*Worker, wo
 }
 
 // ProvideRecurring returns a provider that calls [Kind.Recur] once, as a member of the group "checks".
-func (k Kind[T]) ProvideRecurring(name string, recurrence Recurrence, payload T, options ...Option) func(*dig.Container) error {
+func (k Kind[T]) ProvideRecurring(
+	name string, recurrence Recurrence, payload T, options ...Option,
+) func(*dig.Container) error {
 	return func(c *dig.Container) error {
 		return c.Provide(func(q *Queue) func(context.Context) error {
 			registered := false

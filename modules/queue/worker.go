@@ -80,7 +80,9 @@ func NewWorker(q *Queue, cfg WorkerConfig) (*Worker, error) {
 	cfg.Lease = cmp.Or(cfg.Lease, defaultLease)
 	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, q.engine.Store.PollInterval())
-	cfg.Backoff = cmp.Or(cfg.Backoff, work.Backoff{Initial: time.Second, Factor: defaultBackoffFactor, Max: defaultLongestBackoff})
+	cfg.Backoff = cmp.Or(cfg.Backoff, work.Backoff{
+		Initial: time.Second, Factor: defaultBackoffFactor, Max: defaultLongestBackoff,
+	})
 	cfg.Queues = slices.Clone(cfg.Queues)
 	if len(cfg.Queues) == 0 {
 		cfg.Queues = []string{DefaultQueue}
@@ -150,7 +152,8 @@ func (w *Worker) onShift(run func(worker.Config) error) error {
 	cfg := worker.Config{
 		Name: w.cfg.Name, Slots: w.cfg.Slots, Queues: w.cfg.Queues, Weights: w.cfg.Weights,
 		Lease: w.cfg.Lease, Grace: w.cfg.Grace, PollInterval: w.cfg.PollInterval,
-		Runners: runners, Many: many, MaxPayload: w.q.cfg.MaxPayload, Telemetry: w.q.cfg.Telemetry, Metrics: w.q.metrics.worker,
+		Runners: runners, Many: many, MaxPayload: w.q.cfg.MaxPayload, Telemetry: w.q.cfg.Telemetry,
+		Metrics:    w.q.metrics.worker,
 		AdmitChild: w.q.admitChild, EncodeResult: w.q.encodeResult,
 	}
 	if w.q.cfg.OnFailed != nil {

@@ -84,7 +84,9 @@ func Example_window() {
 	ctx, b, q, done := start(queuetest.Config{})
 	defer done()
 	weekdays := []time.Weekday{time.Monday, time.Tuesday, time.Wednesday, time.Thursday, time.Friday}
-	check(q.SetWindow(ctx, queue.Scope{Kind: "report"}, queue.Window{Days: weekdays, From: "09:00", To: "17:00", TimeZone: "Europe/Oslo"}))
+	check(q.SetWindow(ctx, queue.Scope{Kind: "report"}, queue.Window{
+		Days: weekdays, From: "09:00", To: "17:00", TimeZone: "Europe/Oslo",
+	}))
 	must(Report.Enqueue(ctx, q, "UTC is nine in Oslo"))
 	b.Advance(72 * time.Hour)
 	// Output: 08:00:00 UTC is nine in Oslo

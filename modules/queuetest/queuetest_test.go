@@ -59,7 +59,9 @@ func TestTheTraceContinuesAndMetricsAreReported(t *testing.T) {
 	ctx, request := traces.Tracer("test").Start(t.Context(), "request")
 	_, err := Remind.EnqueueMany(ctx, b.Queue, []string{"first", "second"})
 	require.NoError(t, err)
-	require.NoError(t, SignUp.Recur(ctx, b.Queue, "beat", queue.Recurrence{Cron: "@every 1m", CatchUp: queue.NoCatchUp}, ""))
+	require.NoError(t, SignUp.Recur(ctx, b.Queue, "beat", queue.Recurrence{
+		Cron: "@every 1m", CatchUp: queue.NoCatchUp,
+	}, ""))
 	b.Skip(3 * time.Minute)
 
 	var collected metricdata.ResourceMetrics
@@ -105,7 +107,8 @@ func TestTheFileStopsGrowingUnderSteadyLoad(t *testing.T) {
 			specs := []queue.Spec{batch}
 			for range 20 {
 				key := queue.NewID().String()
-				parent := SignUp.Job(strings.Repeat("x", 1000), queue.Unique(key), queue.LimitKey("user", key), queue.InBatch(batch.ID()))
+				parent := SignUp.Job(strings.Repeat("x", 1000), queue.Unique(key), queue.LimitKey("user", key),
+					queue.InBatch(batch.ID()))
 				specs = append(specs, parent, Remind.Job("", queue.WaitFor(queue.OnSuccess, parent.ID())))
 			}
 			_, err := b.Queue.Enqueue(ctx, specs...)
@@ -136,7 +139,8 @@ func TestTheFileStopsGrowingUnderSteadyLoad(t *testing.T) {
 	require.NoError(t, rows.Err())
 	assert.ElementsMatch(t, []string{"schema", "tally", "record"}, filled, "nothing of a purged job is left")
 	var records int
-	require.NoError(t, b.Store.DB().QueryRow(`SELECT count(*) FROM jobmill_record WHERE type NOT IN ('setting', 'upkeep')`).Scan(&records))
+	require.NoError(t,
+		b.Store.DB().QueryRow(`SELECT count(*) FROM jobmill_record WHERE type NOT IN ('setting', 'upkeep')`).Scan(&records))
 	assert.Equal(t, 1, records, "only the record of the group's limit")
 }
 

@@ -153,7 +153,9 @@ func (i *Injector) secret(ctx context.Context, name string, refresh bool) (strin
 		return last.Value, nil
 	}
 	// The fetch is shared, so it does not end with the caller that happened to start it.
-	fetched := i.fetches.DoChan(key.String(), func() (any, error) { return i.fetch(context.WithoutCancel(ctx), reader, key, refresh) })
+	fetched := i.fetches.DoChan(key.String(), func() (any, error) {
+		return i.fetch(context.WithoutCancel(ctx), reader, key, refresh)
+	})
 	i.mu.Unlock()
 
 	var impatient <-chan time.Time
@@ -198,7 +200,8 @@ func (i *Injector) fetch(ctx context.Context, reader Reader, key cacheKey, refre
 		next.refreshAfter = next.fetched.Add(refreshRest)
 	}
 	if next.cameExpired() && !i.cache[key].cameExpired() {
-		i.cfg.Telemetry.Log().WarnContext(ctx, "a secret has expired, and is used all the same; renew it", "secret", key.name)
+		i.cfg.Telemetry.Log().WarnContext(ctx, "a secret has expired, and is used all the same; renew it",
+			"secret", key.name)
 	}
 	i.cache[key] = next
 	return secret.Value, nil

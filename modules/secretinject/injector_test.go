@@ -68,7 +68,9 @@ func withVault(t *testing.T, test func(*testing.T, *vault)) {
 
 func TestPlaceholders(t *testing.T) {
 	var asked []string
-	values := map[string]string{"SECRET_A": "A", "SECRET_B": "B", "SECRET__A": "dollar", "SECRET__A_": "spaced", "SECRET_ODD": `x;"'$$b$$`}
+	values := map[string]string{
+		"SECRET_A": "A", "SECRET_B": "B", "SECRET__A": "dollar", "SECRET__A_": "spaced", "SECRET_ODD": `x;"'$$b$$`,
+	}
 	for text, want := range map[string]string{
 		"": "", "x$$y": "x$$y", "$$$$$": "$$$$$", "$$ $$": "$$ $$", "$$ $$a$$": "$$ $$a$$", "$$ $$$$a$$": "$$ $$A",
 		"$$a$$$$b$$": "AB", "$$a$$$": "A$", "$$$a$$": "dollar", "$$ a $$": "spaced", "<$$a$$|$$a$$|$$": "<A|A|$$",

@@ -24,7 +24,9 @@ func TestDirectory(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "é ", got)
 	}
-	for content, want := range map[string]string{"\xe9 x": "is not text", strings.Repeat("x", secretinject.MaxFileSize+1): "larger than the limit"} {
+	for content, want := range map[string]string{
+		"\xe9 x": "is not text", strings.Repeat("x", secretinject.MaxFileSize+1): "larger than the limit",
+	} {
 		_, err := read(content)
 		require.ErrorContains(t, err, want)
 	}

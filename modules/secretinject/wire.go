@@ -67,7 +67,9 @@ func Provide(c *dig.Container) error {
 
 func newInjectors(in dependencies) (Injectors, error) {
 	lifetime := max(time.Duration(in.Arguments.RefreshIntervalSec)*time.Second, time.Nanosecond)
-	forArguments, argumentsErr := New(perFile(in.Source, in.localOr(in.Vaults.Arguments)), Config{Lifetime: lifetime, Telemetry: in.Telemetry})
+	forArguments, argumentsErr := New(perFile(in.Source, in.localOr(in.Vaults.Arguments)), Config{
+		Lifetime: lifetime, Telemetry: in.Telemetry,
+	})
 	forSettings, settingsErr := New(perFile(in.Source, in.localOr(in.Vaults.Settings)), Config{Telemetry: in.Telemetry})
 	return Injectors{forArguments, forSettings}, errors.Join(argumentsErr, settingsErr)
 }
@@ -118,7 +120,8 @@ func (in dependencies) localOr(vault Selector) Selector {
 		case local.FromEnvironment:
 			return Environment(in.Getenv), nil
 		case vault == nil:
-			return nil, errors.New("this program has no vault; add keyvault.Provide to it, or pass -" + ArgSecretsDirectory + " or -" + ArgSecretsFromEnvironment)
+			return nil, errors.New("this program has no vault; add keyvault.Provide to it, or pass -" +
+				ArgSecretsDirectory + " or -" + ArgSecretsFromEnvironment)
 		}
 		return vault()
 	}

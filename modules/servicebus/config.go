@@ -94,7 +94,8 @@ func (cfg *Config) complete(endpoint broker.Endpoint) error {
 	cfg.SessionIdle = cmp.Or(cfg.SessionIdle, 2*time.Second)
 	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
 	cfg.Policy = cfg.Policy.Or(work.Policy{
-		Timeout: defaultTimeout, MaxAttempts: math.MaxInt32, Backoff: work.Backoff{Initial: defaultFirstBackoff, Max: defaultLongestBackoff},
+		Timeout: defaultTimeout, MaxAttempts: math.MaxInt32,
+		Backoff: work.Backoff{Initial: defaultFirstBackoff, Max: defaultLongestBackoff},
 	})
 	return nil
 }

@@ -119,7 +119,8 @@ func (c *Consumer) Run(ctx context.Context) error {
 	r := &run{
 		Consumer: c, running: ctx, handlers: handlers, settling: settling,
 		window: make(chan struct{}, c.cfg.Concurrency+c.cfg.Prefetch), slots: make(chan struct{}, c.cfg.Concurrency),
-		waiting: make(chan struct{}, c.cfg.MaxWaiting), completing: make(chan struct{}, c.cfg.Concurrency), turn: make(chan struct{}),
+		waiting: make(chan struct{}, c.cfg.MaxWaiting), completing: make(chan struct{}, c.cfg.Concurrency),
+		turn: make(chan struct{}),
 	}
 	close(r.turn)
 

@@ -42,7 +42,10 @@ type entity struct {
 }
 
 func newEntity(bodies ...string) *entity {
-	e := &entity{lock: time.Minute, began: time.Now(), ready: make(chan *received, 1000), broken: make(chan error), expiry: map[*received]time.Time{}}
+	e := &entity{
+		lock: time.Minute, began: time.Now(), ready: make(chan *received, 1000), broken: make(chan error),
+		expiry: map[*received]time.Time{},
+	}
 	for i, body := range bodies {
 		e.ready <- &received{MessageID: fmt.Sprint(i), Body: []byte(body), DeliveryCount: 1}
 	}
@@ -190,13 +193,15 @@ func TestAnOutageNeitherSpendsDeliveriesNorLocksTheWholeQueue(t *testing.T) {
 
 func TestS11LocksAreRenewedWhileHeld(t *testing.T) {
 	for name, c := range map[string]struct{ lock, skew time.Duration }{
-		"2 s locks": {2 * time.Second, 0}, "this clock is ahead": {5 * time.Second, -time.Hour}, "this clock is behind": {30 * time.Second, time.Hour},
+		"2 s locks": {2 * time.Second, 0}, "this clock is ahead": {5 * time.Second, -time.Hour},
+		"this clock is behind": {30 * time.Second, time.Hour},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				e := newEntity("12", "60", "1")
 				e.lock, e.skew = c.lock, c.skew
-				assert.Equal(t, []string{"0 completed@12s", "1 completed@1m12s", "2 completed@1m13s"}, e.consume(t, time.Hour, Config{Prefetch: 5}, takeSeconds))
+				assert.Equal(t, []string{"0 completed@12s", "1 completed@1m12s", "2 completed@1m13s"},
+					e.consume(t, time.Hour, Config{Prefetch: 5}, takeSeconds))
 			})
 		})
 	}
@@ -264,7 +269,8 @@ func TestReconnectsWhileAMessageRuns(t *testing.T) {
 			time.Sleep(time.Until(e.began.Add(30 * time.Second)))
 			e.ready <- &received{MessageID: "late", Body: []byte("0")}
 		})
-		assert.Equal(t, []string{"late completed@30s", "0 completed@1m40s"}, e.consume(t, time.Hour, Config{Concurrency: 2}, takeSeconds))
+		assert.Equal(t, []string{"late completed@30s", "0 completed@1m40s"},
+			e.consume(t, time.Hour, Config{Concurrency: 2}, takeSeconds))
 	})
 }
 
@@ -293,7 +299,9 @@ func TestOnlyARedeliveryHasTheSameKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := newEntity()
 		for _, sequence := range []int64{1, 2, 1} {
-			e.ready <- &received{MessageID: "order-42", Body: []byte("0"), SequenceNumber: &sequence, EnqueuedTime: &e.began}
+			e.ready <- &received{
+				MessageID: "order-42", Body: []byte("0"), SequenceNumber: &sequence, EnqueuedTime: &e.began,
+			}
 		}
 		var keys []string
 		e.consume(t, time.Minute, Config{}, func(ctx context.Context, _ int) error {

@@ -46,7 +46,8 @@ func (h Header) check() error {
 	case h.SessionID != "" && h.PartitionKey != "" && h.SessionID != h.PartitionKey:
 		return errors.New("SessionID and PartitionKey differ; set only SessionID")
 	case h.TimeToLive != 0 && (h.TimeToLive < time.Millisecond || h.TimeToLive > maxTimeToLive):
-		return fmt.Errorf("field TimeToLive is %v; set it from 1ms to 49 days, or omit it for the entity's default", h.TimeToLive)
+		return fmt.Errorf("field TimeToLive is %v; set it from 1ms to 49 days, or omit it for the entity's default",
+			h.TimeToLive)
 	case !h.At.IsZero() && (h.At.Year() < 1970 || h.At.Year() > 9999):
 		return fmt.Errorf("field At is in the year %d; set it from 1970 to 9999, or omit it for now", h.At.Year())
 	}

@@ -66,7 +66,9 @@ func (l *sdkLink) probe(ctx context.Context) error {
 }
 
 func (l *sdkLink) receive(ctx context.Context, limit int) ([]*received, error) {
-	messages, err := l.receiver.ReceiveMessages(ctx, limit, &azservicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: time.Millisecond})
+	messages, err := l.receiver.ReceiveMessages(ctx, limit, &azservicebus.ReceiveMessagesOptions{
+		TimeAfterFirstMessage: time.Millisecond,
+	})
 	if len(messages) == 0 && err == nil { // That is how the SDK reports it.
 		err = errConnectionLost
 		l.failed.Store(true)

@@ -31,7 +31,8 @@ const (
 	latestRenewal                   = 20 * time.Second
 )
 
-// renewAfter returns how soon to renew a lock. It leaves time for retries, and has a cap in case this machine's clock is behind.
+// renewAfter returns how soon to renew a lock.
+// It leaves time for retries, and has a cap in case this machine's clock is behind.
 func renewAfter(life time.Duration) time.Duration { return min(life/renewalsPerLife, latestRenewal) }
 
 // renewal extends the lock of a message or a session, and returns its new end.

@@ -2,8 +2,8 @@ package servicebus
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
-	"strconv"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
@@ -50,13 +50,14 @@ func (m *Message) Keys() []string {
 		return []string{m.Source + " id " + m.ID}
 	}
 	// A queue that is made again repeats its numbers, but not their times.
-	return []string{m.Source + " at " + strconv.FormatInt(m.EnqueuedAt.UnixMilli(), 10) + " " + strconv.FormatInt(m.SequenceNumber, 10)}
+	return []string{fmt.Sprintf("%s at %d %d", m.Source, m.EnqueuedAt.UnixMilli(), m.SequenceNumber)}
 }
 
 func newMessage(source string, m *azservicebus.ReceivedMessage) *Message {
 	message := &Message{
-		Source: source, ID: m.MessageID, SequenceNumber: orZero(m.SequenceNumber), DeliveryCount: max(int(m.DeliveryCount), 1),
-		EnqueuedAt: orZero(m.EnqueuedTime), Subject: orZero(m.Subject), CorrelationID: orZero(m.CorrelationID),
+		Source: source, ID: m.MessageID, SequenceNumber: orZero(m.SequenceNumber),
+		DeliveryCount: max(int(m.DeliveryCount), 1),
+		EnqueuedAt:    orZero(m.EnqueuedTime), Subject: orZero(m.Subject), CorrelationID: orZero(m.CorrelationID),
 		ContentType: orZero(m.ContentType), SessionID: orZero(m.SessionID), PartitionKey: orZero(m.PartitionKey),
 		To: orZero(m.To), ReplyTo: orZero(m.ReplyTo), ReplyToSessionID: orZero(m.ReplyToSessionID),
 		ScheduledAt: orZero(m.ScheduledEnqueueTime), TimeToLive: orZero(m.TimeToLive),
@@ -72,7 +73,8 @@ func newMessage(source string, m *azservicebus.ReceivedMessage) *Message {
 		message.DeliveryCount = int(raw.Header.DeliveryCount) + 1
 	}
 	if raw.Properties != nil { // The SDK leaves out an id that is a number or a UUID.
-		message.ID, message.CorrelationID = broker.IDText(raw.Properties.MessageID), broker.IDText(raw.Properties.CorrelationID)
+		message.ID = broker.IDText(raw.Properties.MessageID)
+		message.CorrelationID = broker.IDText(raw.Properties.CorrelationID)
 	}
 	return message
 }

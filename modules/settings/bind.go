@@ -83,7 +83,8 @@ func (b *binder) bind(key string, target reflect.Value) {
 		before := len(b.problems)
 		b.file.warnOfMisspeltKeys(key, b.bindFields(key, target))
 		b.current = key
-		if validator, ok := target.Addr().Interface().(interface{ Validate() error }); ok && len(b.problems) == before && !b.noSecret {
+		if validator, ok := target.Addr().Interface().(interface{ Validate() error }); ok &&
+			len(b.problems) == before && !b.noSecret {
 			if err := validator.Validate(); err != nil {
 				b.fail(key, fmt.Errorf("is not valid: %w", err))
 			}
@@ -160,7 +161,8 @@ func (b *binder) bindFields(section string, target reflect.Value) (names []strin
 			b.bind(key, value)
 			text, _ := b.file.Lookup(key)
 			if option == "required" && len(b.problems) == before && value.IsZero() && text == "" {
-				b.fail(key, errors.New("is required; set it in the file, or in the environment variable "+strings.ReplaceAll(key, ":", "__")))
+				b.fail(key, errors.New("is required; set it in the file, "+
+					"or in the environment variable "+strings.ReplaceAll(key, ":", "__")))
 			}
 		}
 	}

@@ -47,11 +47,16 @@ func TestBind(t *testing.T) {
 		"Weights": {"High": 9}, "Regions": [{"Name": "east"}, {"Name": "west"}], "Backup": {"QueueName": "b"}, "Open": {"A": 1},
 		"Ignored": "x", "OnError": "x", "Telemetry": {"Logger": {"A": 1}}, "Unknown": "$$gone$$"}}`)
 	weights, logger := map[string]int{"Low": 1}, slog.New(slog.DiscardHandler)
-	got := trigger{Wait: time.Second, Policy: work.Policy{MaxAttempts: 3}, Weights: weights, Tags: []string{"a"}, Telemetry: work.Telemetry{Logger: logger}}
+	got := trigger{
+		Wait: time.Second, Policy: work.Policy{MaxAttempts: 3}, Weights: weights, Tags: []string{"a"},
+		Telemetry: work.Telemetry{Logger: logger},
+	}
 	require.NoError(t, file.Bind(t.Context(), "orders", &got, resolve))
 	assert.Equal(t, trigger{
 		common: common{true}, Queue: "q7", Wait: time.Second, Prefetch: new(7),
-		Policy:  work.Policy{Timeout: 10 * time.Minute, MaxAttempts: 3, Backoff: work.Backoff{Initial: 2 * time.Second, Factor: 1.5}},
+		Policy: work.Policy{
+			Timeout: 10 * time.Minute, MaxAttempts: 3, Backoff: work.Backoff{Initial: 2 * time.Second, Factor: 1.5},
+		},
 		Weights: map[string]int{"Low": 1, "High": 9}, Regions: []struct{ Name string }{{"east"}, {"west"}},
 		Backup: &trigger{Queue: "b"}, Open: map[string]any{"A": "1"}, Telemetry: work.Telemetry{Logger: logger},
 	}, got)
@@ -60,15 +65,18 @@ func TestBind(t *testing.T) {
 
 func TestBindErrorsNameTheKeyAndNotTheValue(t *testing.T) {
 	for section, want := range map[string]string{
-		`{}`:                        "settings: T:QueueName is required; set it in the file, or in the environment variable T__QueueName",
+		`{}`: "settings: T:QueueName is required; set it in the file, " +
+			"or in the environment variable T__QueueName",
 		`"hunter2"`:                 "settings: T (line 1) must be a section, in braces",
 		`{"QueueName": ["q"]}`:      "settings: T:QueueName must be a single value, not a section or an array",
 		`{"QueueName": "$$gone$$"}`: "settings: T:QueueName (line 1) cannot be read: no such secret",
 
-		`{"QueueName": "q", "Tags": "hunter2"}`:             "settings: T:Tags (line 1) must be an array, in brackets",
-		`{"QueueName": "q", "Tags": {"a": "hunter2"}}`:      "settings: T:Tags must be an array, in brackets",
-		`{"QueueName": "q", "Policy": {"MaxAttempts": -1}}`: "settings: T:Policy is not valid: field MaxAttempts is -1; set it to 1 or more, or omit it for the default",
-		"{\"QueueName\": \"q\", \"Enabled\": \"hunter2\",\n\"Prefetch\": 1.5}": "settings: T:Enabled (line 1) must be true or false\n" +
+		`{"QueueName": "q", "Tags": "hunter2"}`:        "settings: T:Tags (line 1) must be an array, in brackets",
+		`{"QueueName": "q", "Tags": {"a": "hunter2"}}`: "settings: T:Tags must be an array, in brackets",
+		`{"QueueName": "q", "Policy": {"MaxAttempts": -1}}`: "settings: T:Policy is not valid: " +
+			"field MaxAttempts is -1; set it to 1 or more, or omit it for the default",
+		"{\"QueueName\": \"q\", \"Enabled\": \"hunter2\",\n\"Prefetch\": 1.5}": "settings: T:Enabled (line 1) must " +
+			"be true or false\n" +
 			"settings: T:Prefetch (line 2) must be a whole number",
 	} {
 		var got trigger

@@ -69,7 +69,8 @@ func (f *File) flatten(doc *dotnetjson.Document, key string, node hujson.Value) 
 	}
 	f.keysLength += len(key)
 	if f.keysLength > MaxKeysLength {
-		return fmt.Errorf("line %d: the keys, each with its sections, are together longer than the limit of %d MiB", line, MaxKeysLength>>20)
+		return fmt.Errorf("line %d: the keys, each with its sections, are together longer than the limit of %d MiB",
+			line, MaxKeysLength>>20)
 	}
 	switch typed := node.Value.(type) {
 	case *hujson.Object:
@@ -87,7 +88,8 @@ func (f *File) flatten(doc *dotnetjson.Document, key string, node hujson.Value) 
 		}
 	case hujson.Literal:
 		if first, ok := f.values[strings.ToLower(key)]; ok {
-			return fmt.Errorf("line %d: the key %q is already set on line %d; keys ignore case, so remove one", line, key, first.line)
+			return fmt.Errorf("line %d: the key %q is already set on line %d; keys ignore case, so remove one",
+				line, key, first.line)
 		}
 		text := typed.String()
 		if typed.Kind() == 'n' {

@@ -20,7 +20,9 @@ func parse(t *testing.T, text string) *settings.File {
 
 func TestLookup(t *testing.T) {
 	file := parse(t, "\uFEFF"+`{"A": {"B": [{"C": "$$x$$"}, 1.50], "On": true, "None": null}, "a:Extra": "\u00e9", "Empty": {},}`)
-	for key, want := range map[string]string{"a:b:0:c": "$$x$$", "A:B:1": "1.50", "A:ON": "true", "A:None": "", "A:Extra": "é"} {
+	for key, want := range map[string]string{
+		"a:b:0:c": "$$x$$", "A:B:1": "1.50", "A:ON": "true", "A:None": "", "A:Extra": "é",
+	} {
 		got, ok := file.Lookup(key)
 		assert.True(t, ok, key)
 		assert.Equal(t, want, got, key)
@@ -50,7 +52,8 @@ func TestEnvironmentOverridesAndAdds(t *testing.T) {
 	t.Setenv("JobDb__Name", "")
 	t.Setenv("JOBVAULT_NAME", "vault")
 	t.Setenv("JobRetries", "many")
-	original := parse(t, `{"JobDb": {"ConnectionString": "from-file", "Name": "kept", "Hosts": ["first"]}, "JobRetries": 1}`)
+	original := parse(t,
+		`{"JobDb": {"ConnectionString": "from-file", "Name": "kept", "Hosts": ["first"]}, "JobRetries": 1}`)
 	file := original.WithEnvironment(os.Getenv)
 
 	type database struct {
@@ -66,7 +69,9 @@ func TestEnvironmentOverridesAndAdds(t *testing.T) {
 	require.EqualError(t, file.Bind(t.Context(), "JobRetries", new(0), nil),
 		"settings: JobRetries (from the environment variable JobRetries) must be a whole number")
 
-	own := original.WithEnvironment(func(name string) string { return map[string]string{"JobDb__Name": "own", "PATH": "/bin"}[name] })
+	own := original.WithEnvironment(func(name string) string {
+		return map[string]string{"JobDb__Name": "own", "PATH": "/bin"}[name]
+	})
 	require.NoError(t, own.Bind(t.Context(), "JobDb", &got, nil))
 	assert.Equal(t, database{"from-file", "own", []string{"first"}}, got)
 	assert.False(t, own.Has("Path"))

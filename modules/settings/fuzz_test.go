@@ -31,7 +31,8 @@ func FuzzParse(f *testing.F) {
 		}
 		walk("")
 
-		saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+		saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(
+			strings.ReplaceAll(text, "\n", "\r\n"))
 		require.NoError(t, err)
 		fromWindows, err := settings.Parse([]byte(saved))
 		require.NoError(t, err)

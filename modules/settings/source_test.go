@@ -40,7 +40,8 @@ func TestASectionFollowsItsFileAndOutlivesABadOne(t *testing.T) {
 	}
 	expect("a")
 	require.NoError(t, source.Reload())
-	assert.Equal(t, 1, strings.Count(logs.String(), fmt.Sprintf("bytes=%d sha512=%x", len(first), sha512.Sum512([]byte(first)))))
+	assert.Equal(t, 1,
+		strings.Count(logs.String(), fmt.Sprintf("bytes=%d sha512=%x", len(first), sha512.Sum512([]byte(first)))))
 
 	write(t, path, `{"Initialization": {"Container": "b$$n$$"}}`)
 	require.NoError(t, source.Reload())
@@ -58,7 +59,8 @@ func TestASectionFollowsItsFileAndOutlivesABadOne(t *testing.T) {
 func TestWellKnownSectionsOnAContainer(t *testing.T) {
 	path := write(t, filepath.Join(t.TempDir(), "job.json"), `{
 		"ServiceBus": {"ConnectionString": "Key=$$n$$", "TopicPath": "t"},
-		"Email": {"GalleryOwner": "Team <team@example.com>", "GalleryNoReplyAddress": "nobody", "ServiceBus": {"ConnectionString": "c", "TopicPath": "t"}},
+		"Email": {"GalleryOwner": "Team <team@example.com>", "GalleryNoReplyAddress": "nobody",
+			"ServiceBus": {"ConnectionString": "c", "TopicPath": "t"}},
 		"Second": {"TopicPath": "u"}}`)
 	type second settings.ServiceBus
 	c := dig.New()
@@ -68,7 +70,8 @@ func TestWellKnownSectionsOnAContainer(t *testing.T) {
 	}))
 	for _, provide := range []func(*dig.Container) error{
 		settings.Provide, settings.ProvideSection("Second", second{ConnectionString: "default"}),
-		new(settings.Section[settings.ServiceBus]).Provide, new(settings.Section[settings.Email]).Provide, new(settings.Section[settings.ValidationStorage]).Provide,
+		new(settings.Section[settings.ServiceBus]).Provide, new(settings.Section[settings.Email]).Provide,
+		new(settings.Section[settings.ValidationStorage]).Provide,
 	} {
 		require.NoError(t, provide(c))
 	}
@@ -92,7 +95,8 @@ func TestWellKnownSectionsOnAContainer(t *testing.T) {
 		}
 		assert.ElementsMatch(t, []string{
 			"Email is not valid: GalleryNoReplyAddress must have the form Name <someone@example.com>",
-			"ValidationStorage:ConnectionString is required; set it in the file, or in the environment variable ValidationStorage__ConnectionString",
+			"ValidationStorage:ConnectionString is required; set it in the file, " +
+				"or in the environment variable ValidationStorage__ConnectionString",
 		}, problems)
 	}))
 }

@@ -41,7 +41,8 @@ func warningsOf(t *testing.T, text string) string {
 
 func TestALikelyMistakeIsLoggedOnce(t *testing.T) {
 	for section, want := range map[string]string{
-		`{"WhatIff": true}`:             "Initialization:WhatIff (line 1) is unknown, and is ignored; the nearest known key is WhatIf",
+		`{"WhatIff": true}`: "Initialization:WhatIff (line 1) is unknown, and is ignored; " +
+			"the nearest known key is WhatIf",
 		`{"what_if": true}`:             "known key is WhatIf",
 		`{"Prot": 1}`:                   "known key is Port",
 		`{"Regions": [{"Naem": "x"}]}`:  "Initialization:Regions:0:Naem",
@@ -76,7 +77,9 @@ func TestACallbackThatGoesWrongFailsOnlyThatBind(t *testing.T) {
 	for says, resolve := range map[string]settings.Resolver{
 		"Job cannot be read: the goroutine exited":      nil,
 		"Job:Name (line 1) cannot be read: panic: boom": func(context.Context, string) (string, error) { panic("boom") },
-		"a nil *fs.PathError":                           func(context.Context, string) (string, error) { return "", (*os.PathError)(nil) },
+		"a nil *fs.PathError": func(context.Context, string) (string, error) {
+			return "", (*os.PathError)(nil)
+		},
 	} {
 		require.ErrorContains(t, file.Bind(t.Context(), "Job", new(exitingSection), resolve), says)
 	}

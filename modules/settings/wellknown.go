@@ -40,7 +40,9 @@ func (Email) SectionName() string { return "Email" }
 
 // Validate checks the two addresses.
 func (e Email) Validate() error {
-	for _, field := range [][2]string{{"GalleryOwner", e.GalleryOwner}, {"GalleryNoReplyAddress", e.GalleryNoReplyAddress}} {
+	for _, field := range [][2]string{
+		{"GalleryOwner", e.GalleryOwner}, {"GalleryNoReplyAddress", e.GalleryNoReplyAddress},
+	} {
 		if _, err := mail.ParseAddress(field[1]); err != nil {
 			return fmt.Errorf("%s must have the form Name <someone@example.com>", field[0])
 		}

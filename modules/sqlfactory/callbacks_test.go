@@ -13,8 +13,11 @@ import (
 
 func TestACallbackThatGoesWrongFailsOnlyThatLogin(t *testing.T) {
 	for says, cfg := range map[string]sqlfactory.Config{
-		"panic: boom":         {ConnectionString: func() string { panic("boom") }},
-		"runtime.Goexit":      {Resolve: func(context.Context, string) (string, error) { runtime.Goexit(); return "", nil }},
+		"panic: boom": {ConnectionString: func() string { panic("boom") }},
+		"runtime.Goexit": {Resolve: func(context.Context, string) (string, error) {
+			runtime.Goexit()
+			return "", nil
+		}},
 		"a nil *fs.PathError": {Resolve: func(context.Context, string) (string, error) { return "", (*os.PathError)(nil) }},
 	} {
 		pool := open(t, "Server=127.0.0.1,1;User ID=u;Password=$$p$$", cfg)

@@ -9,7 +9,9 @@ import (
 )
 
 func TestCheckJudgesWhatItCanWithoutSecrets(t *testing.T) {
-	for _, usable := range []string{"Server=db", "$$whole$$", "Server=$$host$$", "$$server$$;Password=$$pw$$", "Server=db;Timeout=$$seconds$$"} {
+	for _, usable := range []string{
+		"Server=db", "$$whole$$", "Server=$$host$$", "$$server$$;Password=$$pw$$", "Server=db;Timeout=$$seconds$$",
+	} {
 		require.NoError(t, sqlfactory.Check(usable), usable)
 	}
 	for text, want := range map[string]string{

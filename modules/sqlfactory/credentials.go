@@ -18,7 +18,9 @@ func Credentials(cache *credential.Cache) func(Identity) (azcore.TokenCredential
 			if err != nil {
 				return nil, fmt.Errorf("%s must be a PFX in base64, with no password", keyAadCertificate)
 			}
-			return cache.Get(credential.Identity{TenantID: id.TenantID, ClientID: id.ClientID, Certificate: pfx, SendX5c: id.SendX5c})
+			return cache.Get(credential.Identity{
+				TenantID: id.TenantID, ClientID: id.ClientID, Certificate: pfx, SendX5c: id.SendX5c,
+			})
 		case id.Method == ClientSecret:
 			return cache.Get(credential.Identity{TenantID: id.TenantID, ClientID: id.ClientID, ClientSecret: id.Secret})
 		case id.Method == DefaultIdentity && id.ClientID == "":

@@ -82,10 +82,12 @@ func (o origin) missing() error {
 	if o.isArgument {
 		return fmt.Errorf("sqlfactory: the job needs a database; pass -%s with its connection string", o.name)
 	}
-	return fmt.Errorf("sqlfactory: the job needs a database; set %s in the settings file, or the variable %s__ConnectionString", o.key(), o.name)
+	return fmt.Errorf("sqlfactory: the job needs a database; set %s in the settings file, "+
+		"or the variable %s__ConnectionString", o.key(), o.name)
 }
 
 // rank puts the well-known databases first, in NuGet.Jobs' order.
 func (o origin) rank() uint {
-	return uint(slices.Index([]string{SectionGallery, SectionStatistics, SectionSupportRequest, SectionValidation, SectionCatalogValidation}, o.name))
+	order := []string{SectionGallery, SectionStatistics, SectionSupportRequest, SectionValidation, SectionCatalogValidation}
+	return uint(slices.Index(order, o.name))
 }

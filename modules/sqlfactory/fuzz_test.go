@@ -59,11 +59,14 @@ func FuzzPassword(f *testing.F) {
 			require.NoError(t, err)
 			require.Equal(t, want, got)
 		}
-		got, err := readValues(t.Context(), "Server=host;Password=$$p$$;UID=u", func(context.Context, string) (string, error) { return password, nil })
+		got, err := readValues(t.Context(),
+			"Server=host;Password=$$p$$;UID=u", func(context.Context, string) (string, error) { return password, nil })
 		require.NoError(t, err)
 		require.Equal(t, want, got)
 
-		for _, text := range []string{"Server=host;Password=" + password + ";UID=u", "sqlserver://u:" + password + "@host"} {
+		for _, text := range []string{
+			"Server=host;Password=" + password + ";UID=u", "sqlserver://u:" + password + "@host",
+		} {
 			if _, err := readValues(t.Context(), text, nil); err != nil {
 				require.NotContains(t, err.Error(), marker)
 			}

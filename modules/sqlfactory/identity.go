@@ -45,9 +45,12 @@ func (r *reader) identity() Identity {
 		if v[keyAadClient] == "" || v[keyAuthentication] != "" {
 			r.fail("%s needs %s, and no %s", keyAadCertificate, keyAadClient, keyAuthentication)
 		}
-		return Identity{ClientCertificate, v[keyAadTenant], v[keyAadClient], v[keyAadCertificate], r.flag(keyAadSendX5c, true)}
+		return Identity{
+			ClientCertificate, v[keyAadTenant], v[keyAadClient], v[keyAadCertificate], r.flag(keyAadSendX5c, true),
+		}
 	}
-	switch r.choice(keyAuthentication, "Sql Password", ad+"Default", ad+"Managed Identity", ad+"MSI", ad+"Workload Identity", ad+"Service Principal") {
+	switch r.choice(keyAuthentication, "Sql Password", ad+"Default", ad+"Managed Identity", ad+"MSI",
+		ad+"Workload Identity", ad+"Service Principal") {
 	case ad + "Default":
 		return Identity{Method: DefaultIdentity, ClientID: v[keyUser]}
 	case ad + "Managed Identity", ad + "MSI", ad + "Workload Identity":
@@ -73,14 +76,15 @@ func (c *connector) driverConnector(ctx context.Context, o *options, server msds
 	case identity.Method == ClientSecret && identity.TenantID == "":
 		// The server names its tenant during the login. Nothing else that it says is used, so it
 		// can neither have the secret sent elsewhere nor obtain a token for another service.
-		return mssql.NewActiveDirectoryTokenConnector(server, mssql.FedAuthADALWorkflowPassword, func(ctx context.Context, _, authority string) (string, error) {
-			u, err := url.Parse(authority)
-			if err != nil {
-				return "", fmt.Errorf("the server named no tenant; add %s", keyAadTenant)
-			}
-			identity.TenantID = strings.Trim(u.Path, "/")
-			return c.token(ctx, identity, server.Host)
-		})
+		return mssql.NewActiveDirectoryTokenConnector(server, mssql.FedAuthADALWorkflowPassword,
+			func(ctx context.Context, _, authority string) (string, error) {
+				u, err := url.Parse(authority)
+				if err != nil {
+					return "", fmt.Errorf("the server named no tenant; add %s", keyAadTenant)
+				}
+				identity.TenantID = strings.Trim(u.Path, "/")
+				return c.token(ctx, identity, server.Host)
+			})
 	}
 	token, err := c.token(ctx, identity, server.Host)
 	if err != nil {

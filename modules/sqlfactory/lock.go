@@ -39,7 +39,8 @@ func Locks(db *sql.DB) solo.Locks {
 func (d *Databases) sectionLocks(section string) (solo.Locks, error) {
 	pool, ok := d.Lookup(section)
 	if !ok {
-		return nil, errors.New("sqlfactory: OneRunner must name a database of the program that has a ConnectionString, as in sql:GalleryDb")
+		return nil, errors.New(
+			"sqlfactory: OneRunner must name a database of the program that has a ConnectionString, as in sql:GalleryDb")
 	}
 	return Locks(pool.SQL()), nil
 }

@@ -38,7 +38,9 @@ func (c *connector) login(ctx context.Context, o *options) (*mssql.Conn, error) 
 
 // loginTo logs in to one server. Under Encrypt=False it checks the certificate only if the server forces
 // encryption, as SqlClient does.
-func (c *connector) loginTo(ctx context.Context, o *options, server msdsn.Config, timeout time.Duration) (*mssql.Conn, error) {
+func (c *connector) loginTo(
+	ctx context.Context, o *options, server msdsn.Config, timeout time.Duration,
+) (*mssql.Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
 		fmt.Errorf("no login within %v (%s): %w", timeout, keyConnectTimeout, context.DeadlineExceeded))
 	defer cancel()
@@ -82,10 +84,12 @@ func (c *connector) dial(ctx context.Context, o *options, server msdsn.Config, s
 	// The driver flattens TLS errors to text.
 	switch text := fmt.Sprint(err); {
 	case strings.Contains(text, "x509:"), strings.Contains(text, "failed to verify certificate"):
-		return nil, fmt.Errorf("%w; for a local server add %s=True, or else name its certificate file in %s", err, keyTrust, keyServerCertificate)
+		return nil, fmt.Errorf("%w; for a local server add %s=True, or else name its certificate file in %s", err,
+			keyTrust, keyServerCertificate)
 	case strings.Contains(text, "does not support encryption"):
 		return nil, fmt.Errorf("%w; for a local server add %s=False", err, keyEncrypt)
-	case strings.Contains(text, "TLS Handshake") && (strings.Contains(text, "EOF") || strings.Contains(text, "connection reset")):
+	case strings.Contains(text, "TLS Handshake") &&
+		(strings.Contains(text, "EOF") || strings.Contains(text, "connection reset")):
 		return nil, &net.OpError{Op: "login", Err: err} // In this form it is retried like any other lost connection.
 	}
 	return nil, err

@@ -33,7 +33,8 @@ func TestThePartnerIsTriedWhenThePrimaryIsSilent(t *testing.T) {
 		}
 		return sqltest.Reply{}
 	}})
-	pool := open(t, primary.ConnectionString()+";Connect Timeout=2;Pooling=False;Failover Partner="+partner.Address(), sqlfactory.Config{})
+	pool := open(t, primary.ConnectionString()+";Connect Timeout=2;Pooling=False;Failover Partner="+partner.Address(),
+		sqlfactory.Config{})
 	for range 3 {
 		require.NoError(t, pool.SQL().PingContext(t.Context()))
 	}

@@ -49,7 +49,10 @@ func (s observedStmt) QueryContext(ctx context.Context, args []driver.NamedValue
 	return observe(ctx, s.conn, "query", args, s.Stmt.QueryContext)
 }
 
-func observe[T any](ctx context.Context, conn *Conn, operation string, args []driver.NamedValue, run func(context.Context, []driver.NamedValue) (T, error)) (T, error) {
+func observe[T any](
+	ctx context.Context, conn *Conn, operation string, args []driver.NamedValue,
+	run func(context.Context, []driver.NamedValue) (T, error),
+) (T, error) {
 	const maxErrorText = 4 << 10
 	o, target := conn.connector.observer, &conn.options.driver
 	labels := []attribute.KeyValue{
@@ -57,7 +60,8 @@ func observe[T any](ctx context.Context, conn *Conn, operation string, args []dr
 		attribute.String("db.namespace", o.telemetry.Secrets.Mask(target.Database)),
 		attribute.String("server.address", o.telemetry.Secrets.Mask(target.Host)),
 	}
-	ctx, span := o.tracer.Start(ctx, operation+" "+conn.connector.cfg.Name, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(labels...))
+	ctx, span := o.tracer.Start(ctx, operation+" "+conn.connector.cfg.Name, trace.WithSpanKind(trace.SpanKindClient),
+		trace.WithAttributes(labels...))
 	defer span.End()
 	started := time.Now()
 	result, err := run(ctx, args)

@@ -96,14 +96,16 @@ func readOptions(v values) (*options, error) {
 		identity:       r.identity(),
 	}
 	o.minPool = r.number(keyMinPool, 0, 0, max(o.maxPool, 1))
-	if r.choice(keyColumnEncryption, "Disabled", "Enabled") == "Enabled" || r.flag(keyUserInstance, false) || v[keyAttachFile] != "" {
+	if r.choice(keyColumnEncryption, "Disabled", "Enabled") == "Enabled" || r.flag(keyUserInstance, false) ||
+		v[keyAttachFile] != "" {
 		r.fail("%s, %s and %s are not supported; remove them", keyColumnEncryption, keyUserInstance, keyAttachFile)
 	}
 
 	// The driver gets no "connection timeout", which it would apply to every read.
 	params := url.Values{}
 	for name, value := range map[string]string{
-		msdsn.Database: v[keyDatabase], msdsn.AppName: cmp.Or(v[keyApplication], "jobmill"), msdsn.WorkstationID: v[keyWorkstation],
+		msdsn.Database: v[keyDatabase], msdsn.AppName: cmp.Or(v[keyApplication], "jobmill"),
+		msdsn.WorkstationID:         v[keyWorkstation],
 		msdsn.HostNameInCertificate: v[keyCertificateHost], msdsn.ServerCertificate: v[keyServerCertificate],
 		msdsn.PacketSize:          strconv.Itoa(r.number(keyPacketSize, defaultPacket, smallestPacket, largestPacket)),
 		msdsn.MultiSubnetFailover: strconv.FormatBool(r.flag(keyMultiSubnet, false)),
@@ -165,7 +167,9 @@ func (o *options) driverConfig(shared url.Values, server address, encrypt string
 	if params.Has(msdsn.ServerCertificate) {
 		params.Del(msdsn.HostNameInCertificate) // An exact match leaves no name to check.
 	}
-	dsn := url.URL{Scheme: "sqlserver", Host: net.JoinHostPort(server.host, ""), Path: server.instance, RawQuery: params.Encode()}
+	dsn := url.URL{
+		Scheme: "sqlserver", Host: net.JoinHostPort(server.host, ""), Path: server.instance, RawQuery: params.Encode(),
+	}
 	return msdsn.Parse(dsn.String())
 }
 
@@ -201,7 +205,8 @@ func (r *reader) address(k key) (a address) {
 		a.host = "localhost"
 	case lower == "(localdb)" || strings.HasPrefix(lower, "np:") || strings.HasPrefix(lower, "lpc:"):
 		r.fail("%s names LocalDB, a pipe or shared memory, and only TCP is supported; use host,port", k)
-	case lower == "" || strings.ContainsAny(lower, ` #{}/?@%"<>|^`) || strings.Contains(lower, ":") && net.ParseIP(lower) == nil:
+	case lower == "" || strings.ContainsAny(lower, ` #{}/?@%"<>|^`) ||
+		strings.Contains(lower, ":") && net.ParseIP(lower) == nil:
 		r.fail(`%s must be host, host,port or host\instance`, k)
 	}
 	return a

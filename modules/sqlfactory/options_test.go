@@ -34,17 +34,23 @@ func TestDefaultsAreSqlClients(t *testing.T) {
 	assert.EqualValues(t, msdsn.EncryptionRequired, o.driver.Encryption)
 	assert.False(t, o.driver.TLSConfig.InsecureSkipVerify)
 	assert.EqualValues(t, tls.VersionTLS12, o.driver.TLSConfig.MinVersion)
-	assert.Equal(t, []time.Duration{15 * time.Second, 30 * time.Second}, []time.Duration{o.connectTimeout, o.commandTimeout})
+	assert.Equal(t, []time.Duration{15 * time.Second, 30 * time.Second}, []time.Duration{
+		o.connectTimeout, o.commandTimeout,
+	})
 	assert.Equal(t, 100, o.maxPool)
 }
 
 func TestSynonymsAndHarmlessKeys(t *testing.T) {
-	o := mustParse(t, " data source = TCP:db, 99 ;\r\n INITIAL CATALOG=old;Initial Catalog=a b;uid=u;PWD= 'a;''b\" ' ;;Timeout=7;Command Timeout=0;"+
+	o := mustParse(t, " data source = TCP:db, 99 ;\r\n INITIAL CATALOG=old;Initial Catalog=a b;uid=u;PWD= 'a;''b\" ' "+
+		";;Timeout=7;Command Timeout=0;"+
 		"Application Intent=readonly;Trust Server Certificate=yes;Persist Security Info=False;MultipleActiveResultSets=True;"+
 		"Failover Partner=other,98;")
 	d := o.driver
 	assert.Equal(t, []any{"db", uint64(99), "a b", "u", `a;'b" `, true, true, "other", uint64(98)},
-		[]any{d.Host, d.Port, d.Database, d.User, d.Password, d.ReadOnlyIntent, d.TLSConfig.InsecureSkipVerify, o.partner.Host, o.partner.Port})
+		[]any{
+			d.Host, d.Port, d.Database, d.User, d.Password, d.ReadOnlyIntent, d.TLSConfig.InsecureSkipVerify,
+			o.partner.Host, o.partner.Port,
+		})
 	assert.Equal(t, 7*time.Second, o.connectTimeout)
 	assert.Zero(t, d.ConnTimeout, "the driver would apply it to every read")
 	assert.Equal(t, forever, o.commandTimeout)
@@ -52,7 +58,8 @@ func TestSynonymsAndHarmlessKeys(t *testing.T) {
 
 func TestAddresses(t *testing.T) {
 	for text, want := range map[string]address{
-		`Server=db\SQLEXPRESS`: {"db", "SQLEXPRESS", 0}, `Server=.\A,5`: {"localhost", "A", 5}, "Addr=(local)": {"localhost", "", 0},
+		`Server=db\SQLEXPRESS`: {"db", "SQLEXPRESS", 0}, `Server=.\A,5`: {"localhost", "A", 5},
+		"Addr=(local)":   {"localhost", "", 0},
 		"Server=[::1],5": {"::1", "", 5}, "Server=::1": {"::1", "", 0}, "sqlserver://u:p@db:5/A?database=d": {"db", "A", 5},
 	} {
 		d := mustParse(t, text).driver
@@ -84,14 +91,17 @@ func TestEncryption(t *testing.T) {
 }
 
 func TestAnyPasswordArrivesIntact(t *testing.T) {
-	random, alphabet := rand.New(rand.NewPCG(1, 2)), []string{";", "'", `"`, "=", "$$", "$$p$$", " ", "é", "Encrypt=False", "%", "\n", "@"}
+	random := rand.New(rand.NewPCG(1, 2))
+	alphabet := []string{";", "'", `"`, "=", "$$", "$$p$$", " ", "é", "Encrypt=False", "%", "\n", "@"}
 	for range 500 {
 		var password string
 		for range random.IntN(6) {
 			password += alphabet[random.IntN(len(alphabet))]
 		}
 		quoted := `Server=db;Password="` + strings.ReplaceAll(password, `"`, `""`) + `"`
-		for _, text := range []string{"Server=db;Password=$$p$$", "Password='$$p$$';Server=db", "sqlserver://u:$$p$$@db", "$$all$$", "App=a;$$all$$"} {
+		for _, text := range []string{
+			"Server=db;Password=$$p$$", "Password='$$p$$';Server=db", "sqlserver://u:$$p$$@db", "$$all$$", "App=a;$$all$$",
+		} {
 			d := mustParse(t, text, "$$p$$", password, "$$all$$", quoted).driver
 			require.Equal(t, password, d.Password, text)
 			require.EqualValues(t, msdsn.EncryptionRequired, d.Encryption)

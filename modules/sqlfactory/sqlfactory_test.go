@@ -69,8 +69,11 @@ func TestProbeRunsUntilItHasPassed(t *testing.T) {
 		return sqltest.Fail(40613)
 	}})
 	var log bytes.Buffer
-	pool := open(t, server.ConnectionString(), sqlfactory.Config{Telemetry: work.Telemetry{Logger: slog.New(slog.NewTextHandler(&log, nil))}})
-	require.ErrorContains(t, pool.Probe(t.Context()), fmt.Sprintf(`TestDb (database "test" on server %q)`, server.Address()))
+	pool := open(t, server.ConnectionString(), sqlfactory.Config{
+		Telemetry: work.Telemetry{Logger: slog.New(slog.NewTextHandler(&log, nil))},
+	})
+	require.ErrorContains(t, pool.Probe(t.Context()),
+		fmt.Sprintf(`TestDb (database "test" on server %q)`, server.Address()))
 	assert.Len(t, server.Logins(), 1, "the probe makes one try")
 
 	accept.Store(true)
@@ -104,14 +107,17 @@ func TestEncryptsAndVerifiesByDefault(t *testing.T) {
 	assert.Empty(t, server.Logins())
 
 	file := filepath.Join(t.TempDir(), "server.pem")
-	require.NoError(t, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificates[0].Certificate[0]}), 0o600))
+	require.NoError(t, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{
+		Type: "CERTIFICATE", Bytes: certificates[0].Certificate[0],
+	}), 0o600))
 	for i, trust := range []string{";TrustServerCertificate=True", ";ServerCertificate=" + file} {
 		require.NoError(t, open(t, text+trust, sqlfactory.Config{}).Probe(t.Context()))
 		assert.True(t, server.Logins()[i].Encrypted)
 	}
 
 	plain := serve(t, sqltest.Script{})
-	require.ErrorContains(t, open(t, "Server="+plain.Address(), sqlfactory.Config{}).Probe(t.Context()), "add Encrypt=False")
+	require.ErrorContains(t, open(t, "Server="+plain.Address(), sqlfactory.Config{}).Probe(t.Context()),
+		"add Encrypt=False")
 	assert.Empty(t, plain.Logins())
 }
 
@@ -186,10 +192,14 @@ func (e echo) GetToken(_ context.Context, options policy.TokenRequestOptions) (a
 
 func TestTokenLogins(t *testing.T) {
 	for keys, want := range map[string]echo{
-		"Authentication=Active Directory Default":                    {Method: sqlfactory.DefaultIdentity},
-		"Authentication='active directory managed identity';UID=c":   {Method: sqlfactory.ManagedIdentity, ClientID: "c"},
-		"Authentication=ActiveDirectoryServicePrincipal;UID=c;PWD=s": {sqlfactory.ClientSecret, "its-tenant", "c", "s", false},
-		"AadTenant=t;AadClientId=c;AadCertificate=cGZ4==":            {sqlfactory.ClientCertificate, "t", "c", "cGZ4==", true},
+		"Authentication=Active Directory Default":                  {Method: sqlfactory.DefaultIdentity},
+		"Authentication='active directory managed identity';UID=c": {Method: sqlfactory.ManagedIdentity, ClientID: "c"},
+		"Authentication=ActiveDirectoryServicePrincipal;UID=c;PWD=s": {
+			sqlfactory.ClientSecret, "its-tenant", "c", "s", false,
+		},
+		"AadTenant=t;AadClientId=c;AadCertificate=cGZ4==": {
+			sqlfactory.ClientCertificate, "t", "c", "cGZ4==", true,
+		},
 	} {
 		server := serve(t, sqltest.Script{Certificates: selfSigned(), Authority: "https://login.test/its-tenant"})
 		text := "TrustServerCertificate=True;Server=" + server.Address() + ";" + keys
@@ -209,7 +219,9 @@ func TestObservedCommands(t *testing.T) {
 	for observe, want := range map[bool]int{false: 0, true: 1} {
 		spans := tracetest.NewSpanRecorder()
 		traces := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
-		pool := open(t, server.ConnectionString(), sqlfactory.Config{Observe: observe, Telemetry: work.Telemetry{Traces: traces}})
+		pool := open(t, server.ConnectionString(), sqlfactory.Config{
+			Observe: observe, Telemetry: work.Telemetry{Traces: traces},
+		})
 		_, err := sqlretry.Scalar[int](t.Context(), pool, "SELECT @p1", 1)
 		require.Error(t, err)
 		require.Len(t, spans.Ended(), want)

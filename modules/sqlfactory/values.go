@@ -51,7 +51,8 @@ func readValues(ctx context.Context, text string, resolve Resolver) (values, err
 			return nil, fmt.Errorf("part %d is not Key=Value; put a value that holds a semicolon in quotes", i+1)
 		case slices.ContainsFunc(pairs[:i], func(p pair) bool { return known[fold(p.name)] == keyPassword }):
 			// This may be the rest of a password that holds a semicolon, so it is not repeated.
-			return nil, fmt.Errorf("the key of part %d is unknown; correct it, or put a value that holds a semicolon in quotes", i+1)
+			return nil, fmt.Errorf("the key of part %d is unknown; correct it, "+
+				"or put a value that holds a semicolon in quotes", i+1)
 		default:
 			return nil, fmt.Errorf("the key %.40q is unknown; correct or remove it", p.name)
 		}
@@ -69,7 +70,8 @@ func split(text string) (pairs []pair, err error) {
 	for text != "" {
 		match := grammar().FindStringSubmatch(text)
 		if match == nil {
-			return nil, fmt.Errorf("part %d has no key, or a quote that does not close at its end; double a quote inside quotes", len(pairs)+1)
+			return nil, fmt.Errorf("part %d has no key, or a quote that does not close at its end; "+
+				"double a quote inside quotes", len(pairs)+1)
 		}
 		text = text[len(match[0]):]
 		p := pair{strings.TrimSpace(match[1]), strings.TrimSpace(match[2] + match[3])}

@@ -35,7 +35,8 @@ func Provide(c *dig.Container) error {
 	return errors.Join(
 		argparse.DeclareModule("SQL Server", Arguments{})(c),
 		c.Provide(openAll),
-		c.Provide(func(d *Databases) solo.Keeper { return solo.Keeper{Kind: "sql", Open: d.sectionLocks} }, dig.Group(solo.Group)),
+		c.Provide(func(d *Databases) solo.Keeper { return solo.Keeper{Kind: "sql", Open: d.sectionLocks} },
+			dig.Group(solo.Group)),
 		FromSettings[Gallery](SectionGallery)(c),
 		FromSettings[Statistics](SectionStatistics)(c),
 		FromSettings[SupportRequest](SectionSupportRequest)(c),
@@ -64,7 +65,8 @@ func FromArgument[N any](name string) func(*dig.Container) error {
 		tag := fmt.Sprintf(`arg:"%s,literal" help:"a database's connection string"`, name)
 		field := reflect.StructField{Name: "Value", Type: reflect.TypeFor[string](), Tag: reflect.StructTag(tag)}
 		set, err := argparse.Describe(reflect.Zero(reflect.StructOf([]reflect.StructField{field})).Interface())
-		return errors.Join(err, c.Provide(func() *argparse.Set { return set }, dig.Group(argparse.Group)), provideDB[N](c, origin{name, true}))
+		return errors.Join(err, c.Provide(func() *argparse.Set { return set }, dig.Group(argparse.Group)),
+			provideDB[N](c, origin{name, true}))
 	}
 }
 
@@ -98,7 +100,9 @@ func openAll(in dependencies) (*Databases, error) {
 	if in.Credentials != nil {
 		shared.Credential = Credentials(in.Credentials)
 	}
-	slices.SortFunc(in.Origins, func(a, b origin) int { return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.name, b.name)) })
+	slices.SortFunc(in.Origins, func(a, b origin) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.name, b.name))
+	})
 	d := &Databases{}
 	for _, o := range slices.Compact(in.Origins) {
 		cfg, secrets, key := shared, in.Injectors.Settings, o.key()

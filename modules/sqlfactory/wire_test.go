@@ -22,7 +22,9 @@ type (
 
 func wire(t *testing.T, env map[string]string, args ...string) (c *dig.Container, check func() error) {
 	c = dig.New()
-	require.NoError(t, c.Provide(func() (*argparse.Args, error) { return argparse.Parse(append(args, "-SecretsFromEnvironment")) }))
+	require.NoError(t, c.Provide(func() (*argparse.Args, error) {
+		return argparse.Parse(append(args, "-SecretsFromEnvironment"))
+	}))
 	require.NoError(t, c.Provide(func() argparse.Getenv { return func(name string) string { return env[name] } }))
 	for _, provide := range []func(*dig.Container) error{
 		settings.Provide, secretinject.Provide, sqlfactory.Provide,
@@ -64,7 +66,8 @@ func TestConfiguredDatabasesAreProbedInOrder(t *testing.T) {
 
 func TestProbeCanBeTurnedOff(t *testing.T) {
 	server := serve(t, sqltest.Script{})
-	c, check := wire(t, map[string]string{"GalleryDb__ConnectionString": server.ConnectionString()}, "-"+sqlfactory.ArgSkipSQLProbe)
+	c, check := wire(t, map[string]string{"GalleryDb__ConnectionString": server.ConnectionString()},
+		"-"+sqlfactory.ArgSkipSQLProbe)
 	require.NoError(t, check())
 	assert.Empty(t, server.Logins())
 	require.ErrorContains(t, c.Invoke(func(*sqlfactory.DB[archive]) {}), "pass -Archive")

@@ -64,7 +64,8 @@ func (db *DB) acquire(ctx context.Context, previous fault) (*sql.Conn, error) {
 		conn, err := db.pool.Conn(wait)
 		if err != nil {
 			if stats := db.pool.Stats(); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-				err = fmt.Errorf("no connection after %v, with %d in use and a limit of %d: %w", timeout, stats.InUse, stats.MaxOpenConnections, err)
+				err = fmt.Errorf("no connection after %v, with %d in use and a limit of %d: %w", timeout, stats.InUse,
+					stats.MaxOpenConnections, err)
 			}
 			return nil, err
 		}

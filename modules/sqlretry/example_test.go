@@ -30,7 +30,9 @@ func scripted(replies ...sqltest.Reply) (_ *sql.DB, stop func()) {
 
 func ExampleQuery() {
 	ctx := context.Background()
-	pool, stop := scripted(sqltest.Fail(1205), sqltest.Reply{Columns: []string{"Id", "DownloadCount"}, Rows: [][]any{{"My.Lib", 1200}}})
+	pool, stop := scripted(sqltest.Fail(1205), sqltest.Reply{
+		Columns: []string{"Id", "DownloadCount"}, Rows: [][]any{{"My.Lib", 1200}},
+	})
 	defer stop()
 
 	db, err := sqlretry.New(pool, sqlretry.Config{})

@@ -63,7 +63,9 @@ func Scalar[T any](ctx context.Context, source Source, query string, args ...any
 	return first(collect[T](ctx, source, query, args, 1, true))
 }
 
-func collect[T any](ctx context.Context, source Source, query string, args []any, limit int, scalar bool) (items []T, err error) {
+func collect[T any](
+	ctx context.Context, source Source, query string, args []any, limit int, scalar bool,
+) (items []T, err error) {
 	err = source.read(ctx, query, args, func(rows *sql.Rows) (err error) {
 		items, err = scanRows[T](rows, limit, scalar)
 		return err

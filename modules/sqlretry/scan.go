@@ -63,7 +63,8 @@ func explainNull(rows *sql.Rows, columns []*sql.ColumnType, targets []any, cause
 		}
 		probes[i] = targets[i]
 		if rows.Scan(probes...) != nil {
-			return fmt.Errorf("sqlretry: column %d, %q, is NULL, which a Go %v cannot hold; use %v or sql.Null[%[3]v], or COALESCE in the query",
+			return fmt.Errorf("sqlretry: column %d, %q, is NULL, which a Go %v cannot hold; "+
+				"use %v or sql.Null[%[3]v], or COALESCE in the query",
 				i+1, column.Name(), target.Elem(), target)
 		}
 	}
@@ -75,7 +76,8 @@ func bind(row reflect.Value, columns []*sql.ColumnType, scalar bool) ([]any, err
 	targets := make([]any, len(columns))
 	if scalar || !isRecord(row.Type()) {
 		if !scalar && len(columns) > 1 {
-			return nil, fmt.Errorf("sqlretry: %d columns do not fit a %v; select one, or scan into a struct", len(columns), row.Type())
+			return nil, fmt.Errorf("sqlretry: %d columns do not fit a %v; select one, or scan into a struct",
+				len(columns), row.Type())
 		}
 		for i, column := range columns {
 			targets[i] = new(any)
@@ -94,7 +96,8 @@ func bind(row reflect.Value, columns []*sql.ColumnType, scalar bool) ([]any, err
 	for i, column := range columns {
 		field := fields.Names[strings.ToLower(column.Name())]
 		if field == nil {
-			return nil, fmt.Errorf("sqlretry: %v has no field for column %d, %q; add one, or rename the column with AS", row.Type(), i+1, column.Name())
+			return nil, fmt.Errorf("sqlretry: %v has no field for column %d, %q; add one, or rename the column with AS",
+				row.Type(), i+1, column.Name())
 		}
 		if slices.Contains(used, field) {
 			return nil, fmt.Errorf("sqlretry: two columns are named %q; rename one with AS", column.Name())
@@ -109,14 +112,16 @@ func bind(row reflect.Value, columns []*sql.ColumnType, scalar bool) ([]any, err
 // isRecord reports whether t takes a column per field, as opposed to being one value.
 func isRecord(t reflect.Type) bool {
 	t = reflectx.Deref(t)
-	return t.Kind() == reflect.Struct && t != reflect.TypeFor[time.Time]() && !reflect.PointerTo(t).Implements(reflect.TypeFor[sql.Scanner]())
+	return t.Kind() == reflect.Struct && t != reflect.TypeFor[time.Time]() &&
+		!reflect.PointerTo(t).Implements(reflect.TypeFor[sql.Scanner]())
 }
 
 // holdsPointers reports whether copies of a t would share the structs that columns are scanned into.
 func holdsPointers(t reflect.Type) bool {
-	return isRecord(t) && (t.Kind() == reflect.Pointer || slices.ContainsFunc(fieldMapper().TypeMap(t).Index, func(field *reflectx.FieldInfo) bool {
-		return field.Field.Type.Kind() == reflect.Pointer && isRecord(field.Field.Type)
-	}))
+	return isRecord(t) && (t.Kind() == reflect.Pointer ||
+		slices.ContainsFunc(fieldMapper().TypeMap(t).Index, func(field *reflectx.FieldInfo) bool {
+			return field.Field.Type.Kind() == reflect.Pointer && isRecord(field.Field.Type)
+		}))
 }
 
 func target(field reflect.Value, column *sql.ColumnType) any {
@@ -149,7 +154,8 @@ func (g guidTarget) Scan(value any) error {
 		return scanner.Scan(value)
 	}
 	if value == nil || field.Kind() != reflect.String && field.Kind() != reflect.Interface {
-		return fmt.Errorf("a %v cannot hold this uniqueidentifier; use a string or a UUID type, or a pointer to one for NULL", field.Type())
+		return fmt.Errorf("a %v cannot hold this uniqueidentifier; use a string or a UUID type, "+
+			"or a pointer to one for NULL", field.Type())
 	}
 	field.Set(reflect.ValueOf(value).Convert(field.Type()))
 	return nil

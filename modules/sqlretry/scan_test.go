@@ -18,7 +18,8 @@ func TestANullNamesItsColumnAndTheWayOut(t *testing.T) {
 		Note  *string
 		Title string
 	}](t.Context(), db, query)
-	require.ErrorContains(t, err, `column 2, "Title", is NULL, which a Go string cannot hold; use *string or sql.Null[string]`)
+	require.ErrorContains(t, err,
+		`column 2, "Title", is NULL, which a Go string cannot hold; use *string or sql.Null[string]`)
 
 	rows, err := sqlretry.Query[struct {
 		Note  *string

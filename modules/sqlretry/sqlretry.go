@@ -94,7 +94,8 @@ func (db *DB) timeouts() (connect, command time.Duration) {
 	if db.cfg.PoolTimeouts != nil {
 		connect, command = db.cfg.PoolTimeouts()
 	}
-	return cmp.Or(db.cfg.ConnectTimeout, connect, DefaultConnectTimeout), cmp.Or(db.cfg.CommandTimeout, command, DefaultCommandTimeout)
+	return cmp.Or(db.cfg.ConnectTimeout, connect, DefaultConnectTimeout), cmp.Or(db.cfg.CommandTimeout, command,
+		DefaultCommandTimeout)
 }
 
 // Do calls fn with a connection of its own, and again after each failure that rule allows.

@@ -72,7 +72,8 @@ func autocommit(ctx context.Context, conn *sql.Conn) error {
 
 func TestTransientErrorsAreRetried(t *testing.T) {
 	for _, number := range []int32{
-		233, 615, 701, 926, 976, 978, 983, 997, 1204, 1205, 1222, 3906, 4060, 4221, 6005, 8645, 8651, 10060, 10928, 10929, 10936,
+		233, 615, 701, 926, 976, 978, 983, 997, 1204, 1205, 1222, 3906, 4060, 4221, 6005, 8645, 8651, 10060,
+		10928, 10929, 10936,
 		40143, 40197, 40501, 40540, 40613, 42108, 42109, 49918, 49919, 49920,
 	} {
 		t.Run(fmt.Sprint(number), func(t *testing.T) {
@@ -297,7 +298,9 @@ type record struct {
 func TestScanning(t *testing.T) {
 	at := time.Date(2024, 2, 29, 1, 2, 3, 400, time.UTC)
 	guid := [16]byte{3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15}
-	reply := sqltest.Reply{Columns: []string{"packageID", "COUNT", "Edited", "Guid"}, Rows: [][]any{{"é", 1, at, guid}, {"b", 2, nil, nil}}}
+	reply := sqltest.Reply{
+		Columns: []string{"packageID", "COUNT", "Edited", "Guid"}, Rows: [][]any{{"é", 1, at, guid}, {"b", 2, nil, nil}},
+	}
 	db, _ := start(t, sqltest.Script{Request: func(r sqltest.Request) sqltest.Reply {
 		switch {
 		case strings.Contains(r.Text, "none"):
@@ -333,9 +336,12 @@ func TestScanning(t *testing.T) {
 
 func TestProvide(t *testing.T) {
 	db, _ := start(t, on(""), quick())
-	for cfg, want := range map[*sqlretry.Config]string{{}: "", {MaxAttempts: -1}: "MaxAttempts", {CommandTimeout: -1}: "CommandTimeout"} {
+	for cfg, want := range map[*sqlretry.Config]string{
+		{}: "", {MaxAttempts: -1}: "MaxAttempts", {CommandTimeout: -1}: "CommandTimeout",
+	} {
 		c := dig.New()
-		require.NoError(t, errors.Join(sqlretry.Provide(c), c.Provide(db.SQL), c.Provide(func() sqlretry.Config { return *cfg })))
+		require.NoError(t, errors.Join(sqlretry.Provide(c), c.Provide(db.SQL),
+			c.Provide(func() sqlretry.Config { return *cfg })))
 		err := c.Invoke(func(wired *sqlretry.DB) { assert.Same(t, db.SQL(), wired.SQL()) })
 		if want == "" {
 			require.NoError(t, err)

@@ -68,7 +68,8 @@ type export struct {
 
 func newExport(p *Pipeline, dimensions Dimensions, machine string, logAttrs []slog.Attr) (*export, error) {
 	attrs := []attribute.KeyValue{
-		attribute.String("service.name", dimensions[JobName]), attribute.String("service.instance.id", machine+"/"+dimensions[InstanceName]),
+		attribute.String("service.name", dimensions[JobName]),
+		attribute.String("service.instance.id", machine+"/"+dimensions[InstanceName]),
 		attribute.String("host.name", machine),
 	}
 	for name, value := range dimensions {
@@ -93,7 +94,8 @@ func newExport(p *Pipeline, dimensions Dimensions, machine string, logAttrs []sl
 			traces = append(traces, sdktrace.WithBatcher(spanExporter{e.Spans, failures, p.cfg.Secrets}))
 		}
 		if e.Metrics != nil {
-			metrics = append(metrics, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(metricExporter{e.Metrics, failures})))
+			metrics = append(metrics,
+				sdkmetric.WithReader(sdkmetric.NewPeriodicReader(metricExporter{e.Metrics, failures})))
 		}
 		if e.Reader != nil {
 			metrics = append(metrics, sdkmetric.WithReader(e.Reader))
@@ -103,7 +105,8 @@ func newExport(p *Pipeline, dimensions Dimensions, machine string, logAttrs []sl
 	x := &export{logger: slog.New(slog.DiscardHandler), callbacks: &failureLog{log: Source(p.console, "telemetry")}}
 	if logs != nil {
 		provider := sdklog.NewLoggerProvider(append(logs, sdklog.WithResource(res))...)
-		handler := MaskLogs(infoAndUp{otelslog.NewHandler(work.Scope, otelslog.WithLoggerProvider(provider))}, p.cfg.Secrets)
+		handler := MaskLogs(infoAndUp{otelslog.NewHandler(work.Scope, otelslog.WithLoggerProvider(provider))},
+			p.cfg.Secrets)
 		x.logger, x.shutdowns = slog.New(handler.WithAttrs(logAttrs)), append(x.shutdowns, provider.Shutdown)
 	}
 	if traces != nil {

@@ -38,7 +38,8 @@ func (p *Pipeline) Serve(ctx context.Context, listener net.Listener) error {
 	log := Source(p.logger, "telemetry")
 	server := &http.Server{
 		Handler: p.Handler(), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
+		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+		MaxHeaderBytes: 16 << 10,
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	log.InfoContext(ctx, "serving health and metrics", "address", listener.Addr().String())

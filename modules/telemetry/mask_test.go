@@ -27,8 +27,10 @@ func TestLogsAreMaskedAndEscaped(t *testing.T) {
 		var out strings.Builder
 		log := slog.New(telemetry.MaskLogs(telemetry.Console(&out, format, slog.LevelInfo), secrets))
 		log.With("early", secret).WithGroup(secret).Info("message "+secret,
-			"error", errors.New(secret), "bytes", []byte(secret), "struct", &struct{ A string }{secret}, "lazy", lazy(secret),
-			secret, 1, slog.Group("group", "inner", secret), "pin", 987654321, "DbPassword", "hunter3", "dsn", "Server=s;Password=hunter4",
+			"error", errors.New(secret), "bytes", []byte(secret), "struct", &struct{ A string }{secret},
+			"lazy", lazy(secret),
+			secret, 1, slog.Group("group", "inner", secret), "pin", 987654321,
+			"DbPassword", "hunter3", "dsn", "Server=s;Password=hunter4",
 			"controls", "a\nb\x1b[2J\x7f\u009b\u202e", "count", 42, "none", nil)
 		log.Debug("below the level")
 

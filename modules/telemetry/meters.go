@@ -21,7 +21,9 @@ type guardedMeter struct {
 	failures *failureLog
 }
 
-func (m guardedMeter) RegisterCallback(callback metric.Callback, instruments ...metric.Observable) (metric.Registration, error) {
+func (m guardedMeter) RegisterCallback(
+	callback metric.Callback, instruments ...metric.Observable,
+) (metric.Registration, error) {
 	return m.Meter.RegisterCallback(guardCallback(m.failures, callback), instruments...)
 }
 

@@ -74,7 +74,8 @@ type Pipeline struct {
 func New(cfg Config) (*Pipeline, error) {
 	switch {
 	case cfg.HeartbeatInterval < 0 || cfg.FlushTimeout < 0:
-		return nil, errors.New("telemetry: HeartbeatInterval or FlushTimeout is negative; set it above 0, or omit it for the default")
+		return nil, errors.New("telemetry: HeartbeatInterval or FlushTimeout is negative; set it above 0, " +
+			"or omit it for the default")
 	case !slices.Contains([]string{"", FormatText, FormatJSON}, cfg.LogFormat):
 		return nil, fmt.Errorf("telemetry: LogFormat is %q; use text or json", cfg.LogFormat)
 	case cfg.Console == nil:
@@ -82,7 +83,8 @@ func New(cfg Config) (*Pipeline, error) {
 	}
 	cfg.JobName = cmp.Or(cfg.JobName, ExecutableName())
 	cfg.Secrets = cmp.Or(cfg.Secrets, &redact.Secrets{})
-	cfg.HeartbeatInterval, cfg.FlushTimeout = cmp.Or(cfg.HeartbeatInterval, defaultHeartbeat), cmp.Or(cfg.FlushTimeout, defaultFlush)
+	cfg.HeartbeatInterval = cmp.Or(cfg.HeartbeatInterval, defaultHeartbeat)
+	cfg.FlushTimeout = cmp.Or(cfg.FlushTimeout, defaultFlush)
 	cfg.Exporters = slices.DeleteFunc(slices.Clone(cfg.Exporters), Exporter.isZero)
 
 	// A person at a terminal knows which job and machine it is, so text shows only what was set by hand.

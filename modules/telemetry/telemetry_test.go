@@ -96,9 +96,12 @@ func TestDimensionsAndLevels(t *testing.T) {
 		log.Warn("everywhere")
 		require.NoError(t, p.Shutdown(t.Context()))
 
-		assert.Regexp(t, `^time=\S+ level=WARN msg=everywhere JobName=mine Region=east SourceContext=cursor\n$`, console.String())
+		assert.Regexp(t, `^time=\S+ level=WARN msg=everywhere JobName=mine Region=east SourceContext=cursor\n$`,
+			console.String())
 		require.Len(t, c.lines, 3)
-		assert.Regexp(t, `^exported InstanceName=job JobName=mine Region=east MachineName=\S+ ProcessId=\d+ SourceContext=cursor$`, c.lines[0])
+		assert.Regexp(t,
+			`^exported InstanceName=job JobName=mine Region=east MachineName=\S+ ProcessId=\d+ SourceContext=cursor$`,
+			c.lines[0])
 	})
 }
 
@@ -115,9 +118,11 @@ func TestExportsAreMasked(t *testing.T) {
 		p := newPipeline(t, telemetry.Config{Exporters: c.exporter()})
 		p.Work().Secrets.Add("hunter2")
 		attrs := []attribute.KeyValue{
-			attribute.String("url", "https://a/b?sig=hunter3"), attribute.StringSlice("list", []string{"hunter2"}), attribute.String("db.password", "hunter4"),
+			attribute.String("url", "https://a/b?sig=hunter3"), attribute.StringSlice("list", []string{"hunter2"}),
+			attribute.String("db.password", "hunter4"),
 		}
-		_, span := p.Work().Traces.Tracer("").Start(t.Context(), "span hunter2", trace.WithAttributes(attrs...), trace.WithLinks(trace.Link{Attributes: attrs}))
+		_, span := p.Work().Traces.Tracer("").Start(t.Context(), "span hunter2", trace.WithAttributes(attrs...),
+			trace.WithLinks(trace.Link{Attributes: attrs}))
 		span.RecordError(errors.New("AccountKey=hunter5"))
 		span.SetStatus(codes.Error, "hunter2")
 		span.End()

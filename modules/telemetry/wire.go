@@ -62,7 +62,8 @@ type dependencies struct {
 func Provide(c *dig.Container) error {
 	defaults := Arguments{
 		LogLevel: "info", LogFormat: FormatText,
-		HeartbeatIntervalSeconds: int32(defaultHeartbeat / time.Second), TelemetryFlushSeconds: int32(defaultFlush / time.Second),
+		HeartbeatIntervalSeconds: int32(defaultHeartbeat / time.Second),
+		TelemetryFlushSeconds:    int32(defaultFlush / time.Second),
 	}
 	return errors.Join(
 		argparse.DeclareModule("Telemetry", defaults)(c),

@@ -58,9 +58,11 @@ func TestWhateverACallbackDoesFailsOnlyThatCall(t *testing.T) {
 		fn   func() error
 		says string
 	}{
-		"a nil pointer":            {returns(nilPointer), "a nil *fs.PathError was returned as an error"},
-		"a wrapped nil pointer":    {returns(fmt.Errorf("open it: %w", nilPointer)), "open it: <nil>; a nil *fs.PathError"},
-		"Error panics":             {returns(panicsIn("Error")), "work_test.panicsIn cannot be used, because its Error method panics"},
+		"a nil pointer":         {returns(nilPointer), "a nil *fs.PathError was returned as an error"},
+		"a wrapped nil pointer": {returns(fmt.Errorf("open it: %w", nilPointer)), "open it: <nil>; a nil *fs.PathError"},
+		"Error panics": {
+			returns(panicsIn("Error")), "work_test.panicsIn cannot be used, because its Error method panics",
+		},
 		"Unwrap panics":            {returns(panicsIn("Unwrap")), "its own words; an error of type"},
 		"Is panics":                {returns(panicsIn("Is")), "comparing it panics"},
 		"As panics":                {returns(errors.Join(errBoom, panicsIn("As"))), "comparing it panics"},
@@ -69,7 +71,9 @@ func TestWhateverACallbackDoesFailsOnlyThatCall(t *testing.T) {
 		"Error exits":              {returns(exitingError{}), "runtime.Goexit"},
 		"Goexit":                   {func() error { runtime.Goexit(); return nil }, "runtime.Goexit"},
 		"a panic of a nil pointer": {func() error { panic(nilPointer) }, "panic: a nil *fs.PathError"},
-		"an unprintable panic":     {func() error { panic(unprintable{}) }, "panic: a work_test.unprintable that cannot be printed"},
+		"an unprintable panic": {
+			func() error { panic(unprintable{}) }, "panic: a work_test.unprintable that cannot be printed",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			runner := newRunner(t, work.Policy{MaxAttempts: 2}, func(context.Context, int) error { return c.fn() })

@@ -78,9 +78,11 @@ type observer struct {
 
 func newObserver(cfg Config) (*observer, error) {
 	o := &observer{
-		cfg:    cfg,
-		log:    cfg.Telemetry.Log().With("trigger", cfg.Trigger, "handler", cfg.Name),
-		labels: []attribute.KeyValue{attribute.String("jobmill.trigger", cfg.Trigger), attribute.String("jobmill.handler", cfg.Name)},
+		cfg: cfg,
+		log: cfg.Telemetry.Log().With("trigger", cfg.Trigger, "handler", cfg.Name),
+		labels: []attribute.KeyValue{
+			attribute.String("jobmill.trigger", cfg.Trigger), attribute.String("jobmill.handler", cfg.Name),
+		},
 	}
 	if cfg.Telemetry.Traces != nil {
 		o.tracer = cfg.Telemetry.Traces.Tracer(Scope)
@@ -154,11 +156,13 @@ func (o *observer) logFailure(ctx context.Context, attempt int, result Result, t
 	}
 	switch result.Verdict {
 	case Retry:
-		o.log.LogAttrs(ctx, slog.LevelWarn, "attempt failed and will be retried", append(attrs, slog.Duration("retry_in", result.Delay))...)
+		o.log.LogAttrs(ctx, slog.LevelWarn, "attempt failed and will be retried",
+			append(attrs, slog.Duration("retry_in", result.Delay))...)
 	case Failed:
 		o.log.LogAttrs(ctx, slog.LevelError, "handler failed", attrs...)
 	case Interrupted:
-		o.log.LogAttrs(ctx, slog.LevelInfo, "attempt interrupted", append(attrs, slog.String("cause", o.cfg.Telemetry.ErrorText(context.Cause(ctx))))...)
+		o.log.LogAttrs(ctx, slog.LevelInfo, "attempt interrupted",
+			append(attrs, slog.String("cause", o.cfg.Telemetry.ErrorText(context.Cause(ctx))))...)
 	default:
 		o.log.LogAttrs(ctx, slog.LevelDebug, "attempt snoozed", attrs...)
 	}

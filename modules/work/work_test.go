@@ -25,7 +25,9 @@ import (
 var errBoom = errors.New("boom")
 
 func newRunner(t *testing.T, policy work.Policy, handler work.Handler[int]) *work.Runner[int] {
-	runner, err := work.NewRunner(handler, work.Config{Policy: policy, Telemetry: work.Telemetry{Logger: slog.New(slog.DiscardHandler)}})
+	runner, err := work.NewRunner(handler, work.Config{
+		Policy: policy, Telemetry: work.Telemetry{Logger: slog.New(slog.DiscardHandler)},
+	})
 	require.NoError(t, err)
 	return runner
 }
@@ -53,7 +55,9 @@ func TestDecide(t *testing.T) {
 }
 
 func TestBackoffGrowsToItsCapWithJitter(t *testing.T) {
-	for failures, full := range map[int]time.Duration{1: time.Second, 3: 4 * time.Second, 13: time.Hour, math.MaxInt: time.Hour} {
+	for failures, full := range map[int]time.Duration{
+		1: time.Second, 3: 4 * time.Second, 13: time.Hour, math.MaxInt: time.Hour,
+	} {
 		assert.Equal(t, full, work.Backoff{NoJitter: true}.Delay(failures))
 		seen := map[time.Duration]bool{}
 		for range 100 {
@@ -82,13 +86,14 @@ func TestDoRetriesAndASnoozeCostsNoAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var attempts []int
 		began := time.Now()
-		result := newRunner(t, work.Policy{MaxAttempts: 3, Backoff: work.Constant(time.Minute)}, func(ctx context.Context, _ int) error {
-			attempts = append(attempts, work.Attempt(ctx))
-			if len(attempts) == 2 {
-				return work.Snooze(time.Hour)
-			}
-			return errBoom
-		}).Do(t.Context(), 0)
+		result := newRunner(t, work.Policy{MaxAttempts: 3, Backoff: work.Constant(time.Minute)},
+			func(ctx context.Context, _ int) error {
+				attempts = append(attempts, work.Attempt(ctx))
+				if len(attempts) == 2 {
+					return work.Snooze(time.Hour)
+				}
+				return errBoom
+			}).Do(t.Context(), 0)
 		assert.Equal(t, work.Result{Verdict: work.Failed, Err: errBoom}, result)
 		assert.Equal(t, []int{1, 2, 2, 3}, attempts)
 		assert.Equal(t, 62*time.Minute, time.Since(began))
@@ -112,7 +117,8 @@ func TestATimeoutIsAFailureAndAStopIsNot(t *testing.T) {
 }
 
 func TestAPanicIsAnErrorWithItsStack(t *testing.T) {
-	result := newRunner(t, work.Policy{MaxAttempts: 2}, func(context.Context, int) error { panic(errBoom) }).Attempt(t.Context(), 0, 1)
+	result := newRunner(t, work.Policy{MaxAttempts: 2}, func(context.Context, int) error { panic(errBoom) }).Attempt(
+		t.Context(), 0, 1)
 	assert.Equal(t, work.Retry, result.Verdict)
 	require.ErrorIs(t, result.Err, errBoom)
 	assert.Contains(t, work.Stack(result.Err), "TestAPanicIsAnErrorWithItsStack")
@@ -120,7 +126,9 @@ func TestAPanicIsAnErrorWithItsStack(t *testing.T) {
 
 func TestGraceEndsAfterItsTimeOrAtTheCutoff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for cutoffIn, want := range map[time.Duration]time.Duration{time.Hour: 30 * time.Second, 15 * time.Second: 15 * time.Second} {
+		for cutoffIn, want := range map[time.Duration]time.Duration{
+			time.Hour: 30 * time.Second, 15 * time.Second: 15 * time.Second,
+		} {
 			began := time.Now()
 			cutoff, cancelCutoff := context.WithTimeout(t.Context(), cutoffIn)
 			ctx, cancel := context.WithTimeout(work.WithCutoff(t.Context(), cutoff), 10*time.Second)
@@ -139,19 +147,21 @@ func TestAnAttemptIsReportedWithoutItsSecrets(t *testing.T) {
 	var logs bytes.Buffer
 	spans, metrics, secrets := tracetest.NewSpanRecorder(), sdkmetric.NewManualReader(), &redact.Secrets{}
 	secrets.Add("hunter2")
-	runner, err := work.NewRunner(func(context.Context, int) error { return errors.New("login hunter2 refused") }, work.Config{
-		Trigger: "cron", Name: "report",
-		Describe: func(context.Context) []slog.Attr { return []slog.Attr{slog.Int("tick", 7)} },
-		Telemetry: work.Telemetry{
-			Logger: slog.New(slog.NewTextHandler(&logs, nil)), Secrets: secrets,
-			Traces:  sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)),
-			Metrics: sdkmetric.NewMeterProvider(sdkmetric.WithReader(metrics)),
-		},
-	})
+	runner, err := work.NewRunner(func(context.Context, int) error { return errors.New("login hunter2 refused") },
+		work.Config{
+			Trigger: "cron", Name: "report",
+			Describe: func(context.Context) []slog.Attr { return []slog.Attr{slog.Int("tick", 7)} },
+			Telemetry: work.Telemetry{
+				Logger: slog.New(slog.NewTextHandler(&logs, nil)), Secrets: secrets,
+				Traces:  sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)),
+				Metrics: sdkmetric.NewMeterProvider(sdkmetric.WithReader(metrics)),
+			},
+		})
 	require.NoError(t, err)
 	runner.Do(t.Context(), 0)
 
-	assert.Contains(t, logs.String(), `level=ERROR msg="handler failed" trigger=cron handler=report tick=7 attempt=1 error="login *** refused"`)
+	assert.Contains(t, logs.String(),
+		`level=ERROR msg="handler failed" trigger=cron handler=report tick=7 attempt=1 error="login *** refused"`)
 	require.Len(t, spans.Ended(), 1)
 	assert.Equal(t, "cron report", spans.Ended()[0].Name())
 	assert.Equal(t, "login *** refused", spans.Ended()[0].Status().Description)

@@ -83,11 +83,14 @@ func BenchmarkEventHub(b *testing.B) {
 	}
 	b.Run("bare", func(b *testing.B) {
 		h := backlog(b)
-		client, err := azeventhubs.NewConsumerClientFromConnectionString(h.ConnectionString, h.cfg.EventHubName, azeventhubs.DefaultConsumerGroup, nil)
+		client, err := azeventhubs.NewConsumerClientFromConnectionString(h.ConnectionString, h.cfg.EventHubName,
+			azeventhubs.DefaultConsumerGroup, nil)
 		require.NoError(b, err)
 		defer client.Close(b.Context())
 		b.ResetTimer()
-		partition, err := client.NewPartitionClient("0", &azeventhubs.PartitionClientOptions{StartPosition: azeventhubs.StartPosition{Earliest: new(true)}})
+		partition, err := client.NewPartitionClient("0", &azeventhubs.PartitionClientOptions{
+			StartPosition: azeventhubs.StartPosition{Earliest: new(true)},
+		})
 		require.NoError(b, err)
 		for left := b.N; left > 0; {
 			events, err := partition.ReceiveEvents(b.Context(), min(left, 300), nil)
@@ -129,7 +132,8 @@ func BenchmarkEventHub(b *testing.B) {
 		for sent := 0; sent < b.N; {
 			specs := make([]queue.Spec, min(b.N-sent, 1000))
 			for i := range specs {
-				specs[i] = ship.Job(item, queue.Unique(fmt.Sprint("127.0.0.1/hub1/0 at 1798859045500 ", sent+i)), queue.OnDuplicate(queue.IgnoreDuplicate))
+				specs[i] = ship.Job(item, queue.Unique(fmt.Sprint("127.0.0.1/hub1/0 at 1798859045500 ", sent+i)),
+					queue.OnDuplicate(queue.IgnoreDuplicate))
 			}
 			_, err := q.Enqueue(b.Context(), specs...)
 			require.NoError(b, err)

@@ -44,7 +44,10 @@ type hub struct {
 }
 
 func quickly() eventhub.Config {
-	return eventhub.Config{BalanceInterval: 500 * time.Millisecond, OwnershipExpiry: 4 * time.Second, CheckpointInterval: 200 * time.Millisecond}
+	return eventhub.Config{
+		BalanceInterval: 500 * time.Millisecond, OwnershipExpiry: 4 * time.Second,
+		CheckpointInterval: 200 * time.Millisecond,
+	}
 }
 
 func newHub(t testing.TB) *hub {
@@ -96,10 +99,14 @@ func (h *hub) containerWith(options azcore.ClientOptions) *container.Client {
 
 func (h *hub) send(partition int, bodies ...[]byte) {
 	for len(bodies) > 0 {
-		batch, err := h.producer.NewEventDataBatch(h.t.Context(), &azeventhubs.EventDataBatchOptions{PartitionID: new(strconv.Itoa(partition))})
+		batch, err := h.producer.NewEventDataBatch(h.t.Context(), &azeventhubs.EventDataBatchOptions{
+			PartitionID: new(strconv.Itoa(partition)),
+		})
 		require.NoError(h.t, err)
 		for len(bodies) > 0 && batch.NumEvents() < 1000 {
-			require.NoError(h.t, batch.AddEventData(&azeventhubs.EventData{Body: bodies[0], Properties: map[string]any{"tenant": "north"}}, nil))
+			require.NoError(h.t, batch.AddEventData(&azeventhubs.EventData{
+				Body: bodies[0], Properties: map[string]any{"tenant": "north"},
+			}, nil))
 			bodies = bodies[1:]
 		}
 		require.NoError(h.t, h.producer.SendEventDataBatch(h.t.Context(), batch, nil))
@@ -129,7 +136,8 @@ func (h *hub) consume(handler work.Handler[order]) (_ *eventhub.Consumer, stop f
 func (h *hub) environ() []string {
 	return []string{
 		"EventHub__ConnectionString=" + h.ConnectionString + ";EntityPath=" + h.cfg.EventHubName,
-		"EventHub__Storage__ConnectionString=" + h.cfg.Storage.ConnectionString, "EventHub__Storage__Container=" + h.cfg.Storage.Container,
+		"EventHub__Storage__ConnectionString=" + h.cfg.Storage.ConnectionString,
+		"EventHub__Storage__Container=" + h.cfg.Storage.Container,
 	}
 }
 
@@ -182,7 +190,8 @@ func TestEventHubResumesFromOtherConsumersCheckpoints(t *testing.T) {
 	_, stop := h.consume(noting(handled, 0))
 	eventually(t, "six are handled", func() bool { return len(handled.distinct("order")) >= 6 })
 	stop()
-	assert.Equal(t, "order 0/2\norder 1/2\norder 2/2\norder 3/0\norder 3/1\norder 3/2\n", strings.Join(handled.distinct(""), ""))
+	assert.Equal(t, "order 0/2\norder 1/2\norder 2/2\norder 3/0\norder 3/1\norder 3/2\n",
+		strings.Join(handled.distinct(""), ""))
 	assert.Equal(t, map[string]int64{"0": 2, "1": 2, "2": 2, "3": 2}, h.checkpointed())
 }
 
@@ -207,7 +216,8 @@ func TestEventHubHoldsABadEventAndKeepsOrderAcrossAReconnection(t *testing.T) {
 	background(t, consumer)
 	eventually(t, "it reports itself stuck", func() bool {
 		all := consumer.Partitions()
-		return len(all) == 4 && all[0] == eventhub.PartitionStatus{ID: "0", Lag: 991, Stuck: true} && h.checkpointed()["0"] == 9
+		return len(all) == 4 && all[0] == eventhub.PartitionStatus{ID: "0", Lag: 991, Stuck: true} &&
+			h.checkpointed()["0"] == 9
 	})
 	relay.cut()
 	skip.Store(true)

@@ -38,7 +38,9 @@ func doingNothing() work.Handler[order] { return func(context.Context, order) er
 
 func runHost(t *testing.T, log *transcript, variables map[string]string, args []string, providers ...any) {
 	background(t, serviceFunc(func(ctx context.Context) error {
-		assert.Zero(t, host.New(nil, providers...).Run(ctx, args, func(name string) string { return variables[name] }, log, log))
+		assert.Zero(t, host.New(nil, providers...).Run(ctx, args, func(name string) string {
+			return variables[name]
+		}, log, log))
 		return nil
 	}))
 }
@@ -65,7 +67,8 @@ func TestAConsumerThatCannotReceiveIsUnhealthyUntilItCan(t *testing.T) {
 			gauge := regexp.MustCompile(`jobmill_broker_failing\{.*\} (\d)`)
 
 			eventually(t, "an error is logged", func() bool {
-				return regexp.MustCompile(`level=ERROR msg="cannot receive.*` + c.advice).MatchString(b.log.String() + h.log.String())
+				return regexp.MustCompile(`level=ERROR msg="cannot receive.*` + c.advice).MatchString(
+					b.log.String() + h.log.String())
 			})
 			assert.Equal(t, "not ready\n", get(base+"/readyz"))
 			assert.Equal(t, "1", gauge.FindStringSubmatch(get(base + "/metrics"))[1])
@@ -107,7 +110,8 @@ func TestKeysRotatedInTheVaultAreFetchedPastTheCache(t *testing.T) {
 		return func() work.Handler[order] { return func(context.Context, order) error { handled <- name; return nil } }
 	}
 	runHost(t, h.log, map[string]string{
-		"KeyVault_VaultUrl": vault.URL, "KeyVault_UseManagedIdentity": "true", "KeyVault_ClientId": testenv.UniqueName("vault"),
+		"KeyVault_VaultUrl": vault.URL, "KeyVault_UseManagedIdentity": "true",
+		"KeyVault_ClientId":     testenv.UniqueName("vault"),
 		"Bus__ConnectionString": "$$bus$$", "Out__ConnectionString": "$$sender$$", "Hub__ConnectionString": "$$hub$$",
 		"Hub__Storage__ConnectionString": "$$storage$$", "Hub__Storage__Container": h.cfg.Storage.Container,
 	}, []string{"-CACertificatePath", certificate.File}, credential.Provide, keyvault.Provide, msistorage.Provide,

@@ -96,7 +96,9 @@ func (s *transcript) await(t testing.TB, text string) {
 
 // distinct returns the different lines that start with prefix.
 func (s *transcript) distinct(prefix string) []string {
-	lines := slices.DeleteFunc(slices.Sorted(strings.Lines(s.String())), func(line string) bool { return !strings.HasPrefix(line, prefix) })
+	lines := slices.DeleteFunc(slices.Sorted(strings.Lines(s.String())), func(line string) bool {
+		return !strings.HasPrefix(line, prefix)
+	})
 	return slices.Compact(lines)
 }
 

@@ -35,7 +35,8 @@ func startOrders(t *testing.T, binary, dir, connectionString, queueName string) 
 	_, log := logged(t)
 	job := exec.CommandContext(t.Context(), binary, "-Listen", "127.0.0.1:0")
 	job.Env = []string{
-		"JOBMILL_DASHBOARD_TOKEN=" + deskToken, "Outbox__ConnectionString=" + connectionString, "Outbox__QueueName=" + queueName,
+		"JOBMILL_DASHBOARD_TOKEN=" + deskToken, "Outbox__ConnectionString=" + connectionString,
+		"Outbox__QueueName=" + queueName,
 	}
 	job.Dir, job.Stderr = dir, log
 	require.NoError(t, job.Start())
@@ -95,7 +96,9 @@ func TestOrdersLosesNoMessageThroughKills(t *testing.T) {
 		arrived = append(arrived, messages...)
 	}
 	// Only a session's receiver gets them in order. The broker numbers them as they arrive.
-	slices.SortFunc(arrived, func(a, b *azservicebus.ReceivedMessage) int { return cmp.Compare(*a.SequenceNumber, *b.SequenceNumber) })
+	slices.SortFunc(arrived, func(a, b *azservicebus.ReceivedMessage) int {
+		return cmp.Compare(*a.SequenceNumber, *b.SequenceNumber)
+	})
 	got, messageIDs := map[string][]string{}, map[string]string{}
 	for _, m := range arrived {
 		var o struct{ ID, Customer string }

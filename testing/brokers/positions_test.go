@@ -132,7 +132,8 @@ func TestATombstoneBlocksNothing(t *testing.T) {
 	}, h.cfg)
 	require.NoError(t, err)
 	background(t, consumer)
-	assert.Equal(t, "a true true device\nb true true device\nc false false device\n", next(t, seen)+next(t, seen)+next(t, seen))
+	assert.Equal(t, "a true true device\nb true true device\nc false false device\n",
+		next(t, seen)+next(t, seen)+next(t, seen))
 }
 
 func TestAStartPositionOutlastsARestart(t *testing.T) {
@@ -141,7 +142,9 @@ func TestAStartPositionOutlastsARestart(t *testing.T) {
 	h.send(0, body(0))
 	properties, err := h.producer.GetPartitionProperties(t.Context(), "0", nil)
 	require.NoError(t, err)
-	eventually(t, "a millisecond has passed", func() bool { return time.Since(properties.LastEnqueuedOn) > 2*time.Millisecond })
+	eventually(t, "a millisecond has passed", func() bool {
+		return time.Since(properties.LastEnqueuedOn) > 2*time.Millisecond
+	})
 	between := time.Now()
 
 	h.cfg.StartAtLatest = true

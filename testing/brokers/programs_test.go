@@ -112,8 +112,10 @@ func TestOrdersServesAllFiveTriggers(t *testing.T) {
 	b.send(&azservicebus.Message{Body: []byte(`{"Id":"bus-1","Product":"tea","Quantity":1}`)})
 	h.send(2, []byte(`{"id":"hub-1","product":"jam","quantity":3}`))
 
-	job := exec.CommandContext(t.Context(), filepath.Join(dir, "orders"), "-Listen", "127.0.0.1:0", "-CACertificatePath", h.azurite.CertificateFile)
-	job.Env = append(h.environ(), "ServiceBus__ConnectionString="+b.ConnectionString, "ServiceBus__QueueName="+b.cfg.QueueName)
+	job := exec.CommandContext(t.Context(), filepath.Join(dir, "orders"),
+		"-Listen", "127.0.0.1:0", "-CACertificatePath", h.azurite.CertificateFile)
+	job.Env = append(h.environ(), "ServiceBus__ConnectionString="+b.ConnectionString,
+		"ServiceBus__QueueName="+b.cfg.QueueName)
 	job.Dir, job.Stdout, job.Stderr = dir, shipped, h.log
 	require.NoError(t, job.Start())
 	for _, id := range []string{"bus-1", "hub-1", "cron-", "channel-", "queue-"} {
@@ -138,7 +140,8 @@ func runProgram(t *testing.T, h *hub, variables map[string]string, args ...strin
 	}
 	program := host.New(nil, credential.Provide, msistorage.Provide,
 		servicebus.Provide[order]("Bus", servicebus.Config{}, saying("bus")),
-		eventhub.Provide[order]("Hub", eventhub.Config{EventHubName: h.cfg.EventHubName, Checkpoints: h.cfg.Checkpoints}, saying("hub")),
+		eventhub.Provide[order]("Hub",
+			eventhub.Config{EventHubName: h.cfg.EventHubName, Checkpoints: h.cfg.Checkpoints}, saying("hub")),
 	)
 	background(t, serviceFunc(func(ctx context.Context) error {
 		assert.Zero(t, program.Run(ctx, args, func(name string) string { return variables[name] }, h.log, h.log))
@@ -178,7 +181,8 @@ func TestARotatedKeyNeedsNoRestart(t *testing.T) {
 		require.NoError(t, os.Rename(file+".new", file))
 	}
 	useKey("revoked")
-	handled := runProgram(t, h, map[string]string{"Bus__QueueName": b.cfg.QueueName}, "-Configuration", file, "-Sleep", "100")
+	handled := runProgram(t, h, map[string]string{"Bus__QueueName": b.cfg.QueueName},
+		"-Configuration", file, "-Sleep", "100")
 	h.log.await(t, "cannot receive from Service Bus")
 	h.log.await(t, "cannot list the hub's partitions")
 	useKey("fresh")

@@ -81,7 +81,10 @@ func TestAHeaderArrivesWithItsMessageAndNotBeforeItsTime(t *testing.T) {
 	assert.True(t, m.ScheduledAt.Equal(header.At))
 	assert.Equal(t,
 		[]any{"m1", "p", time.Hour, "placed", "c1", "warehouse", "replies", "s9", "application/json"},
-		[]any{m.ID, m.PartitionKey, m.TimeToLive, m.Subject, m.CorrelationID, m.To, m.ReplyTo, m.ReplyToSessionID, m.ContentType})
+		[]any{
+			m.ID, m.PartitionKey, m.TimeToLive, m.Subject, m.CorrelationID, m.To, m.ReplyTo,
+			m.ReplyToSessionID, m.ContentType,
+		})
 	assert.Equal(t, map[string]any{"tenant": "north", "app": "shop"}, m.Properties)
 }
 
@@ -146,7 +149,9 @@ func TestEventsOfAKeyShareAPartition(t *testing.T) {
 	h, routes := newHub(t), &transcript{}
 	sender := hubSender[order](t, h)
 	atOnce(t, 100, func(n int) error {
-		return sender.SendWith(t.Context(), order{ID: n}, eventhub.Header{PartitionKey: fmt.Sprint(n % 5), CorrelationID: "c1"})
+		return sender.SendWith(t.Context(), order{ID: n}, eventhub.Header{
+			PartitionKey: fmt.Sprint(n % 5), CorrelationID: "c1",
+		})
 	})
 	require.NoError(t, sender.SendWith(t.Context(), order{ID: 100}, eventhub.Header{Partition: "3", ID: "e1"}))
 	h.consume(func(ctx context.Context, o order) error {
@@ -185,7 +190,8 @@ func TestAJobSendsMailAsNuGetsServiceReadsIt(t *testing.T) {
 	require.True(t, ok)
 	assert.EqualValues(t, len(text)-4, binary.LittleEndian.Uint32(text))
 	assert.JSONEq(t, `{"Subject": "Hei på deg", "PlainTextBody": "", "HtmlBody": "hi", "Sender": "noreply@example.com",
-		"To": ["ada@example.com"], "CC": [], "Bcc": [], "ReplyTo": [], "MessageTrackingId": "`+m.MessageID+`"}`, string(text[4:]))
+		"To": ["ada@example.com"], "CC": [], "Bcc": [], "ReplyTo": [], "MessageTrackingId": "`+m.MessageID+`"}`,
+		string(text[4:]))
 }
 
 func TestATraceGoesOnThroughBothBrokers(t *testing.T) {
@@ -212,7 +218,8 @@ func TestATraceGoesOnThroughBothBrokers(t *testing.T) {
 	eventually(t, "three spans have ended", func() bool { return len(spans.Ended()) == 3 })
 	parent := "b7ad6b7169203331"
 	for _, span := range spans.Started() {
-		assert.Equal(t, traceID+" "+parent, span.SpanContext().TraceID().String()+" "+span.Parent().SpanID().String(), span.Name())
+		assert.Equal(t, traceID+" "+parent,
+			span.SpanContext().TraceID().String()+" "+span.Parent().SpanID().String(), span.Name())
 		parent = span.SpanContext().SpanID().String()
 	}
 

@@ -94,7 +94,10 @@ func TestServiceBusOutcomes(t *testing.T) {
 	b := newBus(t)
 	b.send(append(orders(2),
 		&azservicebus.Message{Body: []byte("<order/>")},
-		&azservicebus.Message{Body: []byte("\ufeff" + `{"id":3,"placed":"2027-01-02T03:04:05.0000000"}`), ApplicationProperties: map[string]any{"tenant": "north"}},
+		&azservicebus.Message{
+			Body:                  []byte("\ufeff" + `{"id":3,"placed":"2027-01-02T03:04:05.0000000"}`),
+			ApplicationProperties: map[string]any{"tenant": "north"},
+		},
 	)...)
 	b.cfg.Policy.Backoff = work.Constant(b.LockDuration + time.Second)
 	done := make(chan string, 10)
@@ -152,7 +155,9 @@ func TestS11ARefusedRenewalCancelsTheHandler(t *testing.T) {
 	t.Parallel()
 	b, ends := newBus(t), make(chan error, 10)
 	b.NeedPeer(t, "refuse a renewal")
-	b.send(&azservicebus.Message{Body: body(0), ApplicationProperties: map[string]any{"shortLock": true, "refuseRenewal": true}})
+	b.send(&azservicebus.Message{
+		Body: body(0), ApplicationProperties: map[string]any{"shortLock": true, "refuseRenewal": true},
+	})
 	b.consume(func(ctx context.Context, _ order) error {
 		if work.Attempt(ctx) == 1 {
 			ends <- work.Sleep(ctx, 12*time.Second)
@@ -217,10 +222,16 @@ func TestBodiesOfDotNetAndOfOtherAMQPClients(t *testing.T) {
 	b.send(&azservicebus.Message{Body: []byte(envelopeStart + "\x99\x08" + `{"Id":1}`)})
 	sender, err := b.client.NewSender(b.cfg.QueueName, nil)
 	require.NoError(t, err)
-	for _, content := range []azservicebus.AMQPAnnotatedMessageBody{{Value: map[string]any{"ID": 2}}, {Sequence: [][]any{{"a", 3}}}} {
-		require.NoError(t, sender.SendAMQPAnnotatedMessage(t.Context(), &azservicebus.AMQPAnnotatedMessage{Body: content}, nil))
+	for _, content := range []azservicebus.AMQPAnnotatedMessageBody{
+		{Value: map[string]any{"ID": 2}}, {Sequence: [][]any{{"a", 3}}},
+	} {
+		require.NoError(t, sender.SendAMQPAnnotatedMessage(t.Context(),
+			&azservicebus.AMQPAnnotatedMessage{Body: content}, nil))
 	}
-	consumer, err := servicebus.New(func(_ context.Context, item json.RawMessage) error { got <- string(item); return nil }, b.cfg)
+	consumer, err := servicebus.New(func(_ context.Context, item json.RawMessage) error {
+		got <- string(item)
+		return nil
+	}, b.cfg)
 	require.NoError(t, err)
 	background(t, consumer)
 	assert.Equal(t, []string{`{"Id":1}`, `{"ID":2}`, `["a",3]`}, []string{next(t, got), next(t, got), next(t, got)})

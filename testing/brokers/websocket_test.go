@@ -51,8 +51,9 @@ func overWebSockets(t *testing.T, b *testenv.Broker) broker.Connection {
 	roots, err := credential.LoadRootCAs(certificate.File)
 	require.NoError(t, err)
 	return broker.Connection{
-		ConnectionString: "Endpoint=sb://" + gateway.Listener.Addr().String() + ";SharedAccessKeyName=k;SharedAccessKey=SAS_KEY_VALUE",
-		TLS:              &tls.Config{RootCAs: roots},
+		ConnectionString: "Endpoint=sb://" + gateway.Listener.Addr().String() +
+			";SharedAccessKeyName=k;SharedAccessKey=SAS_KEY_VALUE",
+		TLS: &tls.Config{RootCAs: roots},
 	}
 }
 
@@ -60,7 +61,8 @@ func overWebSockets(t *testing.T, b *testenv.Broker) broker.Connection {
 func startProxy(t *testing.T) (string, *atomic.Int32) {
 	var tunnels atomic.Int32
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodConnect || !strings.HasPrefix(r.Host, "127.0.0.1:") || r.Header.Get("Proxy-Authorization") == "" {
+		if r.Method != http.MethodConnect || !strings.HasPrefix(r.Host, "127.0.0.1:") ||
+			r.Header.Get("Proxy-Authorization") == "" {
 			w.WriteHeader(http.StatusProxyAuthRequired)
 			return
 		}

@@ -22,7 +22,9 @@ func TestRecipesPrintWhatTheirPagesSay(t *testing.T) {
 		}
 		assert.Contains(t, pages["docs/recipes/README.md"], "("+file+")")
 		if file != needsServer {
-			t.Run(strings.TrimSuffix(file, ".md"), func(t *testing.T) { programtest.FollowRecipe(t, path.Join(repository, name)) })
+			t.Run(strings.TrimSuffix(file, ".md"), func(t *testing.T) {
+				programtest.FollowRecipe(t, path.Join(repository, name))
+			})
 		}
 	}
 }

@@ -33,7 +33,8 @@ func (c *cloud) archiveSettings(connectionString string) (variables []string, pa
 	packages, backups = testenv.UniqueName("packages"), testenv.UniqueName("backups")
 	return slices.Clip([]string{
 		"GalleryDb__ConnectionString=" + connectionString,
-		"Initialization__Source=" + c.azurite.BlobURL(first), "Initialization__PrimaryDestination=" + c.azurite.BlobURL(first),
+		"Initialization__Source=" + c.azurite.BlobURL(first),
+		"Initialization__PrimaryDestination=" + c.azurite.BlobURL(first),
 		"Initialization__SourceContainerName=" + packages, "Initialization__DestinationContainerName=" + backups,
 	}), packages, backups
 }
@@ -42,7 +43,8 @@ func TestArchivePackages(t *testing.T) {
 	db := env.SQLServer(t).NewDatabase(t, gallerySchema)
 	c := newCloud(t, map[string]string{"GalleryDb": db.ConnectionString})
 	variables, packages, backups := c.archiveSettings("$$GalleryDb$$")
-	variables = append(variables, "Initialization__SecondaryDestination="+c.azurite.BlobURL(second), "Initialization__BatchSize=2")
+	variables = append(variables, "Initialization__SecondaryDestination="+c.azurite.BlobURL(second),
+		"Initialization__BatchSize=2")
 
 	output, code := c.run("archivepackages", variables)
 	require.Equal(t, 1, code, "a missing source container is no reason to skip every package: %s", output)
@@ -54,10 +56,13 @@ func TestArchivePackages(t *testing.T) {
 	c.upload(first, backups, "packages/my.lib/3.0.0/c.nupkg", "already there")
 	c.upload(second, backups, "cursor.json", `{"cursorDateTime": "2020-06-01T00:00:00Z"}`)
 	assert.Contains(t, c.mustRun("archivepackages", variables), "my.lib.5.0.0.nupkg")
-	newer := map[string]string{"cursor.json": `{"cursorDateTime":"2022-01-01T00:00:00Z"}`, "packages/my.lib/4.0.0/d.nupkg": "4.0.0"}
+	newer := map[string]string{
+		"cursor.json": `{"cursorDateTime":"2022-01-01T00:00:00Z"}`, "packages/my.lib/4.0.0/d.nupkg": "4.0.0",
+	}
 	assert.Equal(t, newer, c.download(second, backups))
 	all := map[string]string{
-		"packages/my.lib/1.0.0/a%2B%2F%3D.nupkg": "1.0.0", "packages/my.lib/2.0.0-rc/b.nupkg": "2.0.0-rc", "packages/my.lib/3.0.0/c.nupkg": "already there",
+		"packages/my.lib/1.0.0/a%2B%2F%3D.nupkg": "1.0.0", "packages/my.lib/2.0.0-rc/b.nupkg": "2.0.0-rc",
+		"packages/my.lib/3.0.0/c.nupkg": "already there",
 	}
 	maps.Copy(all, newer)
 	assert.Equal(t, all, c.download(first, backups))
@@ -76,7 +81,9 @@ func onePackage(r sqltest.Request) sqltest.Reply {
 	if r.Text == "SELECT CONCAT(CURRENT_USER, '/', SYSTEM_USER)" {
 		return sqltest.Value("dbo/archiver")
 	}
-	return sqltest.Reply{Columns: []string{"Key", "Id", "Version", "Hash", "Changed"}, Rows: [][]any{{1, "A", "1.0.0", "h", time.Unix(0, 0)}}}
+	return sqltest.Reply{Columns: []string{"Key", "Id", "Version", "Hash", "Changed"}, Rows: [][]any{
+		{1, "A", "1.0.0", "h", time.Unix(0, 0)},
+	}}
 }
 
 // This one runs where there is no T-SQL engine.
@@ -95,11 +102,17 @@ func TestArchivePackagesWithAScriptedDatabase(t *testing.T) {
 	} {
 		variables, packages, backups := c.archiveSettings(db.ConnectionString() + ";Password=$$Password$$")
 		c.upload(first, packages, "a.1.0.0.nupkg", name)
-		c.mustRun("archivepackages", slices.Concat(variables, []string{"Initialization__SecondaryDestination=" + c.azurite.BlobURL(second)}, login))
+		c.mustRun("archivepackages", slices.Concat(variables, []string{
+			"Initialization__SecondaryDestination=" + c.azurite.BlobURL(second),
+		}, login))
 		for _, account := range []string{first, second} {
-			assert.Equal(t, map[string]string{"cursor.json": `{"cursorDateTime":"1970-01-01T00:00:00Z"}`, "packages/a/1.0.0/h.nupkg": name}, c.download(account, backups))
+			assert.Equal(t, map[string]string{
+				"cursor.json": `{"cursorDateTime":"1970-01-01T00:00:00Z"}`, "packages/a/1.0.0/h.nupkg": name,
+			}, c.download(account, backups))
 		}
 	}
 	assert.Equal(t, password, db.Logins()[0].Password)
-	assert.Equal(t, map[string]bool{"https://vault.azure.net for-the-rest": true, "https://storage.azure.com for-storage": true}, c.audiences())
+	assert.Equal(t, map[string]bool{
+		"https://vault.azure.net for-the-rest": true, "https://storage.azure.com for-storage": true,
+	}, c.audiences())
 }

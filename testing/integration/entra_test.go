@@ -49,7 +49,8 @@ func TestAClientSecretSignsInToTheVaultAndApplicationInsights(t *testing.T) {
 	}
 	var logs strings.Builder
 	code := host.New(newJob, credential.Provide, keyvault.Provide).Run(t.Context(),
-		[]string{"-Once", "-CACertificatePath", certificate.File}, func(name string) string { return variables[name] }, &logs, &logs)
+		[]string{"-Once", "-CACertificatePath", certificate.File},
+		func(name string) string { return variables[name] }, &logs, &logs)
 
 	require.Zero(t, code, logs.String())
 	assert.Equal(t, "hello", greeting)

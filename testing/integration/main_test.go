@@ -46,7 +46,9 @@ type cloud struct {
 }
 
 func newCloud(t *testing.T, secrets map[string]string) *cloud {
-	c := &cloud{t: t, azurite: env.Azurite(t), identity: testenv.StartIdentity(t), trusted: filepath.Join(t.TempDir(), "roots.pem")}
+	c := &cloud{
+		t: t, azurite: env.Azurite(t), identity: testenv.StartIdentity(t), trusted: filepath.Join(t.TempDir(), "roots.pem"),
+	}
 	c.vault = testenv.StartVault(t, env.Certificate(t), c.identity, secrets)
 	var roots []byte
 	for _, file := range []string{env.Certificate(t).File, c.azurite.CertificateFile} {
@@ -102,7 +104,8 @@ func (c *cloud) download(account, container string) map[string]string {
 func (c *cloud) run(job string, variables []string, args ...string) (output string, exitCode int) {
 	dir, err := buildJobs()
 	require.NoError(c.t, err)
-	args = append(args, "-Once", "-Configuration", filepath.Join("../../jobs", job, "settings.json"), "-CACertificatePath", c.trusted)
+	args = append(args, "-Once", "-Configuration", filepath.Join("../../jobs", job, "settings.json"),
+		"-CACertificatePath", c.trusted)
 	cmd := exec.CommandContext(c.t.Context(), filepath.Join(dir, job), args...)
 	cmd.Env = append(append(c.identity.Environ(), "KeyVault_VaultUrl="+c.vault.URL), variables...)
 	out, err := cmd.CombinedOutput()

@@ -51,7 +51,9 @@ func (c *collector) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 
 func TestPlantedSecretIsInNoOutput(t *testing.T) {
 	const awkward = `a;"b' ` + planted + ` &=%`
-	c := newCloud(t, map[string]string{"Plain": planted, "Awkward": awkward, "IncidentApi-Token": planted, "Whole": "Server=x;Password=a;" + awkward})
+	c := newCloud(t, map[string]string{
+		"Plain": planted, "Awkward": awkward, "IncidentApi-Token": planted, "Whole": "Server=x;Password=a;" + awkward,
+	})
 	c.setPublishing("Enabled")
 
 	// Each of these servers does its worst: it repeats what it was sent.
@@ -89,26 +91,51 @@ func TestPlantedSecretIsInNoOutput(t *testing.T) {
 		variables []string
 		args      []string
 	}{
-		"refused login":          {want: "refused ***", variables: []string{sql + echoLogin.ConnectionString() + ";Password=$$Awkward$$"}},
-		"refused token":          {want: "refused ***", variables: []string{sql + echoLogin.ConnectionString() + ";User ID=;Password=;Authentication=Active Directory Managed Identity;ServerCertificate=" + env.Certificate(t).File}},
-		"echoed storage token":   {want: "Bearer ***", variables: []string{destination + echoHTTP}},
-		"literal password":       {want: "refused ***", variables: []string{sql + echoLogin.ConnectionString() + ";Pwd=" + planted}},
-		"failed query":           {want: "cannot convert ***", variables: []string{sql + echoQuery.ConnectionString() + ";Password=$$Awkward$$"}},
-		"closed port":            {want: "refused", variables: []string{sql + "Password=$$Awkward$$;Server=" + closed}},
-		"silent server":          {want: "no login within", variables: []string{sql + "Timeout=1;Password=$$Awkward$$;Server=" + silent}},
-		"unquoted password":      {want: "quotes", variables: []string{sql + "Server=" + closed + ";Password=a;" + planted + "=b"}},
-		"bad string in a vault":  {want: "in $$Whole$$", variables: []string{sql + "$$Whole$$"}},
-		"bad certificate":        {want: "neither PEM nor", variables: []string{sql + "AadTenant=t;AadClientId=c;AadCertificate=$$Plain$$;Server=" + closed}},
-		"missing secret":         {want: "no such secret", variables: []string{sql + "Password=$$Plain$$;User ID=$$Absent$$;Server=" + closed}},
-		"failing vault":          {want: "answered 400", variables: []string{"KeyVault_VaultUrl=" + echoHTTP, "Initialization__Source=$$Plain$$"}},
+		"refused login": {
+			want: "refused ***", variables: []string{sql + echoLogin.ConnectionString() + ";Password=$$Awkward$$"},
+		},
+		"refused token": {
+			want: "refused ***", variables: []string{
+				sql + echoLogin.ConnectionString() + ";User ID=;Password=;Authentication=Active Directory Managed " +
+					"Identity;ServerCertificate=" + env.Certificate(t).File,
+			},
+		},
+		"echoed storage token": {want: "Bearer ***", variables: []string{destination + echoHTTP}},
+		"literal password": {
+			want: "refused ***", variables: []string{sql + echoLogin.ConnectionString() + ";Pwd=" + planted},
+		},
+		"failed query": {
+			want: "cannot convert ***", variables: []string{sql + echoQuery.ConnectionString() + ";Password=$$Awkward$$"},
+		},
+		"closed port": {want: "refused", variables: []string{sql + "Password=$$Awkward$$;Server=" + closed}},
+		"silent server": {
+			want: "no login within", variables: []string{sql + "Timeout=1;Password=$$Awkward$$;Server=" + silent},
+		},
+		"unquoted password": {
+			want: "quotes", variables: []string{sql + "Server=" + closed + ";Password=a;" + planted + "=b"},
+		},
+		"bad string in a vault": {want: "in $$Whole$$", variables: []string{sql + "$$Whole$$"}},
+		"bad certificate": {want: "neither PEM nor", variables: []string{
+			sql + "AadTenant=t;AadClientId=c;AadCertificate=$$Plain$$;Server=" + closed,
+		}},
+		"missing secret": {
+			want: "no such secret", variables: []string{sql + "Password=$$Plain$$;User ID=$$Absent$$;Server=" + closed},
+		},
+		"failing vault": {
+			want: "answered 400", variables: []string{"KeyVault_VaultUrl=" + echoHTTP, "Initialization__Source=$$Plain$$"},
+		},
 		"secret of a wrong type": {want: "whole number", variables: []string{"Initialization__BatchSize=$$Plain$$"}},
-		"wrong storage key":      {want: "Auth", variables: []string{byKey, destination + c.azurite.ConnectionString(first, "$$Plain$$")}},
-		"malformed storage key":  {want: "part 5", variables: []string{byKey, destination + c.azurite.ConnectionString(first, "$$Awkward$$")}},
-		"echoed signature":       {want: "sig=***", variables: []string{byKey, destination + echoHTTP + "?sig=" + planted}},
-		"bad settings file":      {want: "bad.json: line 1", args: []string{"-Configuration", badFile}},
-		"bad argument":           {want: "-Sleep", args: []string{"-Sleep", planted}},
-		"status: echoed token":   {want: "Bearer ***"},
-		"status: bad flags":      {want: "read the flags", variables: []string{"FeatureFlags__Path=" + badFile}},
+		"wrong storage key": {
+			want: "Auth", variables: []string{byKey, destination + c.azurite.ConnectionString(first, "$$Plain$$")},
+		},
+		"malformed storage key": {
+			want: "part 5", variables: []string{byKey, destination + c.azurite.ConnectionString(first, "$$Awkward$$")},
+		},
+		"echoed signature":     {want: "sig=***", variables: []string{byKey, destination + echoHTTP + "?sig=" + planted}},
+		"bad settings file":    {want: "bad.json: line 1", args: []string{"-Configuration", badFile}},
+		"bad argument":         {want: "-Sleep", args: []string{"-Sleep", planted}},
+		"status: echoed token": {want: "Bearer ***"},
+		"status: bad flags":    {want: "read the flags", variables: []string{"FeatureFlags__Path=" + badFile}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			exported := &collector{byPath: map[string]string{}}
@@ -119,7 +146,8 @@ func TestPlantedSecretIsInNoOutput(t *testing.T) {
 				job, variables = "statusaggregator", status
 			}
 			output, code := c.run(job, slices.Concat(variables, tc.variables, []string{
-				"OTEL_EXPORTER_OTLP_ENDPOINT=" + server.URL, "APPLICATIONINSIGHTS_CONNECTION_STRING=InstrumentationKey=k;IngestionEndpoint=" + server.URL,
+				"OTEL_EXPORTER_OTLP_ENDPOINT=" + server.URL,
+				"APPLICATIONINSIGHTS_CONNECTION_STRING=InstrumentationKey=k;IngestionEndpoint=" + server.URL,
 			}), append(tc.args, "-EnableDependencyTracking", "-LogLevel", "debug")...)
 			server.Close()
 
@@ -145,7 +173,8 @@ func TestPlantedSecretIsInNoPanicOrStoredError(t *testing.T) {
 	const leak = queue.Kind[bool]("leak")
 	dir := t.TempDir()
 	settingsFile, database := filepath.Join(dir, "settings.json"), filepath.Join(dir, "jobs.db")
-	require.NoError(t, os.WriteFile(settingsFile, []byte(`{"Initialization": {"Secret": "$$s$$"}, "Secrets_FromEnvironment": true}`), 0o600))
+	require.NoError(t, os.WriteFile(settingsFile,
+		[]byte(`{"Initialization": {"Secret": "$$s$$"}, "Secrets_FromEnvironment": true}`), 0o600))
 	listener, _ := listen(t)
 	health := listener.Addr().String()
 	listener.Close()

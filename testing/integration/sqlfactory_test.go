@@ -33,20 +33,24 @@ func (f jobFunc) Run(ctx context.Context) error { return f(ctx) }
 type galleryDB = *sqlfactory.DB[sqlfactory.Gallery]
 
 // runSQLJob runs pass under a host in this process.
-func runSQLJob(ctx context.Context, t *testing.T, variables map[string]string, pass func(context.Context, galleryDB) error, args ...string) (string, int) {
+func runSQLJob(
+	ctx context.Context, t *testing.T, variables map[string]string, pass func(context.Context, galleryDB) error, args ...string,
+) (string, int) {
 	program := host.New(func(db galleryDB) jobFunc {
 		return func(ctx context.Context) error { return pass(ctx, db) }
 	}, keyvault.Provide, credential.Provide, sqlfactory.Provide)
 	var log strings.Builder
-	code := program.Run(ctx, append(args, "-CACertificatePath", env.Certificate(t).File), func(name string) string { return variables[name] }, io.Discard, &log)
+	code := program.Run(ctx, append(args, "-CACertificatePath", env.Certificate(t).File),
+		func(name string) string { return variables[name] }, io.Discard, &log)
 	return log.String(), code
 }
 
 func requireInitFails(t *testing.T, connectionString string, want ...string) {
-	log, code := runSQLJob(t.Context(), t, map[string]string{"GalleryDb__ConnectionString": connectionString}, func(context.Context, galleryDB) error {
-		t.Error("the job ran")
-		return nil
-	}, "-Once")
+	log, code := runSQLJob(t.Context(), t, map[string]string{"GalleryDb__ConnectionString": connectionString},
+		func(context.Context, galleryDB) error {
+			t.Error("the job ran")
+			return nil
+		}, "-Once")
 	assert.Equal(t, host.ExitFailure, code)
 	assert.NotContains(t, log, "retried")
 	for _, text := range append(want, "Job Failed to Initialize", "GalleryDb") {
@@ -82,7 +86,9 @@ func TestConnectTimeoutBoundsOnlyTheLogin(t *testing.T) {
 	db := server.NewDatabase(t, counters)
 	release := lockRow(t, db)
 	defer release()
-	log, code := runSQLJob(t.Context(), t, map[string]string{"GalleryDb__ConnectionString": db.ConnectionString + ";Connect Timeout=3;Current Language=us_english"},
+	log, code := runSQLJob(t.Context(), t, map[string]string{
+		"GalleryDb__ConnectionString": db.ConnectionString + ";Connect Timeout=3;Current Language=us_english",
+	},
 		func(ctx context.Context, db galleryDB) error {
 			time.AfterFunc(4*time.Second, release)
 			_, err := db.Exec(ctx, bump, 2)
@@ -106,8 +112,9 @@ func TestRotatedPasswordNeedsNoRestart(t *testing.T) {
 	defer stop()
 	var pools []*sqlfactory.Pool
 	log, _ := runSQLJob(ctx, t, map[string]string{
-		"GalleryDb__ConnectionString": server.ConnectionString + ";Database=master;Pooling=False;Password=$$password$$;User ID=" + login,
-		"KeyVault_VaultUrl":           vault.URL, "KeyVault_UseManagedIdentity": "true", "KeyVault_ClientId": login,
+		"GalleryDb__ConnectionString": server.ConnectionString +
+			";Database=master;Pooling=False;Password=$$password$$;User ID=" + login,
+		"KeyVault_VaultUrl": vault.URL, "KeyVault_UseManagedIdentity": "true", "KeyVault_ClientId": login,
 	}, func(ctx context.Context, db galleryDB) error {
 		user, err := sqlretry.Scalar[string](ctx, db, "SELECT SYSTEM_USER")
 		assert.Equal(t, login, user, err)
@@ -145,17 +152,23 @@ func TestTokenLogins(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			client, before := testenv.UniqueName("client"), len(identity.Grants())
 			server := env.ScriptedSQL(t, sqltest.Script{
-				Authority: authority + "/" + testenv.Tenant, Request: func(sqltest.Request) sqltest.Reply { return sqltest.Value("dbo/" + client) },
+				Authority: authority + "/" + testenv.Tenant, Request: func(sqltest.Request) sqltest.Reply {
+					return sqltest.Value("dbo/" + client)
+				},
 			})
 			log, code := runSQLJob(t.Context(), t, map[string]string{
-				"GalleryDb__ConnectionString": "Pooling=False;Server=" + server.Address() + ";ServerCertificate=" + certificate.File + ";" + fmt.Sprintf(keys, client),
-				"AZURE_AUTHORITY_HOST":        authority,
-			}, func(ctx context.Context, db galleryDB) error { return db.SQL().PingContext(ctx) }, "-Once", "-SecretsDirectory", secrets)
+				"GalleryDb__ConnectionString": "Pooling=False;Server=" + server.Address() + ";ServerCertificate=" +
+					certificate.File + ";" + fmt.Sprintf(keys, client),
+				"AZURE_AUTHORITY_HOST": authority,
+			}, func(ctx context.Context, db galleryDB) error { return db.SQL().PingContext(ctx) },
+				"-Once", "-SecretsDirectory", secrets)
 			require.Zero(t, code, log)
 
 			grants := identity.Grants()[before:]
 			require.Len(t, grants, 1, "both logins share one token")
-			assert.Equal(t, testenv.Grant{Audience: "https://database.windows.net", ClientID: client, Token: grants[0].Token}, grants[0])
+			assert.Equal(t, testenv.Grant{
+				Audience: "https://database.windows.net", ClientID: client, Token: grants[0].Token,
+			}, grants[0])
 			want := sqltest.Login{Token: grants[0].Token, Application: "jobmill", Encrypted: true}
 			assert.Equal(t, []sqltest.Login{want, want}, server.Logins())
 		})

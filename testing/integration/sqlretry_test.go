@@ -89,7 +89,8 @@ func TestLockTimeoutIsRetriedAndNothingIsAppliedTwice(t *testing.T) {
 	release := lockRow(t, db)
 	defer release()
 	var retries []string
-	_, err := retrying(t, db, func(line string) { retries = append(retries, line); release() }).Exec(t.Context(), "SET LOCK_TIMEOUT 200; "+bumpBoth)
+	_, err := retrying(t, db, func(line string) { retries = append(retries, line); release() }).Exec(t.Context(),
+		"SET LOCK_TIMEOUT 200; "+bumpBoth)
 	require.NoError(t, err)
 	require.NotEmpty(t, retries)
 	assert.Contains(t, retries[0], "(1222)")
@@ -100,7 +101,8 @@ func TestWriteThatTimesOutOnALockIsRolledBack(t *testing.T) {
 	db := env.SQLServer(t).NewDatabase(t, counters)
 	release := lockRow(t, db)
 	defer release()
-	_, err := retrying(t, db, func(line string) { t.Error("repeated:", line) }).WithTimeout(time.Second).Exec(t.Context(), bumpBoth)
+	_, err := retrying(t, db, func(line string) { t.Error("repeated:", line) }).WithTimeout(time.Second).Exec(
+		t.Context(), bumpBoth)
 	require.ErrorIs(t, err, sqlretry.ErrTimeout)
 	release()
 	changed, err := db.Exec(t.Context(), bumpBoth)
@@ -155,13 +157,15 @@ func TestIsolationLevelDoesNotOutliveItsTransaction(t *testing.T) {
 }
 
 func TestRowsScanIntoStructs(t *testing.T) {
-	db := env.SQLServer(t).NewDatabase(t, "CREATE TABLE Things (Id uniqueidentifier, Name nvarchar(20), Seen datetime2 NULL)")
+	db := env.SQLServer(t).NewDatabase(t,
+		"CREATE TABLE Things (Id uniqueidentifier, Name nvarchar(20), Seen datetime2 NULL)")
 	type thing struct {
 		ID, Name string
 		Seen     sql.Null[time.Time]
 	}
 	want := thing{ID: "00010203-0405-0607-0809-0A0B0C0D0E0F", Name: "é'; --"}
-	got, err := sqlretry.ExecQuery[thing](t.Context(), db, "INSERT Things (Id, Name) OUTPUT inserted.* VALUES (@p1, @p2)", want.ID, want.Name)
+	got, err := sqlretry.ExecQuery[thing](t.Context(), db,
+		"INSERT Things (Id, Name) OUTPUT inserted.* VALUES (@p1, @p2)", want.ID, want.Name)
 	require.NoError(t, err)
 	assert.Equal(t, []thing{want}, got)
 }

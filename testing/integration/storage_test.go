@@ -32,11 +32,15 @@ func TestBlobsAndTables(t *testing.T) {
 	client := testenv.UniqueName("client")
 	token, err := c.azurite.Cache.Get(credential.Managed(client))
 	require.NoError(t, err)
-	managed, err := msistorage.New(msistorage.Config{UseManagedIdentity: true, Credential: token, Options: c.azurite.Cache.ClientOptions()})
+	managed, err := msistorage.New(msistorage.Config{
+		UseManagedIdentity: true, Credential: token, Options: c.azurite.Cache.ClientOptions(),
+	})
 	require.NoError(t, err)
 	key, err := azblob.NewSharedKeyCredential(first, msistorage.EmulatorKey)
 	require.NoError(t, err)
-	signature, err := sas.AccountSignatureValues{Permissions: "rwdlac", ResourceTypes: "sco", ExpiryTime: time.Now().UTC().Add(time.Hour)}.SignWithSharedKey(key)
+	signature, err := sas.AccountSignatureValues{
+		Permissions: "rwdlac", ResourceTypes: "sco", ExpiryTime: time.Now().UTC().Add(time.Hour),
+	}.SignWithSharedKey(key)
 	require.NoError(t, err)
 
 	for name, tc := range map[string]struct {
@@ -45,7 +49,10 @@ func TestBlobsAndTables(t *testing.T) {
 	}{
 		"key":              {c.storage, c.keyed(first), c.keyed(first)},
 		"managed identity": {managed, c.azurite.ConnectionString(first, wrongKey), c.azurite.TableURL(first)},
-		"signature":        {c.storage, "BlobEndpoint=" + c.azurite.BlobURL(first) + ";SharedAccessSignature=?" + signature.Encode(), c.tableSignature()},
+		"signature": {
+			c.storage, "BlobEndpoint=" + c.azurite.BlobURL(first) + ";SharedAccessSignature=?" + signature.Encode(),
+			c.tableSignature(),
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, place, path := t.Context(), testenv.UniqueName("place"), msistorage.BackupPath("A", "1.0", "aB+c/D==")
@@ -60,7 +67,8 @@ func TestBlobsAndTables(t *testing.T) {
 			secondary, err := tc.clients.Blobs(tc.blobs, msistorage.SecondaryReads, msistorage.SecondaryOnly)
 			require.NoError(t, err)
 			var response *http.Response
-			_, err = secondary.Container(place).NewBlobClient(path).GetProperties(policy.WithCaptureResponse(ctx, &response), nil)
+			_, err = secondary.Container(place).NewBlobClient(path).GetProperties(
+				policy.WithCaptureResponse(ctx, &response), nil)
 			require.NoError(t, err)
 			assert.Contains(t, response.Request.URL.Path, first+"-secondary/")
 
@@ -87,7 +95,8 @@ func (c *cloud) tableSignature() string {
 	tables, err := c.storage.Tables(c.keyed(first))
 	require.NoError(c.t, err)
 	url, err := tables.GetAccountSASURL(aztables.AccountSASResourceTypes{Service: true, Container: true, Object: true},
-		aztables.AccountSASPermissions{Read: true, Write: true, Add: true, Create: true}, time.Now().UTC().Add(-time.Hour), time.Now().UTC().Add(time.Hour))
+		aztables.AccountSASPermissions{Read: true, Write: true, Add: true, Create: true},
+		time.Now().UTC().Add(-time.Hour), time.Now().UTC().Add(time.Hour))
 	require.NoError(c.t, err)
 	_, query, _ := strings.Cut(url, "?")
 	return "TableEndpoint=" + c.azurite.TableURL(first) + ";SharedAccessSignature=" + query

@@ -18,7 +18,8 @@ const childVariable = "JOBMILL_TEST_CAPPED"
 
 // allowance is how much memory a child may take beyond what it starts with.
 func allowance() uint64 {
-	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if build, ok := debug.ReadBuildInfo(); ok &&
+		slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		return 1024 << 20 // The race detector keeps a larger shadow of the heap.
 	}
 	return 256 << 20

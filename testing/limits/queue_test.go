@@ -134,7 +134,8 @@ func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestDashboardRequest(t *testing.T) {
 	capped(t, func(t *testing.T) {
-		handler, err := dashboard.New(openQueue(t), func(*http.Request) (string, dashboard.Role) { return "test", dashboard.Operate }, dashboard.Config{})
+		handler, err := dashboard.New(openQueue(t),
+			func(*http.Request) (string, dashboard.Role) { return "test", dashboard.Operate }, dashboard.Config{})
 		require.NoError(t, err)
 		refuses := func(method, target string, body io.Reader, status int, limit string) {
 			request, answer := httptest.NewRequestWithContext(t.Context(), method, target, body), httptest.NewRecorder()

@@ -41,7 +41,9 @@ func execute(t *testing.T, db *sql.DB, statement string) {
 func harness(address string) storetest.Harness {
 	return storetest.Harness{AtOnce: 4, Second: 250 * time.Millisecond, NewDatabase: func(t *testing.T) storetest.Database {
 		var offset atomic.Int64
-		cfg := pgstore.Config{Schema: "s" + rand.Text(), ClockOffset: func() time.Duration { return time.Duration(offset.Load()) }}
+		cfg := pgstore.Config{
+			Schema: "s" + rand.Text(), ClockOffset: func() time.Duration { return time.Duration(offset.Load()) },
+		}
 		db := open(t, address, cfg).DB()
 		execute(t, db, "CREATE TABLE "+cfg.Schema+".effect (n int)")
 		return storetest.Database{

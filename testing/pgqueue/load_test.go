@@ -105,16 +105,18 @@ func TestCompletionsBeyondTheServersConnectionsWaitTheirTurn(t *testing.T) {
 	execute(t, store.DB(), createEffects)
 	q := newQueue(t, store)
 	enqueue(t, q, jobs)
-	stop := programtest.Serve(t, q, queue.WorkerConfig{Slots: 100, Lease: 2 * time.Second}, func(ctx context.Context, n int) error {
-		return queue.Complete(ctx, func(tx *sql.Tx) error {
-			_, err := tx.ExecContext(ctx, "INSERT INTO effect SELECT $1 FROM pg_sleep(0.1)", n)
-			return err
+	stop := programtest.Serve(t, q, queue.WorkerConfig{Slots: 100, Lease: 2 * time.Second},
+		func(ctx context.Context, n int) error {
+			return queue.Complete(ctx, func(tx *sql.Tx) error {
+				_, err := tx.ExecContext(ctx, "INSERT INTO effect SELECT $1 FROM pg_sleep(0.1)", n)
+				return err
+			})
 		})
-	})
 	awaitSuccesses(t, q, jobs)
 	require.NoError(t, stop())
 	requireEachEffectOnce(t, store.DB(), jobs)
-	assert.Zero(t, number(t, store.DB(), "SELECT count(*) FROM jobmill.job WHERE attempt <> 1 OR crashes > 0 OR errors > 0"))
+	assert.Zero(t, number(t, store.DB(),
+		"SELECT count(*) FROM jobmill.job WHERE attempt <> 1 OR crashes > 0 OR errors > 0"))
 }
 
 func TestANotificationWakesAnotherNode(t *testing.T) {

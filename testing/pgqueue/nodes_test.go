@@ -93,5 +93,7 @@ func writeEffect(ctx context.Context, n int) error {
 
 func requireEachEffectOnce(t *testing.T, db *sql.DB, jobs int) {
 	t.Helper()
-	require.Equal(t, []int{jobs, jobs}, []int{number(t, db, "SELECT count(*) FROM effect"), number(t, db, "SELECT count(DISTINCT n) FROM effect")})
+	require.Equal(t, []int{jobs, jobs}, []int{
+		number(t, db, "SELECT count(*) FROM effect"), number(t, db, "SELECT count(DISTINCT n) FROM effect"),
+	})
 }

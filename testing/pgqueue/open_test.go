@@ -41,7 +41,8 @@ func TestItOpensFromAStringOrAPool(t *testing.T) {
 			u, err := url.Parse(address)
 			require.NoError(t, err)
 			password, _ := u.User.Password()
-			text := "host=" + u.Hostname() + " port=" + u.Port() + " user=" + u.User.Username() + " password='" + password + "' dbname=" + u.Path[1:]
+			text := "host=" + u.Hostname() + " port=" + u.Port() + " user=" + u.User.Username() + " password='" +
+				password + "' dbname=" + u.Path[1:]
 			return pgstore.Open(t.Context(), text, pgstore.Config{})
 		},
 		"pgxpool": func(t *testing.T, address string) (*pgstore.Store, error) {
@@ -132,12 +133,15 @@ func TestAPasswordThatChangesIsAskedForAgain(t *testing.T) {
 
 	var token atomic.Value
 	token.Store("first-token")
-	store := open(t, address, pgstore.Config{Password: func(context.Context) (string, error) { return token.Load().(string), nil }})
+	store := open(t, address, pgstore.Config{Password: func(context.Context) (string, error) {
+		return token.Load().(string), nil
+	}})
 	q := newQueue(t, store)
 	enqueue(t, q, 1)
 	token.Store("second-token")
 	require.NoError(t, cluster.Exec(t.Context(), "ALTER ROLE app PASSWORD 'second-token'"))
-	require.NoError(t, cluster.Exec(t.Context(), "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE usename = 'app'"))
+	require.NoError(t, cluster.Exec(t.Context(),
+		"SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE usename = 'app'"))
 	enqueue(t, q, 1)
 	assert.Equal(t, 2, number(t, store.DB(), "SELECT count(*) FROM jobmill.job"))
 }
@@ -161,7 +165,8 @@ func TestUnderTheHostWithAReplica(t *testing.T) {
 			return errors.Join(err, countErr)
 		}
 	}, pgstore.Provide, queue.Provide, task.Provide(func() work.Handler[int] { return nothing })).
-		Run(t.Context(), []string{"-Once", "-Configuration", file}, func(name string) string { return variables[name] }, io.Discard, &log)
+		Run(t.Context(), []string{"-Once", "-Configuration", file},
+			func(name string) string { return variables[name] }, io.Discard, &log)
 	require.Zero(t, code, log.String())
 	assert.Equal(t, 1, number(t, plainPool(t, primary), "SELECT count(*) FROM app.job"))
 }
@@ -194,7 +199,9 @@ func TestTextIsStoredWholeOrRefusedByName(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, groups, 1)
 
-	for name, option := range map[string]queue.Option{"unique key": queue.Unique(odd), "limit key": queue.LimitKey("g", odd), "queue": queue.On(odd)} {
+	for name, option := range map[string]queue.Option{
+		"unique key": queue.Unique(odd), "limit key": queue.LimitKey("g", odd), "queue": queue.On(odd),
+	} {
 		_, err := task.Enqueue(t.Context(), q, 1, option)
 		require.ErrorContains(t, err, name)
 	}

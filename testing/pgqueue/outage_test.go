@@ -30,13 +30,14 @@ func TestAFrozenNodeLosesItsJobsAndCannotFinishThem(t *testing.T) {
 
 	wire, proxied := proxy(t, address)
 	started, thawed, late := make(chan struct{}, jobs), make(chan struct{}), make(chan error, jobs)
-	programtest.Serve(t, node(t, proxied), queue.WorkerConfig{Slots: jobs, Lease: time.Second}, func(ctx context.Context, n int) error {
-		started <- struct{}{}
-		<-thawed
-		err := writeEffect(context.WithoutCancel(ctx), n)
-		late <- err
-		return err
-	})
+	programtest.Serve(t, node(t, proxied), queue.WorkerConfig{Slots: jobs, Lease: time.Second},
+		func(ctx context.Context, n int) error {
+			started <- struct{}{}
+			<-thawed
+			err := writeEffect(context.WithoutCancel(ctx), n)
+			late <- err
+			return err
+		})
 	for range jobs {
 		<-started
 	}
@@ -108,7 +109,8 @@ func synchronousPair(t *testing.T) (primary, replica *testenv.Cluster, both stri
 	replica = replicaOf(t, primary)
 	require.NoError(t, primary.Exec(t.Context(), "ALTER SYSTEM SET synchronous_standby_names = '*'"))
 	require.NoError(t, primary.Exec(t.Context(), "SELECT pg_reload_conf()"))
-	return primary, replica, fmt.Sprintf("postgres://postgres@127.0.0.1:%s,127.0.0.1:%s/postgres?sslmode=disable", primary.Port, replica.Port)
+	return primary, replica, fmt.Sprintf("postgres://postgres@127.0.0.1:%s,127.0.0.1:%s/postgres?sslmode=disable",
+		primary.Port, replica.Port)
 }
 
 func TestNodesFollowAReplicaThatIsPromoted(t *testing.T) {

@@ -45,7 +45,8 @@ func TestAShortSoak(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the soak needs Linux")
 	}
-	soak := exec.CommandContext(t.Context(), programtest.Build(t, "testing/soak"), "-postgres", newDatabase(t), "-jobs", "30000", "-kills", "100", "-pace", "100ms")
+	soak := exec.CommandContext(t.Context(), programtest.Build(t, "testing/soak"), "-postgres", newDatabase(t),
+		"-jobs", "30000", "-kills", "100", "-pace", "100ms")
 	soak.Stdout, soak.Stderr = t.Output(), t.Output()
 	require.NoError(t, soak.Run())
 }

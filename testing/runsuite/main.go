@@ -26,7 +26,8 @@ func run(args []string, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	test := exec.Command("go", slices.Concat([]string{"test", "-json", "-count=1", "-timeout=20m", "-p=1", tag}, args, packages)...)
+	test := exec.Command("go", slices.Concat([]string{"test", "-json", "-count=1", "-timeout=20m", "-p=1", tag},
+		args, packages)...)
 	test.Stderr = os.Stderr
 	events, err := test.StdoutPipe()
 	if err != nil {
@@ -41,7 +42,8 @@ func run(args []string, stdout io.Writer) error {
 // taggedPackages returns the packages that have more tests with the tag than without.
 func taggedPackages() (packages []string, _ error) {
 	list := func(tags string) ([]string, error) {
-		cmd := exec.Command("go", "list", tags, "-f", "{{.ImportPath}} {{.TestGoFiles}} {{.XTestGoFiles}}", "github.com/jobmill/jobmill/testing/...")
+		cmd := exec.Command("go", "list", tags, "-f", "{{.ImportPath}} {{.TestGoFiles}} {{.XTestGoFiles}}",
+			"github.com/jobmill/jobmill/testing/...")
 		cmd.Stderr = os.Stderr
 		out, err := cmd.Output()
 		return strings.Split(string(out), "\n"), err

@@ -44,7 +44,8 @@ func summarize(events io.Reader, out io.Writer) error {
 				continue
 			}
 			isChild := func(other string) bool { return strings.HasPrefix(other, name+"/") }
-			if e.Action == "pass" && slices.ContainsFunc(results["skip"], isChild) && !slices.ContainsFunc(results["pass"], isChild) {
+			if e.Action == "pass" && slices.ContainsFunc(results["skip"], isChild) &&
+				!slices.ContainsFunc(results["pass"], isChild) {
 				continue // go test passes a test whose subtests were all skipped.
 			}
 			if e.Action == "skip" && len(lines) > 1 {

@@ -18,7 +18,8 @@ func TestSummary(t *testing.T) {
 
 	var out strings.Builder
 	require.NoError(t, summarize(strings.NewReader(passed+skipped), &out))
-	assert.Equal(t, "Servers (1)\n    Azurite\nPassed (1)\n    p TestA\nNot run (1)\n    p TestB: sqlserver was left out by name\nFailed (0)\n", out.String())
+	assert.Equal(t, "Servers (1)\n    Azurite\nPassed (1)\n    p TestA\nNot run (1)\n    p TestB: "+
+		"sqlserver was left out by name\nFailed (0)\n", out.String())
 	require.ErrorContains(t, summarize(strings.NewReader(skipped), &out), "no test ran")
 	const hollow = `{"Action":"skip","Package":"x/p","Test":"TestC/one"} {"Action":"pass","Package":"x/p","Test":"TestC"}`
 	require.ErrorContains(t, summarize(strings.NewReader(hollow), &out), "no test ran")

@@ -178,8 +178,9 @@ func (d database) requireStored(q *queue.Queue, ids []string) {
 func (d database) requireEffects(store *sqlitestore.Store, want int) {
 	var rows, distinct int
 	var integrity string
-	require.NoError(d.t, store.DB().QueryRow(`SELECT count(*), count(DISTINCT payload), (SELECT * FROM pragma_integrity_check) FROM effect`).
-		Scan(&rows, &distinct, &integrity))
+	require.NoError(d.t,
+		store.DB().QueryRow(`SELECT count(*), count(DISTINCT payload), (SELECT * FROM pragma_integrity_check) FROM effect`).
+			Scan(&rows, &distinct, &integrity))
 	assert.Equal(d.t, []any{want, want, "ok"}, []any{rows, distinct, integrity})
 }
 

@@ -51,7 +51,9 @@ func receive[T any](t *testing.T, values <-chan T) (value T) {
 func TestAStandbyRunsItsServicesAndIsReadyButBuildsNoJob(t *testing.T) {
 	t.Parallel()
 	// With this lease, a takeover within the test can only come from a release.
-	args := []string{"-Database", filepath.Join(t.TempDir(), "jobs.db"), "-OneRunner", "queue", "-OneRunnerLeaseSeconds", "3600"}
+	args := []string{
+		"-Database", filepath.Join(t.TempDir(), "jobs.db"), "-OneRunner", "queue", "-OneRunnerLeaseSeconds", "3600",
+	}
 	built, statuses := make(chan string, 10), make(chan *telemetry.Status, 2)
 	start := func(name string) (stop func()) {
 		newJob := func() loop.JobFunc {

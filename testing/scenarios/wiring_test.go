@@ -33,7 +33,9 @@ func TestAnyConstructorCanTakeASettingsSection(t *testing.T) {
 }
 
 func TestWiringMistakesAreNamed(t *testing.T) {
-	require.ErrorContains(t, host.New(nil, sqlitestore.Provide, sendMail.Provide(func() work.Handler[mail] { return nil })).Check(), "nothing provides *queue.Worker")
+	require.ErrorContains(t, host.New(nil, sqlitestore.Provide,
+		sendMail.Provide(func() work.Handler[mail] { return nil })).Check(), "nothing provides *queue.Worker")
 	bare := func() func(context.Context, mail) error { return nil }
-	require.ErrorContains(t, host.New(nil, sqlitestore.Provide, queue.Provide, sendMail.Provide(bare)).Check(), "a constructor that returns a work.Handler[")
+	require.ErrorContains(t, host.New(nil, sqlitestore.Provide, queue.Provide, sendMail.Provide(bare)).Check(),
+		"a constructor that returns a work.Handler[")
 }

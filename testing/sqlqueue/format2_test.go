@@ -78,7 +78,11 @@ func TestFormat2MigratesWhole(t *testing.T) {
 		require.NoError(t, err, name)
 		if name == "running" { // It goes back in line, as after a rescue.
 			require.Len(t, got.Errors, 1)
-			want.State, want.Crashes, want.Errors, want.At, want.EnteredAt = queue.Ready, 1, got.Errors, got.At, got.EnteredAt
+			want.State = queue.Ready
+			want.Crashes = 1
+			want.Errors = got.Errors
+			want.At = got.At
+			want.EnteredAt = got.EnteredAt
 		}
 		want.ErrorCount = len(want.Errors) // Format 2 neither counted nor numbered them.
 		got.Held = ""                      // Nor did it say why a job waits.
@@ -131,7 +135,9 @@ func migratedJobsGoOn(t *testing.T, q *queue.Queue, jobs map[string]*queue.Job) 
 	_, err = worker.RunUntilIdle(t.Context())
 	require.NoError(t, err)
 	for state, names := range map[queue.State][]string{
-		queue.Succeeded: {"failed", "revivable", "scheduled", "waiting", "held member", "batch", "orphan", "running", "ready"},
+		queue.Succeeded: {
+			"failed", "revivable", "scheduled", "waiting", "held member", "batch", "orphan", "running", "ready",
+		},
 		queue.Scheduled: {"retrying"},
 		queue.Ready:     {"limited"}, // Its key's one start a day was spent in format 2.
 	} {
@@ -173,7 +179,8 @@ func TestNodesThatOnlyReadAndWriteFinishAnInterruptedCopyTogether(t *testing.T) 
 	const extra = 1600
 	login := newLogin(t)
 	d, before := newOldDatabase(t)
-	d.exec(`INSERT INTO jobmill.job (id, prefix, queue, kind, state, since, priority, max_attempts, created, key_hash, key_group, payload)
+	d.exec(`INSERT INTO jobmill.job (id, prefix, queue, kind, state, since, priority, max_attempts, created,
+			key_hash, key_group, payload)
 		SELECT LOWER(CAST(NEWID() AS char(36))), '', 'default', 'task', 3, 5, 0, 1, 5, '', '', N'0'
 		FROM OPENJSON('[0` + strings.Repeat(",0", extra-1) + `]')`)
 	script, err := sqlserverstore.MigrationSQL("")
@@ -187,12 +194,13 @@ func TestNodesThatOnlyReadAndWriteFinishAnInterruptedCopyTogether(t *testing.T) 
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	const copied = `SELECT COUNT(*) FROM jobmill.job`
-	_, err = sqlserverstore.Open(ctx, d.proxied, sqlserverstore.Config{Telemetry: quiet(), ClockOffset: func() time.Duration {
-		if d.number(copied) > 0 {
-			interrupt()
-		}
-		return 0
-	}})
+	_, err = sqlserverstore.Open(ctx, d.proxied,
+		sqlserverstore.Config{Telemetry: quiet(), ClockOffset: func() time.Duration {
+			if d.number(copied) > 0 {
+				interrupt()
+			}
+			return 0
+		}})
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Less(t, d.number(copied), int64(extra))
 	_, err = sqlserverstore.Open(t.Context(), d.proxied, sqlserverstore.Config{ReadOnly: true, Telemetry: quiet()})

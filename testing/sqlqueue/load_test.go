@@ -82,7 +82,8 @@ func TestEightNodesRunEachJobOnceWithoutADeadlock(t *testing.T) {
 		}
 		awaitCount(t, q, queue.Succeeded, jobs)
 		tripsPerJob := float64(d.proxy.RoundTrips.Load()) / jobs
-		t.Logf("%.4f round trips a job, %d connections at most, %v", tripsPerJob, d.proxy.Peak.Load(), time.Since(began).Round(time.Second))
+		t.Logf("%.4f round trips a job, %d connections at most, %v", tripsPerJob, d.proxy.Peak.Load(),
+			time.Since(began).Round(time.Second))
 		runs.requireEachOnce(t)
 		assert.Empty(t, warnings.String(), "a deadlock is logged when it is retried")
 		assert.LessOrEqual(t, tripsPerJob, .05)

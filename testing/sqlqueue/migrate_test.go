@@ -67,7 +67,8 @@ func TestADBAMigratesAndTheProgramOnlyReadsAndWrites(t *testing.T) {
 	q := newQueue(t, d.open(sqlserverstore.Config{Schema: "jobs"}), quiet())
 	require.NoError(t, q.SetLimit(t.Context(), queue.Scope{Group: "g"}, queue.Limit{Concurrency: 1}))
 	batch := task.Batch(queue.OnSuccess, 0)
-	_, err = q.Enqueue(t.Context(), batch, task.Job(1, queue.InBatch(batch.ID()), queue.Unique("k"), queue.LimitKey("g", "k")))
+	_, err = q.Enqueue(t.Context(), batch,
+		task.Job(1, queue.InBatch(batch.ID()), queue.Unique("k"), queue.LimitKey("g", "k")))
 	require.NoError(t, err)
 	stop := programtest.Serve(t, q, queue.WorkerConfig{}, nothing)
 	awaitCount(t, q, queue.Succeeded, 2)

@@ -39,7 +39,8 @@ func TestFourFilehashProcessesShareATree(t *testing.T) {
 func TestVerifyPassesAndLeavesNothingBehind(t *testing.T) {
 	withAndWithoutSnapshots(t, func(t *testing.T, snapshotReads bool) {
 		d := newDatabase(t, snapshotReads)
-		output, err := exec.CommandContext(t.Context(), programtest.Build(t, "cmd/jobmill"), "verify", "--db", d.proxied).CombinedOutput()
+		output, err := exec.CommandContext(t.Context(), programtest.Build(t, "cmd/jobmill"),
+			"verify", "--db", d.proxied).CombinedOutput()
 		t.Logf("%s", output)
 		require.NoError(t, err)
 		assert.Contains(t, string(output), "The queue works on this database.")

@@ -67,7 +67,8 @@ func TestS22_AnOutageCostsOnlyItsTime(t *testing.T) {
 	d := newDatabase(t, true)
 	q := d.node()
 	enqueue(t, q, jobs)
-	require.NoError(t, beat.Recur(t.Context(), q, "beat", queue.Recurrence{Cron: "@every 2s", Overlap: true}, 0, queue.On("unserved")))
+	require.NoError(t, beat.Recur(t.Context(), q, "beat", queue.Recurrence{Cron: "@every 2s", Overlap: true},
+		0, queue.On("unserved")))
 	var warnings logs
 	runs := make(ledger, jobs)
 	join := func() {
@@ -130,7 +131,8 @@ func TestS24_AClaimWorksAfterASerializableTransaction(t *testing.T) {
 			level = "SNAPSHOT" // It has no SERIALIZABLE, and no error 650.
 		}
 		dirty := func() {
-			_, err := pool.Exec("SET TRANSACTION ISOLATION LEVEL " + level + "; BEGIN TRANSACTION; INSERT INTO effect VALUES (0); COMMIT")
+			_, err := pool.Exec("SET TRANSACTION ISOLATION LEVEL " + level +
+				"; BEGIN TRANSACTION; INSERT INTO effect VALUES (0); COMMIT")
 			require.NoError(t, err)
 		}
 		dirty()
@@ -141,12 +143,13 @@ func TestS24_AClaimWorksAfterASerializableTransaction(t *testing.T) {
 		defer store.Close()
 		dirty()
 		enqueue(t, q, 3)
-		stop := programtest.Serve(t, newQueue(t, store, warnings.telemetry()), queue.WorkerConfig{Slots: 1}, func(ctx context.Context, _ int) error {
-			return queue.Complete(ctx, func(tx *sql.Tx) error {
-				_, err := tx.ExecContext(ctx, `INSERT INTO effect VALUES (1)`)
-				return err
+		stop := programtest.Serve(t, newQueue(t, store, warnings.telemetry()), queue.WorkerConfig{Slots: 1},
+			func(ctx context.Context, _ int) error {
+				return queue.Complete(ctx, func(tx *sql.Tx) error {
+					_, err := tx.ExecContext(ctx, `INSERT INTO effect VALUES (1)`)
+					return err
+				})
 			})
-		})
 		awaitCount(t, q, queue.Succeeded, 3)
 		require.NoError(t, stop())
 		assert.Contains(t, warnings.String(), "a pool of one connection")

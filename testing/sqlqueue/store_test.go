@@ -84,7 +84,8 @@ func TestPayloadsAreStoredAsTheJSONThatWasGiven(t *testing.T) {
 		receipt, err := queue.Kind[json.RawMessage]("raw").Enqueue(t.Context(), q, json.RawMessage(payload))
 		require.NoError(t, err)
 		var stored string
-		require.NoError(t, d.SQL().QueryRow(`SELECT payload FROM jobmill.job WHERE id = @p1`, receipt.ID.String()).Scan(&stored))
+		require.NoError(t,
+			d.SQL().QueryRow(`SELECT payload FROM jobmill.job WHERE id = @p1`, receipt.ID.String()).Scan(&stored))
 		assert.Equal(t, payload, stored)
 	}
 }
@@ -150,8 +151,10 @@ func TestUnderTheHostWithAReplica(t *testing.T) {
 			_, historyErr := q.History(ctx, time.Hour)
 			return errors.Join(err, countErr, listErr, historyErr)
 		}
-	}, sqlfactory.Provide, sqlserverstore.Provide, queue.Provide, task.Provide(func(*slog.Logger) work.Handler[int] { return nothing })).
-		Run(t.Context(), []string{"-Once", "-Configuration", file}, func(name string) string { return variables[name] }, io.Discard, &log)
+	}, sqlfactory.Provide, sqlserverstore.Provide, queue.Provide,
+		task.Provide(func(*slog.Logger) work.Handler[int] { return nothing })).
+		Run(t.Context(), []string{"-Once", "-Configuration", file},
+			func(name string) string { return variables[name] }, io.Discard, &log)
 	require.Zero(t, code, log.String())
 	assert.Contains(t, log.String(), "handler_pool_size=3")
 }

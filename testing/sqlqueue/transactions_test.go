@@ -39,7 +39,9 @@ func TestAnOpenTransactionStallsOnlyItsOwnKey(t *testing.T) {
 			rival, err = task.Enqueue(t.Context(), q, 2, queue.Unique("held"), queue.OnDuplicate(queue.IgnoreDuplicate))
 			return err
 		})
-		for _, option := range []queue.Option{queue.Priority(0), queue.Unique("free"), queue.LimitKey("g", "k"), queue.Replace("other")} {
+		for _, option := range []queue.Option{
+			queue.Priority(0), queue.Unique("free"), queue.LimitKey("g", "k"), queue.Replace("other"),
+		} {
 			_, err := queue.Await[int](t.Context(), q, enqueue(t, q, 1, option)[0].ID)
 			require.NoError(t, err)
 		}
@@ -79,7 +81,8 @@ func aBlockedWorkerKeepsItsLease(t *testing.T, snapshotReads bool) {
 	for began := time.Now(); time.Since(began) < 3*lease; <-time.After(glance) {
 		_, err := queue.Await[int](t.Context(), q, enqueue(t, q, 1)[0].ID)
 		require.NoError(t, err)
-		age := d.number(`SELECT DATEDIFF_BIG(microsecond, CAST('1970-01-01' AS datetime2), SYSUTCDATETIME()) - at FROM jobmill.worker`)
+		age := d.number(
+			`SELECT DATEDIFF_BIG(microsecond, CAST('1970-01-01' AS datetime2), SYSUTCDATETIME()) - at FROM jobmill.worker`)
 		require.Less(t, age, lease.Microseconds(), "after %v", time.Since(began))
 	}
 	counts, err := q.Counts(t.Context())
@@ -219,10 +222,11 @@ func TestADeadWorkersHeldJobStopsNoOtherUpkeep(t *testing.T) {
 		q := newQueue(t, direct, quiet())
 		jobs := enqueue(t, q, 2)
 		for range jobs {
-			programtest.Serve(t, d.node(), queue.WorkerConfig{Slots: 1, Lease: 5 * time.Second}, func(context.Context, int) error {
-				<-t.Context().Done()
-				return nil
-			})
+			programtest.Serve(t, d.node(), queue.WorkerConfig{Slots: 1, Lease: 5 * time.Second},
+				func(context.Context, int) error {
+					<-t.Context().Done()
+					return nil
+				})
 		}
 		awaitCount(t, q, queue.Running, len(jobs))
 		tx := d.begin()

@@ -47,7 +47,8 @@ func (a *Azurite) TableURL(account string) string { return a.tables + "/" + acco
 
 // ConnectionString returns an account's connection string, with key.
 func (a *Azurite) ConnectionString(account, key string) string {
-	return fmt.Sprintf("AccountName=%s;BlobEndpoint=%s;TableEndpoint=%s;AccountKey=%s", account, a.BlobURL(account), a.TableURL(account), key)
+	return fmt.Sprintf("AccountName=%s;BlobEndpoint=%s;TableEndpoint=%s;AccountKey=%s", account, a.BlobURL(account),
+		a.TableURL(account), key)
 }
 
 func (e *Env) findAzurite(ctx context.Context) (_ *Azurite, err error) {
@@ -98,8 +99,10 @@ func (e *Env) startAzurite(ctx context.Context, a *Azurite) (context.Context, er
 	accounts := FirstAccount + ":" + msistorage.EmulatorKey + ";" + SecondAccount + ":" + msistorage.EmulatorKey
 	args := func(host, cert, key string, ports []string) []string {
 		return []string{
-			"--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent", "--oauth", "basic", "--cert", cert, "--key", key,
-			"--blobHost", host, "--blobPort", ports[0], "--tableHost", host, "--tablePort", ports[1], "--queueHost", "127.0.0.1", "--queuePort", ports[2],
+			"--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent", "--oauth", "basic",
+			"--cert", cert, "--key", key,
+			"--blobHost", host, "--blobPort", ports[0], "--tableHost", host, "--tablePort", ports[1], "--queueHost",
+			"127.0.0.1", "--queuePort", ports[2],
 		}
 	}
 	// Azurite checks a copy's source by calling the source's URL: it must trust its own certificate,
@@ -118,12 +121,13 @@ func (e *Env) startAzurite(ctx context.Context, a *Azurite) (context.Context, er
 		return nil, fmt.Errorf("none was found; run npm install --global azurite, set %s, or start Docker", EnvAzurite)
 	}
 	a.origin = "in a container"
-	return ctx, e.startContainer(ctx, map[string]string{ports[0]: ports[0], ports[1]: ports[1]}, testcontainers.ContainerRequest{
-		Image: azuriteImage, Cmd: append([]string{"azurite"}, args("0.0.0.0", "/cert.pem", "/key.pem", ports)...),
-		Env: map[string]string{"AZURITE_ACCOUNTS": accounts, "NODE_EXTRA_CA_CERTS": "/cert.pem"},
-		Files: []testcontainers.ContainerFile{
-			{HostFilePath: certificate.File, ContainerFilePath: "/cert.pem", FileMode: 0o644},
-			{HostFilePath: certificate.KeyFile, ContainerFilePath: "/key.pem", FileMode: 0o644},
-		},
-	})
+	return ctx, e.startContainer(ctx, map[string]string{ports[0]: ports[0], ports[1]: ports[1]},
+		testcontainers.ContainerRequest{
+			Image: azuriteImage, Cmd: append([]string{"azurite"}, args("0.0.0.0", "/cert.pem", "/key.pem", ports)...),
+			Env: map[string]string{"AZURITE_ACCOUNTS": accounts, "NODE_EXTRA_CA_CERTS": "/cert.pem"},
+			Files: []testcontainers.ContainerFile{
+				{HostFilePath: certificate.File, ContainerFilePath: "/cert.pem", FileMode: 0o644},
+				{HostFilePath: certificate.KeyFile, ContainerFilePath: "/key.pem", FileMode: 0o644},
+			},
+		})
 }

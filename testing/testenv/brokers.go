@@ -80,12 +80,18 @@ func (b *Broker) NeedPeer(t testing.TB, to string) {
 // EmulatorConnectionString returns the connection string of an emulator, or the peer, at address.
 // The peer refuses the key name "revoked".
 func EmulatorConnectionString(address, keyName string) string {
-	return "Endpoint=sb://" + address + ";SharedAccessKeyName=" + keyName + ";SharedAccessKey=SAS_KEY_VALUE;UseDevelopmentEmulator=true"
+	return "Endpoint=sb://" + address + ";SharedAccessKeyName=" + keyName +
+		";SharedAccessKey=SAS_KEY_VALUE;UseDevelopmentEmulator=true"
 }
 
-func (e *Env) findBroker(service, variable string, startEmulator func(context.Context, emulator) error) func(context.Context) (*Broker, error) {
+func (e *Env) findBroker(
+	service, variable string, startEmulator func(context.Context, emulator) error,
+) func(context.Context) (*Broker, error) {
 	return func(ctx context.Context) (*Broker, error) {
-		b := &Broker{ConnectionString: os.Getenv(variable), LockDuration: 5 * time.Second, description: service + ", from " + variable}
+		b := &Broker{
+			ConnectionString: os.Getenv(variable), LockDuration: 5 * time.Second,
+			description: service + ", from " + variable,
+		}
 		if b.ConnectionString != "" {
 			return b, nil
 		}
@@ -95,15 +101,18 @@ func (e *Env) findBroker(service, variable string, startEmulator func(context.Co
 		}
 		b.Address = "127.0.0.1:" + ports[0]
 		b.ConnectionString = EmulatorConnectionString(b.Address, "RootManageSharedAccessKey")
-		rhea, err := exec.CommandContext(ctx, "node", "--print", "require('path').dirname(require.resolve('rhea/package.json'))").Output()
+		rhea, err := exec.CommandContext(ctx,
+			"node", "--print", "require('path').dirname(require.resolve('rhea/package.json'))").Output()
 		switch {
 		case err == nil:
 			b.description, b.SecureAddress = service+", played by the AMQP peer", "127.0.0.1:"+ports[1]
 			return b, e.startPeer(ctx, filepath.Dir(string(rhea)), ports)
 		case !mayHaveDocker():
-			return nil, fmt.Errorf("none was found; run npm install --global rhea and set NODE_PATH to $(npm root --global), set %s, or start Docker", variable)
+			return nil, fmt.Errorf("none was found; run npm install --global rhea and set NODE_PATH to $(npm root "+
+				"--global), set %s, or start Docker", variable)
 		case os.Getenv(EnvAcceptEULA) != "Y":
-			return nil, fmt.Errorf("starting its emulator means accepting Microsoft's licence; run make integration ACCEPT_EULA=Y, or set %s", variable)
+			return nil, fmt.Errorf("starting its emulator means accepting Microsoft's licence; "+
+				"run make integration ACCEPT_EULA=Y, or set %s", variable)
 		}
 		b.description = service + " emulator, in a container"
 		return b, startEmulator(ctx, emulator{amqpPort: ports[0], healthPort: ports[1]})
@@ -123,7 +132,8 @@ func (e *Env) startPeer(ctx context.Context, modules string, ports []string) err
 	if err := os.WriteFile(script, peerScript, 0o600); err != nil {
 		return err
 	}
-	ctx, err = e.startProgram(ctx, "node", []string{"NODE_PATH=" + modules}, script, ports[0], ports[1], certificate.File, certificate.KeyFile)
+	ctx, err = e.startProgram(ctx, "node", []string{"NODE_PATH=" + modules}, script, ports[0], ports[1],
+		certificate.File, certificate.KeyFile)
 	if err != nil {
 		return err
 	}

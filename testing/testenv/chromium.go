@@ -28,6 +28,7 @@ func Chromium(t testing.TB) Browser {
 				return Browser(path), nil
 			}
 		}
-		return "", fmt.Errorf("found none of %q; install Chromium (on Debian, the package chromium), or set %s to its path", names, EnvChromium)
+		return "", fmt.Errorf("found none of %q; install Chromium (on Debian, the package chromium), "+
+			"or set %s to its path", names, EnvChromium)
 	})
 }

@@ -24,7 +24,8 @@ type Cluster struct {
 
 // NewCluster starts a server from the programs on this machine. Each setting has the form name=value.
 func NewCluster(ctx context.Context, settings ...string) (*Cluster, error) {
-	return newCluster(ctx, settings, "initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--locale=C", "--no-sync")
+	return newCluster(ctx, settings, "initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8",
+		"--locale=C", "--no-sync")
 }
 
 // Cluster returns a server that belongs to one test.
@@ -37,7 +38,8 @@ func (e *Env) Cluster(t testing.TB, settings ...string) *Cluster {
 
 // Replica starts a streaming replica of c.
 func (c *Cluster) Replica(ctx context.Context) (*Cluster, error) {
-	return newCluster(ctx, c.settings, "pg_basebackup", "--dbname="+c.URL, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+	return newCluster(ctx, c.settings, "pg_basebackup", "--dbname="+c.URL,
+		"--write-recovery-conf", "--checkpoint=fast", "--no-sync")
 }
 
 // newCluster has a program fill the data directory, and starts a server on it.
@@ -46,7 +48,10 @@ func newCluster(ctx context.Context, settings []string, program string, args ...
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Postgres: Postgres{URL: loopbackURL(ports[0]), origin: "from this machine's programs"}, Port: ports[0], settings: settings}
+	c := &Cluster{
+		Postgres: Postgres{URL: loopbackURL(ports[0]), origin: "from this machine's programs"}, Port: ports[0],
+		settings: settings,
+	}
 	c.dir, err = serverDir()
 	if err != nil {
 		return nil, err
@@ -66,7 +71,8 @@ func (c *Cluster) run(ctx context.Context, name string, args ...string) error {
 	if err != nil {
 		return fmt.Errorf("install PostgreSQL's server: %w", err)
 	}
-	output, err := asServerUser(ctx, program, append([]string{"--pgdata=" + filepath.Join(c.dir, "data")}, args...)...).CombinedOutput()
+	output, err := asServerUser(ctx, program,
+		append([]string{"--pgdata=" + filepath.Join(c.dir, "data")}, args...)...).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("%s: %w: %s", name, err, output)
 	}
@@ -75,8 +81,10 @@ func (c *Cluster) run(ctx context.Context, name string, args ...string) error {
 
 // Start returns once the server takes connections.
 func (c *Cluster) Start(ctx context.Context) error {
-	settings := append([]string{"port=" + c.Port, "listen_addresses=127.0.0.1", "unix_socket_directories=" + c.dir}, c.settings...)
-	return c.run(ctx, "pg_ctl", "start", "--wait", "--timeout=300", "--log="+c.LogFile(), "--options=-c "+strings.Join(settings, " -c "))
+	settings := append([]string{"port=" + c.Port, "listen_addresses=127.0.0.1", "unix_socket_directories=" + c.dir},
+		c.settings...)
+	return c.run(ctx, "pg_ctl", "start", "--wait", "--timeout=300", "--log="+c.LogFile(),
+		"--options=-c "+strings.Join(settings, " -c "))
 }
 
 // LogFile returns the path of the server's log.
@@ -147,7 +155,8 @@ func (e *Env) startPgBouncer(ctx context.Context) (*PgBouncer, error) {
 	err = os.WriteFile(config, []byte(strings.Join([]string{
 		"[databases]", "* = " + login,
 		"[pgbouncer]", "listen_addr = 127.0.0.1", "listen_port = " + ports[0], "unix_socket_dir =", "auth_type = any",
-		"pool_mode = transaction", "server_round_robin = 1", "max_client_conn = 300", "log_connections = 0", "log_disconnections = 0",
+		"pool_mode = transaction", "server_round_robin = 1", "max_client_conn = 300", "log_connections = 0",
+		"log_disconnections = 0",
 	}, "\n")+"\n"), 0o644)
 	if err != nil {
 		return nil, err

@@ -49,7 +49,9 @@ func (e *Env) startServiceBusEmulator(ctx context.Context, em emulator) error {
 	receiving := object{"LockDuration": "PT5S", "MaxDeliveryCount": 10, "DefaultMessageTimeToLive": "PT1H"}
 	em.image, em.configPath = serviceBusImage, "/ServiceBus_Emulator/ConfigFiles/Config.json"
 	em.env = map[string]string{"ACCEPT_EULA": "Y", "SQL_SERVER": storageAlias, "MSSQL_SA_PASSWORD": password}
-	em.storage = testcontainers.ContainerRequest{Image: sqlServerImage, Env: map[string]string{"ACCEPT_EULA": "Y", "MSSQL_SA_PASSWORD": password}}
+	em.storage = testcontainers.ContainerRequest{
+		Image: sqlServerImage, Env: map[string]string{"ACCEPT_EULA": "Y", "MSSQL_SA_PASSWORD": password},
+	}
 	em.config = object{"Logging": object{"Type": "Console"}, "Namespaces": []object{{
 		"Name":   "sbemulatorns",
 		"Queues": entities("queue", queueCount, object{"Properties": receiving}),
@@ -65,7 +67,8 @@ func (e *Env) startEventHubsEmulator(ctx context.Context, em emulator) error {
 	em.image, em.configPath = eventHubsImage, "/Eventhubs_Emulator/ConfigFiles/Config.json"
 	em.env = map[string]string{"ACCEPT_EULA": "Y", "BLOB_SERVER": storageAlias, "METADATA_SERVER": storageAlias}
 	em.storage = testcontainers.ContainerRequest{Image: azuriteImage, Cmd: []string{
-		"azurite", "--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--blobHost", "0.0.0.0", "--queueHost", "0.0.0.0", "--tableHost", "0.0.0.0",
+		"azurite", "--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--blobHost", "0.0.0.0",
+		"--queueHost", "0.0.0.0", "--tableHost", "0.0.0.0",
 	}}
 	em.config = object{"LoggingConfig": object{"Type": "Console"}, "NamespaceConfig": []object{{
 		"Type": "EventHub", "Name": "emulatorNs1",
@@ -88,10 +91,13 @@ func (e *Env) startEmulator(ctx context.Context, em emulator) error {
 	if err := e.startContainer(ctx, nil, em.storage); err != nil {
 		return err
 	}
-	if err := e.startContainer(ctx, map[string]string{"5672": em.amqpPort, "5300": em.healthPort}, testcontainers.ContainerRequest{
-		Image: em.image, Env: em.env, Networks: []string{shared.Name},
-		Files: []testcontainers.ContainerFile{{Reader: bytes.NewReader(config), ContainerFilePath: em.configPath, FileMode: 0o644}},
-	}); err != nil {
+	if err := e.startContainer(ctx, map[string]string{"5672": em.amqpPort, "5300": em.healthPort},
+		testcontainers.ContainerRequest{
+			Image: em.image, Env: em.env, Networks: []string{shared.Name},
+			Files: []testcontainers.ContainerFile{
+				{Reader: bytes.NewReader(config), ContainerFilePath: em.configPath, FileMode: 0o644},
+			},
+		}); err != nil {
 		return err
 	}
 	return await(ctx, func(ctx context.Context) error {

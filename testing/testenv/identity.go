@@ -87,7 +87,9 @@ func (i *Identity) grant(audience, clientID string) Grant {
 		"iat": now - 60, "nbf": now - 60, "exp": now + 3600,
 	})
 	encode := base64.RawURLEncoding.EncodeToString
-	grant := Grant{audience, clientID, encode([]byte(`{"alg":"RS256","typ":"JWT"}`)) + "." + encode(claims) + "." + rand.Text()}
+	grant := Grant{
+		audience, clientID, encode([]byte(`{"alg":"RS256","typ":"JWT"}`)) + "." + encode(claims) + "." + rand.Text(),
+	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.grants = append(i.grants, grant)
@@ -101,7 +103,8 @@ func (i *Identity) StartAuthority(t testing.TB, certificate *Certificate) string
 	mux.HandleFunc("GET /{tenant}/v2.0/.well-known/openid-configuration", func(w http.ResponseWriter, r *http.Request) {
 		base := "https://" + r.Host + "/" + r.PathValue("tenant")
 		writeJSON(w, http.StatusOK, map[string]string{
-			"issuer": base + "/v2.0", "authorization_endpoint": base + "/oauth2/v2.0/authorize", "token_endpoint": base + "/oauth2/v2.0/token",
+			"issuer": base + "/v2.0", "authorization_endpoint": base + "/oauth2/v2.0/authorize",
+			"token_endpoint": base + "/oauth2/v2.0/token",
 		})
 	})
 	mux.HandleFunc("POST /"+Tenant+"/oauth2/v2.0/token", func(w http.ResponseWriter, r *http.Request) {
@@ -110,7 +113,9 @@ func (i *Identity) StartAuthority(t testing.TB, certificate *Certificate) string
 			return
 		}
 		audience, _, _ := strings.Cut(r.FormValue("scope"), "/.default")
-		writeJSON(w, http.StatusOK, map[string]any{"access_token": i.grant(audience, r.FormValue("client_id")).Token, "expires_in": 3600, "token_type": "Bearer"})
+		writeJSON(w, http.StatusOK, map[string]any{
+			"access_token": i.grant(audience, r.FormValue("client_id")).Token, "expires_in": 3600, "token_type": "Bearer",
+		})
 	})
 	return certificate.Serve(t, mux).URL
 }

@@ -43,7 +43,11 @@ func (e *Env) startProgram(ctx context.Context, path string, env []string, args 
 	}
 	var output bytes.Buffer
 	cmd := exec.Command(path, args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, append(os.Environ(), env...), &output, &output, time.Second
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Stdout = &output
+	cmd.Stderr = &output
+	cmd.WaitDelay = time.Second
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -66,8 +70,10 @@ func (e *Env) startProgram(ctx context.Context, path string, env []string, args 
 func mayHaveDocker() bool {
 	home, _ := os.UserHomeDir()
 	return os.Getenv("DOCKER_HOST") != "" || runtime.GOOS == "windows" || slices.ContainsFunc([]string{
-		"/var/run/docker.sock", filepath.Join(os.Getenv("XDG_RUNTIME_DIR"), "docker.sock"), filepath.Join(home, ".testcontainers.properties"),
-		filepath.Join(home, ".docker", "run", "docker.sock"), filepath.Join(home, ".docker", "desktop", "docker.sock"), filepath.Join(home, ".docker", "contexts"),
+		"/var/run/docker.sock", filepath.Join(os.Getenv("XDG_RUNTIME_DIR"), "docker.sock"),
+		filepath.Join(home, ".testcontainers.properties"),
+		filepath.Join(home, ".docker", "run", "docker.sock"), filepath.Join(home, ".docker", "desktop", "docker.sock"),
+		filepath.Join(home, ".docker", "contexts"),
 	}, func(path string) bool {
 		_, err := os.Stat(path)
 		return err == nil
@@ -79,11 +85,15 @@ func (e *Env) startContainer(ctx context.Context, ports map[string]string, reque
 	bindings := network.PortMap{}
 	for inside, outside := range ports {
 		request.ExposedPorts = append(request.ExposedPorts, inside+"/tcp")
-		bindings[network.MustParsePort(inside+"/tcp")] = []network.PortBinding{{HostIP: netip.MustParseAddr("127.0.0.1"), HostPort: outside}}
+		bindings[network.MustParsePort(inside+"/tcp")] = []network.PortBinding{
+			{HostIP: netip.MustParseAddr("127.0.0.1"), HostPort: outside},
+		}
 	}
 	request.HostConfigModifier = func(host *container.HostConfig) { host.PortBindings = bindings }
 	err := work.Recover(func() error {
-		started, err := testcontainers.GenericContainer(ctx, testcontainers.GenericContainerRequest{ContainerRequest: request, Started: true})
+		started, err := testcontainers.GenericContainer(ctx, testcontainers.GenericContainerRequest{
+			ContainerRequest: request, Started: true,
+		})
 		e.onExit(func() error { return testcontainers.TerminateContainer(started) })
 		return err
 	})

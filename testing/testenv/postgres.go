@@ -61,7 +61,8 @@ func (e *Env) findPostgres(ctx context.Context) (*Postgres, error) {
 	}
 	server := &Postgres{URL: loopbackURL(ports[0]), origin: "the container " + postgresImage}
 	err = e.startContainer(ctx, map[string]string{"5432": ports[0]}, testcontainers.ContainerRequest{
-		Image: postgresImage, Env: map[string]string{"POSTGRES_HOST_AUTH_METHOD": "trust"}, Cmd: []string{"-c", "max_connections=300"},
+		Image: postgresImage, Env: map[string]string{"POSTGRES_HOST_AUTH_METHOD": "trust"},
+		Cmd: []string{"-c", "max_connections=300"},
 	})
 	if err != nil {
 		return nil, err

@@ -64,7 +64,8 @@ func ProxySQLServer(connectionString string) (_ *Proxy, proxied string, _ error)
 	if err != nil {
 		return nil, "", err
 	}
-	return p, fmt.Sprintf("%s;Server=127.0.0.1,%d;HostNameInCertificate=%s", connectionString, p.Addr().Port, address.Host), nil
+	return p, fmt.Sprintf("%s;Server=127.0.0.1,%d;HostNameInCertificate=%s", connectionString, p.Addr().Port,
+		address.Host), nil
 }
 
 // Addr returns where the proxy listens.

@@ -73,9 +73,11 @@ func (e *Env) startSQLServer(ctx context.Context, s *SQLServer) (context.Context
 	installed := err == nil
 	switch {
 	case !installed && !mayHaveDocker():
-		return nil, fmt.Errorf("none was found; set %s to a connection string, put sqlservr on the PATH, or start Docker", EnvSQLServer)
+		return nil, fmt.Errorf("none was found; set %s to a connection string, put sqlservr on the PATH, "+
+			"or start Docker", EnvSQLServer)
 	case os.Getenv(EnvAcceptEULA) != "Y":
-		return nil, fmt.Errorf("starting it means accepting Microsoft's licence; run make integration ACCEPT_EULA=Y, or set %s", EnvSQLServer)
+		return nil, fmt.Errorf("starting it means accepting Microsoft's licence; "+
+			"run make integration ACCEPT_EULA=Y, or set %s", EnvSQLServer)
 	}
 	ports, err := freePorts(1)
 	if err != nil {
@@ -85,7 +87,9 @@ func (e *Env) startSQLServer(ctx context.Context, s *SQLServer) (context.Context
 	s.ConnectionString = "Server=127.0.0.1," + port + ";User ID=sa;TrustServerCertificate=True;Password=" + password
 	if installed {
 		s.origin = "from the PATH"
-		return e.startProgram(ctx, program, []string{"ACCEPT_EULA=Y", "MSSQL_SA_PASSWORD=" + password, "MSSQL_IP_ADDRESS=127.0.0.1", "MSSQL_TCP_PORT=" + port})
+		return e.startProgram(ctx, program, []string{
+			"ACCEPT_EULA=Y", "MSSQL_SA_PASSWORD=" + password, "MSSQL_IP_ADDRESS=127.0.0.1", "MSSQL_TCP_PORT=" + port,
+		})
 	}
 	s.origin = "in a container"
 	return ctx, e.startContainer(ctx, map[string]string{"1433": port}, testcontainers.ContainerRequest{
@@ -95,7 +99,8 @@ func (e *Env) startSQLServer(ctx context.Context, s *SQLServer) (context.Context
 
 func openPool(connectionString string) (*sqlfactory.Pool, error) {
 	return sqlfactory.Open(sqlfactory.Config{
-		ConnectionString: sqlfactory.Fixed(connectionString), Telemetry: work.Telemetry{Logger: slog.New(slog.DiscardHandler)},
+		ConnectionString: sqlfactory.Fixed(connectionString),
+		Telemetry:        work.Telemetry{Logger: slog.New(slog.DiscardHandler)},
 	})
 }
 

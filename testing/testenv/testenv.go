@@ -21,12 +21,14 @@ import (
 
 // The environment variables that this package reads.
 const (
-	EnvLeaveOut   = "JOBMILL_TEST_LEAVE_OUT"   // Server names, separated by commas.
-	EnvSQLServer  = "JOBMILL_TEST_SQLSERVER"   // A connection string whose login may create databases.
-	EnvAcceptEULA = "JOBMILL_TEST_ACCEPT_EULA" // Y accepts the licences of SQL Server and the broker emulators, so that they may be started.
-	EnvAzurite    = "JOBMILL_TEST_AZURITE"     // The blob URL, the table URL and the certificate's file, separated by commas.
-	EnvServiceBus = "JOBMILL_TEST_SERVICEBUS"  // The connection string of a namespace with the entities that [Broker] hands out, empty.
-	EnvEventHubs  = "JOBMILL_TEST_EVENTHUBS"   // Likewise.
+	EnvLeaveOut  = "JOBMILL_TEST_LEAVE_OUT" // Server names, separated by commas.
+	EnvSQLServer = "JOBMILL_TEST_SQLSERVER" // A connection string whose login may create databases.
+	// Y accepts the licences of SQL Server and the broker emulators, so that they may be started.
+	EnvAcceptEULA = "JOBMILL_TEST_ACCEPT_EULA"
+	EnvAzurite    = "JOBMILL_TEST_AZURITE" // The blob URL, the table URL and the certificate's file, separated by commas.
+	// The connection string of a namespace with the entities that [Broker] hands out, empty.
+	EnvServiceBus = "JOBMILL_TEST_SERVICEBUS"
+	EnvEventHubs  = "JOBMILL_TEST_EVENTHUBS" // Likewise.
 )
 
 const startTimeout = 5 * time.Minute // An image may have to be pulled.
@@ -97,7 +99,9 @@ const UsingPrefix = "using server: "
 // Need returns the server that find gives. It skips the test if name is left out, and fails it if find does.
 func Need[T fmt.Stringer](t testing.TB, name string, find func() (T, error)) T {
 	t.Helper()
-	if slices.Contains(strings.FieldsFunc(strings.ToLower(os.Getenv(EnvLeaveOut)), func(r rune) bool { return r == ',' || r == ' ' }), name) {
+	if slices.Contains(strings.FieldsFunc(strings.ToLower(os.Getenv(EnvLeaveOut)), func(r rune) bool {
+		return r == ',' || r == ' '
+	}), name) {
 		t.Skipf("%s was left out by name", name)
 	}
 	server, err := find()

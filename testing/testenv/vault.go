@@ -35,7 +35,8 @@ func (v *Vault) serve(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, status, map[string]any{"error": map[string]string{"code": code, "message": code}})
 	}
 	if !v.identity.Issued(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), vaultAudience) {
-		w.Header().Set("WWW-Authenticate", `Bearer authorization="https://`+r.Host+"/"+Tenant+`", resource="`+vaultAudience+`"`)
+		w.Header().Set("WWW-Authenticate",
+			`Bearer authorization="https://`+r.Host+"/"+Tenant+`", resource="`+vaultAudience+`"`)
 		refuse(http.StatusUnauthorized, "Unauthorized")
 		return
 	}
@@ -45,5 +46,8 @@ func (v *Vault) serve(w http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusNotFound, "SecretNotFound")
 		return
 	}
-	writeJSON(w, http.StatusOK, map[string]any{"value": value, "id": "https://" + r.Host + "/secrets/" + name + "/1", "attributes": map[string]bool{"enabled": true}})
+	writeJSON(w, http.StatusOK, map[string]any{
+		"value": value, "id": "https://" + r.Host + "/secrets/" + name + "/1",
+		"attributes": map[string]bool{"enabled": true},
+	})
 }

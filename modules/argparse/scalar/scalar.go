@@ -99,7 +99,10 @@ func integerError(err error, want string, t reflect.Type) error {
 
 // date reads ISO 8601 only, since 01/02/2024 has two meanings. A time without a zone is UTC.
 func date(text string) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
+	for _, layout := range []string{
+		time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00",
+		"2006-01-02T15:04", time.DateOnly,
+	} {
 		if parsed, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
 			return parsed, nil
 		}

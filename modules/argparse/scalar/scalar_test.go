@@ -25,7 +25,9 @@ func TestDuration(t *testing.T) {
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got, text)
 	}
-	for _, text := range []string{"", "soon", "1.5", "24:00", "00:60", "00:00:60", "1.24:00:00", "1.1:1:1:1", "01:02.5", "1:", "10675199.02:48:05"} {
+	for _, text := range []string{
+		"", "soon", "1.5", "24:00", "00:60", "00:00:60", "1.24:00:00", "1.1:1:1:1", "01:02.5", "1:", "10675199.02:48:05",
+	} {
 		_, err := scalar.Duration(text)
 		assert.Error(t, err, text)
 	}
@@ -42,7 +44,8 @@ func TestSet(t *testing.T) {
 		assert.Equal(t, want, target.Interface())
 	}
 	for text, zero := range map[string]any{
-		"yes": false, "300": int8(0), "-1": uint(0), "1,5": 0.0, "NaN": 0.0, "01/02/2024": time.Time{}, "hunter2": netip.Addr{},
+		"yes": false, "300": int8(0), "-1": uint(0), "1,5": 0.0, "NaN": 0.0, "01/02/2024": time.Time{},
+		"hunter2": netip.Addr{},
 	} {
 		err := scalar.Set(reflect.New(reflect.TypeOf(zero)).Elem(), text)
 		require.Error(t, err, text)

@@ -123,7 +123,8 @@ func sharedChild(f *fixture) {
 }
 
 func retention(f *fixture) {
-	require.NoError(f, errors.Join(f.q.SetRetention(f.ctx, queue.Succeeded, day), f.q.SetRetention(f.ctx, queue.Cancelled, day)))
+	require.NoError(f, errors.Join(f.q.SetRetention(f.ctx, queue.Succeeded, day),
+		f.q.SetRetention(f.ctx, queue.Cancelled, day)))
 	f.errand = queue.SetResult[int]
 	f.process = func(ctx context.Context, n int) error {
 		return errors.Join(f.doUndoably(ctx, "charge"), waitAndKeep(ctx, day), sumOf(2, 0)(ctx, n))

@@ -84,7 +84,9 @@ func (f *fixture) node() (*queue.Queue, *faultyStore) {
 }
 
 func (f *fixture) worker(q *queue.Queue, lease time.Duration) *queue.Worker {
-	worker, err := queue.NewWorker(q, queue.WorkerConfig{Slots: 20, Lease: lease, Grace: f.second, Backoff: work.Constant(0)})
+	worker, err := queue.NewWorker(q, queue.WorkerConfig{
+		Slots: 20, Lease: lease, Grace: f.second, Backoff: work.Constant(0),
+	})
 	require.NoError(f, err)
 	process.Handle(worker, f.process)
 	if f.errand != nil {
@@ -194,7 +196,9 @@ func inTurn(calls ...func() error) error {
 func (f *fixture) leftovers() (records int) {
 	query := &driver.Query{}
 	for _, recordType := range []string{"detail", "started", "note"} {
-		query.Ranges = append(query.Ranges, driver.RangeQuery{RecordRange: driver.RecordRange{Type: recordType, Before: "~"}, Limit: 1000})
+		query.Ranges = append(query.Ranges, driver.RangeQuery{
+			RecordRange: driver.RecordRange{Type: recordType, Before: "~"}, Limit: 1000,
+		})
 	}
 	rows, err := f.store.Read(f.ctx, "", query)
 	require.NoError(f, err)

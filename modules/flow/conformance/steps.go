@@ -84,8 +84,10 @@ func deployment(f *fixture) {
 func mistakes(f *fixture) {
 	number := func(context.Context) (int, error) { return 1, nil }
 	for want, handler := range map[string]func(context.Context) error{
-		`step "twin": the name is used twice`: func(ctx context.Context) error { return errors.Join(f.do(ctx, "twin"), f.do(ctx, "twin")) },
-		`step "": invalid name`:               func(ctx context.Context) error { return f.do(ctx, "") },
+		`step "twin": the name is used twice`: func(ctx context.Context) error {
+			return errors.Join(f.do(ctx, "twin"), f.do(ctx, "twin"))
+		},
+		`step "": invalid name`: func(ctx context.Context) error { return f.do(ctx, "") },
 		`step "outer" failed: flow: Do was called inside a step`: func(ctx context.Context) error {
 			return flow.Do(ctx, "outer", func(ctx context.Context) error { return f.do(ctx, "inner") })
 		},

@@ -216,7 +216,8 @@ func failingCompensation(f *fixture) {
 	f.pass(0)
 	assert.Equal(f, []string{`another try at "refund"`}, f.expect(id, queue.Scheduled).Flow.WaitsFor())
 	f.pass(time.Hour)
-	assert.Contains(f, f.expect(id, queue.Failed).LastError(), `the compensation "refund" failed for good, after 2 attempt(s): it is broken`)
+	assert.Contains(f, f.expect(id, queue.Failed).LastError(),
+		`the compensation "refund" failed for good, after 2 attempt(s): it is broken`)
 	f.happened("reserve", "charge", "refund", "refund")
 
 	refund = nil

@@ -27,7 +27,8 @@ var (
 	// ErrFinished is the kind of [ErrTooLate] in which the job has ended, or is being undone.
 	ErrFinished = fmt.Errorf("%w for a job that has finished or is being undone", ErrTooLate)
 	// ErrTooManySignals refuses a signal to a job that has [MaxSignals] waiting.
-	ErrTooManySignals = fmt.Errorf("the job has %d signals that it has not taken; send this one once it has caught up", MaxSignals)
+	ErrTooManySignals = fmt.Errorf("the job has %d signals that it has not taken; send this one once it has caught up",
+		MaxSignals)
 )
 
 // Kind is what sort of thing a [Step] is. The names are stored.

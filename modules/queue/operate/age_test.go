@@ -11,7 +11,9 @@ import (
 )
 
 func TestParseAge(t *testing.T) {
-	for text, want := range map[string]time.Duration{"90m": 90 * time.Minute, "7d": 168 * time.Hour, "1.5d": 36 * time.Hour} {
+	for text, want := range map[string]time.Duration{
+		"90m": 90 * time.Minute, "7d": 168 * time.Hour, "1.5d": 36 * time.Hour,
+	} {
 		age, err := operate.ParseAge(text)
 		require.NoError(t, err)
 		assert.Equal(t, want, age)

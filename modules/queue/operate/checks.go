@@ -63,7 +63,9 @@ func (c *checkup) checkQueues(ctx context.Context) error {
 	later := counts[queue.Scheduled] + counts[queue.Waiting]
 	anyLive := slices.ContainsFunc(c.nodes, func(node queue.Node) bool { return node.Live })
 	if !anyLive && later > 0 && counts[queue.Ready] == 0 {
-		c.add(Concern{Type: ConcernIdle, Title: "No worker is running", Detail: Plural(later, "job") + " will need one later."})
+		c.add(Concern{
+			Type: ConcernIdle, Title: "No worker is running", Detail: Plural(later, "job") + " will need one later.",
+		})
 	}
 	return nil
 }
@@ -128,8 +130,10 @@ func (c *checkup) checkKeys(ctx context.Context) error {
 			shown, err = firstJob(ctx, c.queue, queue.Filter{ID: key.First}, queue.Page{})
 		case key.BreakerOpen && key.Ready > 0 && c.hasRoomFor(ConcernBreaker):
 			concern = Concern{Type: ConcernBreaker, Title: "The breaker of the key %s is open"}
-			concern.Detail = fmt.Sprintf("It holds back %s after %s in a row.", Plural(key.Ready, "job"), Plural(key.Failures, "failure"))
-			shown, err = firstJob(ctx, c.queue, queue.Filter{LimitKey: key.Name(), States: []queue.State{queue.Ready}}, queue.Page{})
+			concern.Detail = fmt.Sprintf("It holds back %s after %s in a row.", Plural(key.Ready, "job"),
+				Plural(key.Failures, "failure"))
+			shown, err = firstJob(ctx, c.queue,
+				queue.Filter{LimitKey: key.Name(), States: []queue.State{queue.Ready}}, queue.Page{})
 		}
 		if shown != nil {
 			err = c.Redact(ctx, shown)
@@ -193,7 +197,8 @@ func (c *checkup) checkSchedules(ctx context.Context) error {
 			})
 		case schedule.SkippedInARow >= skipsOfConcern:
 			c.add(Concern{
-				Type: ConcernSkipped, Subject: name, Job: schedule.LastJob, Title: "The schedule " + name + " keeps being skipped",
+				Type: ConcernSkipped, Subject: name, Job: schedule.LastJob,
+				Title:  "The schedule " + name + " keeps being skipped",
 				Detail: Plural(schedule.SkippedInARow, "tick") + " in a row, because its last run has not finished.",
 			})
 		}

@@ -69,7 +69,10 @@ func checkKeyKnown(ctx context.Context, q *queue.Queue, scope queue.Scope) error
 	for _, backlog := range backlogs {
 		known = append(known, backlog.Scope)
 	}
-	if slices.ContainsFunc(known, func(other queue.Scope) bool { return other == scope || scope == queue.Scope{Group: other.Group} }) {
+	if slices.ContainsFunc(known, func(other queue.Scope) bool {
+		return other == scope ||
+			scope == queue.Scope{Group: other.Group}
+	}) {
 		return nil
 	}
 	what, name := "group", scope.Group

@@ -81,7 +81,9 @@ func (l *lock) read(ctx context.Context) (record driver.Record, now driver.Time,
 }
 
 func (l *lock) write(ctx context.Context, read driver.Version, action driver.RecordAction) error {
-	record := driver.Record{RecordKey: l.key, Version: read, At: driver.Now, Due: driver.Now.Add(l.lease), Data: []byte(l.holder)}
+	record := driver.Record{
+		RecordKey: l.key, Version: read, At: driver.Now, Due: driver.Now.Add(l.lease), Data: []byte(l.holder),
+	}
 	_, err := l.store.Write(ctx, l.prefix, &driver.Change{
 		Version: driver.Version(1 + mathrand.Int64N(math.MaxInt64)),
 		Records: []driver.RecordWrite{{Record: record, Action: action}},

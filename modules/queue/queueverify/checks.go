@@ -110,7 +110,8 @@ func uniqueKeys(ctx context.Context, c *cluster) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(expect("the number of jobs stored", stored.Load(), keys), c.drain(ctx, succeed), c.expectCounts(ctx, queue.Counts{queue.Succeeded: keys}))
+	return errors.Join(expect("the number of jobs stored", stored.Load(), keys), c.drain(ctx, succeed),
+		c.expectCounts(ctx, queue.Counts{queue.Succeeded: keys}))
 }
 
 // transactions has each job's transaction enqueue one more job, and undoes each first attempt.
@@ -173,7 +174,8 @@ func limits(ctx context.Context, c *cluster) error {
 		}
 		return work.Sleep(ctx, 5*time.Millisecond)
 	})
-	return errors.Join(err, expect("the number of starts past the limit", excess.Load(), 0), c.expectCounts(ctx, queue.Counts{queue.Succeeded: jobs}))
+	return errors.Join(err, expect("the number of starts past the limit", excess.Load(), 0),
+		c.expectCounts(ctx, queue.Counts{queue.Succeeded: jobs}))
 }
 
 func workflows(ctx context.Context, c *cluster) error {
@@ -229,7 +231,8 @@ func failures(ctx context.Context, c *cluster) error {
 	}
 	failed := queue.Filter{States: []queue.State{queue.Failed}}
 	found, _, countErr := c.Count(ctx, queue.Filter{States: failed.States, Since: job.CreatedAt})
-	err = errors.Join(countErr, expect("the number of jobs that failed since then", found, jobs), expect("the size of the cause", groups[0].Count, jobs),
+	err = errors.Join(countErr, expect("the number of jobs that failed since then", found, jobs),
+		expect("the size of the cause", groups[0].Count, jobs),
 		expect("a job's errors", len(job.Errors), attempts), expect("a job's log lines", len(job.Logs), attempts))
 
 	// Every node tries the same actions, and each job must be changed by just one.

@@ -49,7 +49,9 @@ func Run(ctx context.Context, stores []queue.Store, telemetry work.Telemetry, re
 	return nil
 }
 
-func runCheck(ctx context.Context, stores []queue.Store, cfg queue.Config, run func(context.Context, *cluster) error) error {
+func runCheck(
+	ctx context.Context, stores []queue.Store, cfg queue.Config, run func(context.Context, *cluster) error,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	c := &cluster{store: stores[0]}

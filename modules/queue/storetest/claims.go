@@ -77,7 +77,9 @@ func idsOfOneInstantStayApart(f *fixture) {
 	var group []rules.NewJob
 	for id := queue.NewID(); len(group) < 5; id[10]++ {
 		number := strconv.Itoa(len(group))
-		group = append(group, rules.NewJob{ID: id, Kind: "task", Queue: "default", MaxAttempts: 1, Payload: []byte(number), UniqueKey: number})
+		group = append(group, rules.NewJob{
+			ID: id, Kind: "task", Queue: "default", MaxAttempts: 1, Payload: []byte(number), UniqueKey: number,
+		})
 	}
 	p := f.newPuppet(time.Minute)
 	insert := func() {
@@ -226,7 +228,9 @@ func mixedOutcomesEachReachTheirOwnJob(f *fixture) {
 	p.exchange(0, outcomes...)
 	for _, want := range outcomes {
 		job := f.job(want.Job)
-		f.Equal([]any{want.State, want.Error, string(want.Result), want.Refund}, []any{job.State, job.LastError(), string(job.Result), job.Attempt == 0})
+		f.Equal([]any{want.State, want.Error, string(want.Result), want.Refund}, []any{
+			job.State, job.LastError(), string(job.Result), job.Attempt == 0,
+		})
 	}
 }
 

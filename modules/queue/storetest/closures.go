@@ -20,7 +20,9 @@ func closureCases() []testCase {
 }
 
 func aKindOrAKeyCanBePaused(f *fixture) {
-	for scope, free := range map[queue.Scope][]int{{Kind: "other"}: {0, 1, 2}, {Group: "tenant", Key: "a"}: {0, 2, 3}, {Group: "tenant"}: {0, 3}} {
+	for scope, free := range map[queue.Scope][]int{
+		{Kind: "other"}: {0, 1, 2}, {Group: "tenant", Key: "a"}: {0, 2, 3}, {Group: "tenant"}: {0, 3},
+	} {
 		f.NoError(f.q.PauseScope(f.ctx, scope))
 		receipts := f.submit(task.Job(0), task.Job(1, tenant("a")), task.Job(2, tenant("b")), other.Job(3))
 		var runs tally

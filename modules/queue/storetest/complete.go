@@ -46,7 +46,9 @@ func effectAndSuccessCommitTogetherOnce(f *fixture) {
 func aRolledBackFinishIsNoSuccess(f *fixture) {
 	id := f.enqueue(1, queue.MaxAttempts(2))
 	f.serve(queue.WorkerConfig{}, func(ctx context.Context, n int) error {
-		_ = queue.Complete(ctx, func(tx *sql.Tx) error { return errors.Join(f.write(n)(tx), errors.New("second thoughts")) })
+		_ = queue.Complete(ctx, func(tx *sql.Tx) error {
+			return errors.Join(f.write(n)(tx), errors.New("second thoughts"))
+		})
 		return nil
 	})
 	job := f.await(id, queue.Failed)
@@ -131,7 +133,9 @@ func slowEffectsDoNotStarveRenewal(f *fixture) {
 	var runs tally
 	f.serve(queue.WorkerConfig{Slots: jobs}, func(ctx context.Context, n int) error {
 		runs.add(n)
-		return queue.Complete(ctx, func(tx *sql.Tx) error { return errors.Join(f.write(n)(tx), work.Sleep(ctx, f.seconds(.25))) })
+		return queue.Complete(ctx, func(tx *sql.Tx) error {
+			return errors.Join(f.write(n)(tx), work.Sleep(ctx, f.seconds(.25)))
+		})
 	})
 	f.until("all have finished", func() bool {
 		f.Empty(f.orphans(), "the lease ran out")

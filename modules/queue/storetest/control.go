@@ -32,18 +32,19 @@ func controlCases() []testCase {
 
 func cancelReachesAHandlerOnAnotherNode(f *fixture) {
 	started, ends := make(chan int, 2), make(chan error, 6)
-	stop := f.newNode(queue.Config{}).serve(queue.WorkerConfig{Slots: 2, Lease: time.Hour}, func(ctx context.Context, n int) error {
-		started <- n
-		<-ctx.Done()
-		ends <- context.Cause(ctx)
-		if err := queue.SaveCheckpoint(ctx, 7); err != nil {
-			ends <- err // The job is gone.
-		}
-		if err := queue.Complete(context.WithoutCancel(ctx), f.write(n)); !errors.Is(err, queue.ErrLeaseLost) {
-			ends <- errors.New("the call of Complete was not refused")
-		}
-		return errors.New("this must not be retried")
-	})
+	stop := f.newNode(queue.Config{}).serve(queue.WorkerConfig{Slots: 2, Lease: time.Hour},
+		func(ctx context.Context, n int) error {
+			started <- n
+			<-ctx.Done()
+			ends <- context.Cause(ctx)
+			if err := queue.SaveCheckpoint(ctx, 7); err != nil {
+				ends <- err // The job is gone.
+			}
+			if err := queue.Complete(context.WithoutCancel(ctx), f.write(n)); !errors.Is(err, queue.ErrLeaseLost) {
+				ends <- errors.New("the call of Complete was not refused")
+			}
+			return errors.New("this must not be retried")
+		})
 	ids := f.enqueueMany(2)
 	receive(f, started)
 	receive(f, started)
@@ -134,7 +135,9 @@ func aConfirmedActionSparesEachJobThatCameToMatch(f *fixture) {
 	f.enqueue(2, queue.WaitFor(queue.OnSuccess, claims[0].Job), queue.On("unserved"))
 	f.enqueue(3, queue.Replace("k"), queue.On("other"))
 	// The second is due at the count, though nothing has moved it yet.
-	matching := []queue.ID{f.enqueue(5, queue.After(time.Hour)), f.enqueue(6, queue.After(f.seconds(.5)), queue.On("unserved"))}
+	matching := []queue.ID{
+		f.enqueue(5, queue.After(time.Hour)), f.enqueue(6, queue.After(f.seconds(.5)), queue.On("unserved")),
+	}
 	f.pass(.6)
 	asOf, err := f.q.Now(f.ctx)
 	f.NoError(err)

@@ -102,7 +102,8 @@ func aLostNodeIsRememberedAndNamed(f *fixture) {
 	silent, err := f.q.Nodes(f.ctx)
 	f.NoError(err)
 
-	stop := f.serve(queue.WorkerConfig{Name: "rescuer", Lease: f.seconds(2)}, func(context.Context, int) error { return nil })
+	stop := f.serve(queue.WorkerConfig{Name: "rescuer", Lease: f.seconds(2)},
+		func(context.Context, int) error { return nil })
 	f.await(id, queue.Succeeded)
 	f.NoError(stop())
 	lost, err := f.q.LostNodes(f.ctx)

@@ -45,7 +45,9 @@ func (s *faultyStore) Write(ctx context.Context, prefix string, change *driver.C
 	if s.cutOff.Load() {
 		return nil, errCutOff
 	}
-	isTick := slices.ContainsFunc(change.Records, func(r driver.RecordWrite) bool { return r.RecordKey == rules.TickStreak })
+	isTick := slices.ContainsFunc(change.Records, func(r driver.RecordWrite) bool {
+		return r.RecordKey == rules.TickStreak
+	})
 	if isTick && s.failEveryTenthTick.Load() && s.ticks.Add(1)%10 == 0 {
 		return nil, errors.New("the write failed")
 	}

@@ -37,7 +37,10 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, h Harness) *fixture {
-	f := &fixture{Assertions: require.New(t), Database: h.NewDatabase(t), t: t, ctx: t.Context(), second: cmp.Or(h.Second, time.Second)}
+	f := &fixture{
+		Assertions: require.New(t), Database: h.NewDatabase(t), t: t, ctx: t.Context(),
+		second: cmp.Or(h.Second, time.Second),
+	}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(f.logs.String())

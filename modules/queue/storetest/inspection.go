@@ -52,7 +52,9 @@ func pagesCoverEachMatchOnceInOrder(f *fixture) {
 			ids = append(ids, specs[len(specs)-1].ID())
 		}
 		f.submit(append(specs, task.Job(0, queue.InBatch(batch.ID()), queue.On("b")))...)
-		ids = append(ids, f.lastID(queue.Filter{Batch: batch.ID(), Queue: "b", Kind: "task", States: []queue.State{queue.Ready}}))
+		ids = append(ids, f.lastID(queue.Filter{
+			Batch: batch.ID(), Queue: "b", Kind: "task", States: []queue.State{queue.Ready},
+		}))
 		f.pass(.1)
 		if round < 2 {
 			f.workOff(new(tally).failing(1))
@@ -65,7 +67,8 @@ func pagesCoverEachMatchOnceInOrder(f *fixture) {
 	slices.SortFunc(all, func(a, b *queue.Job) int { return cmp.Or(a.At.Compare(b.At), a.ID.Compare(b.ID)) })
 
 	for _, filter := range []queue.Filter{
-		{}, {Queue: "b"}, {Kind: "task", States: []queue.State{queue.Ready}}, {States: []queue.State{queue.Cancelled, queue.Failed}},
+		{}, {Queue: "b"}, {Kind: "task", States: []queue.State{queue.Ready}},
+		{States: []queue.State{queue.Cancelled, queue.Failed}},
 		{Since: all[10].At, Until: all[30].At}, {Batch: batch.ID()}, {Batch: batch.ID(), Queue: "b", Until: all[30].At},
 	} {
 		var want []queue.ID
@@ -156,7 +159,8 @@ func textFindsIDsKeysErrorsAndPayloads(f *fixture) {
 	})
 	f.await(byError, queue.Failed)
 	byPayload := f.submit(queue.Kind[string]("text").Job("Café <b> & order-77 of " + byKey.String()))[0].ID
-	escaped := f.submit(queue.Kind[json.RawMessage]("text").Job([]byte(`{"n":1e999,"name":"Jos\u00e9","path":"C:\\data","row":17}`)))[0].ID
+	escaped := f.submit(
+		queue.Kind[json.RawMessage]("text").Job([]byte(`{"n":1e999,"name":"Jos\u00e9","path":"C:\\data","row":17}`)))[0].ID
 	f.enqueueMany(70, queue.On("unserved"))
 
 	search := func(filter queue.Filter, typed string) []queue.ID {
@@ -166,7 +170,8 @@ func textFindsIDsKeysErrorsAndPayloads(f *fixture) {
 	}
 	for typed, want := range map[string][]queue.ID{
 		byKey.String(): {byKey}, "Order-7 ": {byKey}, "order-7": {byPayload, byKey}, " disk 100% full\n": {byError},
-		"CAFÉ <b> &": {byPayload}, "%": {byError}, "_": nil, "'; --": nil, byError.String()[36-queue.ShortIDLength:]: {byError},
+		"CAFÉ <b> &": {byPayload}, "%": {byError}, "_": nil, "'; --": nil,
+		byError.String()[36-queue.ShortIDLength:]: {byError},
 		"JOSÉ": {escaped}, `c:\data`: {escaped}, `"row": 17`: {escaped},
 	} {
 		f.Equal(want, search(queue.Filter{}, typed), typed)
@@ -266,9 +271,13 @@ func queuesAndNodesShowWhatIsGoingOn(f *fixture) {
 	f.NoError(err)
 	var summary []string
 	for _, s := range statuses {
-		summary = append(summary, fmt.Sprint(s.Name, " ", s.Counts[queue.Ready], s.OldestAge >= f.seconds(2), s.Paused, s.Limit, s.Workers, s.Unserved))
+		summary = append(summary, fmt.Sprint(s.Name, " ", s.Counts[queue.Ready], s.OldestAge >= f.seconds(2), s.Paused,
+			s.Limit, s.Workers, s.Unserved))
 	}
-	f.Equal([]string{"default 2 true false 5 at once 1 [other]", "empty 0 false true no limit 0 []", "stray 1 true false no limit 0 [task]"}, summary)
+	f.Equal([]string{
+		"default 2 true false 5 at once 1 [other]", "empty 0 false true no limit 0 []",
+		"stray 1 true false no limit 0 [task]",
+	}, summary)
 	streams, err := f.q.Streams(f.ctx)
 	f.NoError(err)
 	f.GreaterOrEqual(streams[1].OldestAge, f.seconds(2), "a job with a limit key has an age too")

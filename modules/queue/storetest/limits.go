@@ -43,7 +43,8 @@ func eachScopeBoundsOnlyItsOwnJobs(f *fixture) {
 	f.limit(queue.Scope{Group: "tenant"}, queue.Limit{Concurrency: 1})
 	f.limit(queue.Scope{Group: "tenant", Key: "big"}, queue.Limit{Concurrency: 3})
 	for range 4 {
-		f.submit(task.Job(1, queue.On("slow")), other.Job(2), task.Job(3, tenant("a")), task.Job(3, tenant("a"), queue.Priority(1)),
+		f.submit(task.Job(1, queue.On("slow")), other.Job(2), task.Job(3, tenant("a")),
+			task.Job(3, tenant("a"), queue.Priority(1)),
 			task.Job(4, tenant("a ")), task.Job(5, tenant("big")), task.Job(6, queue.LimitKey("user", "a")))
 	}
 	p := f.newPuppet(time.Minute, "slow", "default")
@@ -99,9 +100,10 @@ func concurrencyHoldsAcrossNodes(f *fixture) {
 	var all gauge
 	var byTenant [2]gauge
 	for range 3 {
-		f.newNode(queue.Config{}).serve(queue.WorkerConfig{Slots: 2, Lease: time.Minute}, func(ctx context.Context, n int) error {
-			return errors.Join(all.during(ctx, f.seconds(1)), byTenant[n].during(ctx, f.seconds(.5)))
-		})
+		f.newNode(queue.Config{}).serve(queue.WorkerConfig{Slots: 2, Lease: time.Minute},
+			func(ctx context.Context, n int) error {
+				return errors.Join(all.during(ctx, f.seconds(1)), byTenant[n].during(ctx, f.seconds(.5)))
+			})
 	}
 	f.awaitCount(queue.Succeeded, 24)
 	f.EqualValues(3, all.peak.Load())
@@ -113,7 +115,8 @@ func aRateHoldsInEveryWindow(f *fixture) {
 	f.limit(queue.Scope{Queue: "rated"}, queue.Limit{Rate: 3, Per: per})
 	f.limit(queue.Scope{Group: "tenant"}, queue.Limit{Rate: 3, Per: per, Concurrency: 2})
 	for range 2 {
-		f.newNode(queue.Config{}).serve(queue.WorkerConfig{Queues: []string{"rated", "default"}, Lease: time.Minute}, new(tally).handle)
+		f.newNode(queue.Config{}).serve(queue.WorkerConfig{Queues: []string{"rated", "default"}, Lease: time.Minute},
+			new(tally).handle)
 	}
 	var groups [3][]queue.ID
 	for round := range 2 {
@@ -204,7 +207,8 @@ func aWorkerThatIsCutOffGivesUpItsLimitedPlaces(f *fixture) {
 
 func settingsReachRunningNodes(f *fixture) {
 	var runs tally
-	f.newNode(queue.Config{}).serve(queue.WorkerConfig{Queues: []string{"default", "open"}, Lease: time.Minute}, runs.handle)
+	f.newNode(queue.Config{}).serve(queue.WorkerConfig{Queues: []string{"default", "open"}, Lease: time.Minute},
+		runs.handle)
 	f.NoError(f.q.Pause(f.ctx, "default"))
 	f.limit(queue.Scope{Group: "tenant", Key: "a:b"}, queue.Limit{Rate: 5, Per: time.Minute})
 	f.NoError(f.q.SetRetention(f.ctx, queue.Failed, time.Hour))
@@ -212,9 +216,13 @@ func settingsReachRunningNodes(f *fixture) {
 	f.NoError(err)
 	const week = 7 * 24 * time.Hour
 	f.Equal(&queue.Settings{
-		Paused:    []string{"default"},
-		Limits:    []queue.ScopedLimit{{Scope: queue.Scope{Group: "tenant", Key: "a:b"}, Limit: queue.Limit{Rate: 5, Per: time.Minute}}},
-		Retention: queue.Retention{queue.Succeeded: week, queue.Failed: time.Hour, queue.Cancelled: week, queue.Expired: week},
+		Paused: []string{"default"},
+		Limits: []queue.ScopedLimit{
+			{Scope: queue.Scope{Group: "tenant", Key: "a:b"}, Limit: queue.Limit{Rate: 5, Per: time.Minute}},
+		},
+		Retention: queue.Retention{
+			queue.Succeeded: week, queue.Failed: time.Hour, queue.Cancelled: week, queue.Expired: week,
+		},
 	}, settings)
 
 	held := f.enqueue(1)
@@ -268,7 +276,9 @@ func aLimitedJobHoldsNoSlot(f *fixture) {
 	f.limit(queue.Scope{Group: "tenant"}, queue.Limit{Concurrency: 1})
 	limited := []queue.ID{f.enqueue(10, tenant("a")), f.enqueue(10, tenant("a"))}
 	free := []queue.ID{f.enqueue(1), f.enqueue(1)}
-	f.serve(queue.WorkerConfig{Slots: 2}, func(ctx context.Context, n int) error { return work.Sleep(ctx, f.seconds(float64(n))) })
+	f.serve(queue.WorkerConfig{Slots: 2}, func(ctx context.Context, n int) error {
+		return work.Sleep(ctx, f.seconds(float64(n)))
+	})
 	first, second := f.succeededCleanly(limited[0]), f.succeededCleanly(limited[1])
 	f.False(second.StartedAt.Before(first.At))
 	for _, id := range free {
@@ -292,7 +302,9 @@ func aKeptSlotAndWeights(f *fixture) {
 	}
 	_, err := task.EnqueueMany(f.ctx, f.q, slices.Repeat([]int{ordinary}, 20))
 	f.NoError(err)
-	weighted := queue.WorkerConfig{Slots: 3, Queues: []string{"critical", "default"}, Weights: map[string]int{"critical": 9}, Lease: time.Minute}
+	weighted := queue.WorkerConfig{
+		Slots: 3, Queues: []string{"critical", "default"}, Weights: map[string]int{"critical": 9}, Lease: time.Minute,
+	}
 	stop := f.serve(weighted, handler)
 	stopKept := f.serve(queue.WorkerConfig{Slots: 1, Queues: []string{"critical"}, Lease: time.Minute}, handler)
 	f.until("three are running", func() bool { return len(runs.list()) == 3 })

@@ -181,7 +181,9 @@ func logsHoldUpNoExchange(f *fixture) {
 	close(logsMayFlow)
 	f.until("a log says what it has lost", func() bool {
 		return slices.ContainsFunc(ids, func(id queue.ID) bool {
-			return slices.ContainsFunc(f.job(id).Logs, func(line queue.LogLine) bool { return strings.Contains(line.Text, "lines were dropped") })
+			return slices.ContainsFunc(f.job(id).Logs, func(line queue.LogLine) bool {
+				return strings.Contains(line.Text, "lines were dropped")
+			})
 		})
 	})
 	f.Less(largest.Load(), int64(3<<20))

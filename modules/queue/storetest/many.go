@@ -140,7 +140,8 @@ func payloadsChange(f *fixture) {
 	type first struct{ Name string }
 	type second struct{ FullName string }
 	const old, present, newer = queue.Kind[first]("user"), queue.Kind[second]("user@2"), queue.Kind[int]("user@3")
-	receipts := f.submit(old.Job(first{"Ada"}), present.Job(second{"Bo"}), newer.Job(1), queue.Kind[first](present).Job(first{"Cy"}))
+	receipts := f.submit(old.Job(first{"Ada"}), present.Job(second{"Bo"}), newer.Job(1),
+		queue.Kind[first](present).Job(first{"Cy"}))
 	names := make(chan string, len(receipts))
 	w := f.worker(queue.WorkerConfig{Slots: 1, Lease: time.Minute})
 	present.Handle(w, func(_ context.Context, user second) error {

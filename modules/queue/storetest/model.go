@@ -58,7 +58,9 @@ func (j *modelJob) gate() (wait, shut, forGood bool) {
 	}
 	met := func(member *modelJob) bool { return j.follows.MetBy(member.state) }
 	unmet := func(member *modelJob) bool { return !met(member) }
-	forGood = forGood || slices.ContainsFunc(j.members, func(member *modelJob) bool { return member.deleted && unmet(member) })
+	forGood = forGood || slices.ContainsFunc(j.members, func(member *modelJob) bool {
+		return member.deleted && unmet(member)
+	})
 	switch {
 	case j.batchOpen():
 		wait = true
@@ -121,7 +123,8 @@ func (j *modelJob) firstState() queue.State {
 func (m *model) hasRoom(j *modelJob) bool {
 	for scope, limit := range m.limits {
 		covers := func(other *modelJob) bool {
-			return scope.Queue == other.queue || scope.Kind == other.kind || scope.Group != "" && other.tenant != "" && other.tenant == j.tenant
+			return scope.Queue == other.queue || scope.Kind == other.kind ||
+				scope.Group != "" && other.tenant != "" && other.tenant == j.tenant
 		}
 		running := 0
 		for _, held := range m.held {
@@ -166,7 +169,8 @@ func (m *model) apply(action queue.Action, j *modelJob) bool {
 		return true
 	}
 	if !slices.Contains(action.States(), j.state) {
-		return action == queue.Cancel && j.state == queue.Cancelled || action == queue.RunNow && (j.state == queue.Ready || j.state == queue.Running)
+		return action == queue.Cancel && j.state == queue.Cancelled ||
+			action == queue.RunNow && (j.state == queue.Ready || j.state == queue.Running)
 	}
 	key := [2]string{j.kind, j.unique}
 	switch action {
@@ -208,5 +212,7 @@ func (j *modelJob) waitsFor(ancestor *modelJob) bool {
 	for _, link := range j.parents {
 		above = append(above, link.parent)
 	}
-	return slices.ContainsFunc(above, func(p *modelJob) bool { return !p.deleted && (p == ancestor || p.waitsFor(ancestor)) })
+	return slices.ContainsFunc(above, func(p *modelJob) bool {
+		return !p.deleted && (p == ancestor || p.waitsFor(ancestor))
+	})
 }

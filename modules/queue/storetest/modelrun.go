@@ -32,8 +32,13 @@ func pick[T any](r *modelRun, choices ...T) T { return choices[r.random.IntN(len
 
 func runModel(f *fixture, seed uint64, steps int) {
 	r := &modelRun{fixture: f, random: rand.New(rand.NewPCG(seed, 1)),
-		model: model{holders: map[[2]string]*modelJob{}, limits: map[queue.Scope]int{}, closed: map[queue.Scope]bool{}, streaks: map[string]int{}}}
-	f.NoError(f.q.SetBreaker(f.ctx, queue.Scope{Group: "tenant"}, queue.Breaker{Failures: breakerFailures, Probe: 24 * time.Hour}))
+		model: model{
+			holders: map[[2]string]*modelJob{}, limits: map[queue.Scope]int{}, closed: map[queue.Scope]bool{},
+			streaks: map[string]int{},
+		}}
+	f.NoError(f.q.SetBreaker(f.ctx, queue.Scope{Group: "tenant"}, queue.Breaker{
+		Failures: breakerFailures, Probe: 24 * time.Hour,
+	}))
 	for range 2 {
 		r.puppets = append(r.puppets, f.newPuppet(time.Hour, "default", "second"))
 	}
@@ -113,7 +118,8 @@ func (r *modelRun) compareBatch(step int, all []*queue.Job) {
 	}
 	var want []queue.ID
 	for _, job := range all {
-		if filter.Admits(job.Queue, job.Kind, job.State) && slices.ContainsFunc(batch.members, func(m *modelJob) bool { return m.id == job.ID }) {
+		if filter.Admits(job.Queue, job.Kind, job.State) &&
+			slices.ContainsFunc(batch.members, func(m *modelJob) bool { return m.id == job.ID }) {
 			want = append(want, job.ID)
 		}
 	}
@@ -121,7 +127,10 @@ func (r *modelRun) compareBatch(step int, all []*queue.Job) {
 }
 
 func (r *modelRun) draft() (*modelJob, []queue.Option) {
-	j := &modelJob{kind: string(pick(r, task, other)), queue: pick(r, "default", "second"), tenant: pick(r, "", "", "a", "b"), delayed: r.random.IntN(8) == 0}
+	j := &modelJob{
+		kind: string(pick(r, task, other)), queue: pick(r, "default", "second"), tenant: pick(r, "", "", "a", "b"),
+		delayed: r.random.IntN(8) == 0,
+	}
 	options := []queue.Option{queue.On(j.queue), queue.Priority(r.random.IntN(2)), queue.MaxAttempts(1000)}
 	if j.tenant != "" {
 		options = append(options, tenant(j.tenant))
@@ -144,16 +153,17 @@ func (r *modelRun) add() {
 	j, options := r.draft()
 	var batch *modelJob
 	j.ordered = j.tenant != "" && r.random.IntN(3) > 0
-	if j.ordered {
+	switch {
+	case j.ordered:
 		options = append(options, inOrder(j.tenant))
 		j.skips = r.random.IntN(3) == 0
 		if j.skips {
 			options = append(options, queue.SkipIfFailed())
 		}
-	} else if r.random.IntN(4) == 0 {
+	case r.random.IntN(4) == 0:
 		j.unique = pick(r, "x", "y")
 		options = append(options, queue.Unique(j.unique))
-	} else {
+	default:
 		for range r.random.IntN(3) {
 			if parent := r.recent(anyJob); parent != nil {
 				when := pick(r, queue.OnSuccess, queue.OnSuccess, queue.OnFailure, queue.OnEnd)
@@ -224,7 +234,8 @@ func (r *modelRun) finish() {
 		return
 	}
 	at := r.random.IntN(len(r.held))
-	held, state := r.held[at], pick(r, queue.Succeeded, queue.Succeeded, queue.Succeeded, queue.Failed, queue.Scheduled, queue.Ready)
+	held := r.held[at]
+	state := pick(r, queue.Succeeded, queue.Succeeded, queue.Succeeded, queue.Failed, queue.Scheduled, queue.Ready)
 	r.held = slices.Delete(r.held, at, at+1)
 	outcome := rules.Outcome{Claim: held.claim, State: state, Delay: time.Hour}
 	if state == queue.Failed || state == queue.Scheduled {
@@ -244,7 +255,10 @@ func (r *modelRun) finish() {
 
 func (r *modelRun) act() {
 	action := pick(r, queue.Cancel, queue.Retry, queue.Retry, queue.Retry, queue.RunNow, queue.Delete)
-	if j := r.recent(func(j *modelJob) bool { return slices.Contains(action.States(), j.state) || r.random.IntN(10) == 0 }); j != nil {
+	if j := r.recent(func(j *modelJob) bool {
+		return slices.Contains(action.States(), j.state) ||
+			r.random.IntN(10) == 0
+	}); j != nil {
 		r.do(action, j)
 	}
 }

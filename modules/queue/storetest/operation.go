@@ -170,9 +170,10 @@ func aJobSaysWhyItIsNotStarting(f *fixture) {
 		f.enqueue(0, tenant("a")):    "its key is at its limit of 1 per 24h0m0s until ",
 		f.submit(other.Job(0))[0].ID: "no worker on its queue has a handler for its kind, other",
 
-		f.enqueue(0, queue.After(day)):                      "it is due at ",
-		f.enqueue(0, queue.WaitFor(queue.OnSuccess, first)): "it waits for job " + first.String() + " (task), which is running",
-		f.enqueue(0, queue.Ordered("customer", "acme")):     "it waits in order behind job " + head.String(),
+		f.enqueue(0, queue.After(day)): "it is due at ",
+		f.enqueue(0, queue.WaitFor(queue.OnSuccess, first)): "it waits for job " + first.String() +
+			" (task), which is running",
+		f.enqueue(0, queue.Ordered("customer", "acme")): "it waits in order behind job " + head.String(),
 	} {
 		texts := f.obstacles(id)
 		f.Len(texts, 1)

@@ -26,7 +26,8 @@ func orderCases() []testCase {
 func inOrder(key string) queue.Option { return queue.Ordered("tenant", key) }
 
 func aKeyKeepsItsOrder(f *fixture) {
-	f.submit(task.Job(0, inOrder("a")), other.Job(1, inOrder("a"), queue.Priority(-5)), task.Job(2, inOrder("a"), queue.Priority(9)))
+	f.submit(task.Job(0, inOrder("a")), other.Job(1, inOrder("a"), queue.Priority(-5)),
+		task.Job(2, inOrder("a"), queue.Priority(9)))
 	last := f.enqueue(3, inOrder("a"))
 	var runs tally
 	handler := func(_ context.Context, n int) error {
@@ -109,7 +110,9 @@ func jobsBehindAHeadCount(f *fixture) {
 	backlogs, err := f.q.Backlogs(f.ctx)
 	f.NoError(err)
 	f.Len(backlogs, 2)
-	f.Equal([]any{"a", 2, "b", 1}, []any{backlogs[0].Scope.Key, backlogs[0].Ready, backlogs[1].Scope.Key, backlogs[1].Ready})
+	f.Equal([]any{"a", 2, "b", 1}, []any{
+		backlogs[0].Scope.Key, backlogs[0].Ready, backlogs[1].Scope.Key, backlogs[1].Ready,
+	})
 	f.GreaterOrEqual(backlogs[0].OldestAge, f.seconds(1))
 	f.Equal([]int{1, 2}, f.list(queue.Filter{LimitKey: "tenant:a", States: []queue.State{queue.Ready}}))
 	for key, want := range map[string]int{"tenant:a": 4, "tenant": 5, "tenant:c": 0, "ten": 0} {

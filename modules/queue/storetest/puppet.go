@@ -29,7 +29,9 @@ func (f *fixture) newPuppet(lease time.Duration, queues ...string) *puppet {
 	}
 	p := &puppet{f: f, store: &faultyStore{Store: f.store.Store}, lease: lease, suspect: true}
 	p.engine = engine.New(p.store, "")
-	p.session = p.engine.NewSession(rules.Profile{Name: "puppet", Queues: queues, Kinds: []string{string(other), string(task)}}, nil)
+	p.session = p.engine.NewSession(rules.Profile{
+		Name: "puppet", Queues: queues, Kinds: []string{string(other), string(task)},
+	}, nil)
 	p.send(0)
 	return p
 }

@@ -50,7 +50,9 @@ func aDeadLetterKeepsEachAttemptsError(f *fixture) {
 	job := f.await(id, queue.Failed)
 	f.Equal(4, job.Attempt)
 	f.Len(job.Errors, 4)
-	for i, want := range []string{fmt.Sprintf("job %v, attempt 1 of 4; Password=***", id), "panic: boom", "goroutine exited", "timed out"} {
+	for i, want := range []string{
+		fmt.Sprintf("job %v, attempt 1 of 4; Password=***", id), "panic: boom", "goroutine exited", "timed out",
+	} {
 		f.Equal(i+1, job.Errors[i].Attempt)
 		f.Contains(job.Errors[i].Text, want)
 	}
@@ -91,7 +93,10 @@ func badInputIsRefusedAndFailsNoOtherCaller(f *fixture) {
 		{f.ctx, task.Job(1, queue.MaxAttempts(0)), "MaxAttempts is 0"},
 		{f.ctx, task.Job(1, queue.Priority(1001)), "Priority is 1001"},
 		{f.ctx, queue.Kind[chan int]("chan").Job(nil), "does not encode"},
-		{f.ctx, queue.Kind[struct{ to string }]("hidden").Job(struct{ to string }{"ada"}), "none of its fields is exported"},
+		{
+			f.ctx, queue.Kind[struct{ to string }]("hidden").Job(struct{ to string }{"ada"}),
+			"none of its fields is exported",
+		},
 		{cancelled, task.Job(1), "context canceled"},
 		{f.ctx, task.Job(1), ""},
 	}

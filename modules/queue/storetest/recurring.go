@@ -96,11 +96,13 @@ func anOperatorsPauseSurvivesARestart(f *fixture) {
 
 func badSchedulesAreRefused(f *fixture) {
 	for _, recurrence := range []queue.Recurrence{
-		{}, {Cron: "0 0 30 2 *"}, {Cron: "* * * * * *"}, {Cron: "@daily", TimeZone: "Mars/Base"}, {Cron: "@daily", TimeZone: "Local"}, {Cron: "@daily", CatchUp: 1001},
+		{}, {Cron: "0 0 30 2 *"}, {Cron: "* * * * * *"}, {Cron: "@daily", TimeZone: "Mars/Base"},
+		{Cron: "@daily", TimeZone: "Local"}, {Cron: "@daily", CatchUp: 1001},
 	} {
 		f.ErrorContains(task.Recur(f.ctx, f.q, "bad", recurrence, 1), `recurring job "bad"`)
 	}
-	f.ErrorContains(task.Recur(f.ctx, f.q, "bad", queue.Recurrence{Cron: "@daily"}, 1, queue.Unique("k")), "remove that option")
+	f.ErrorContains(task.Recur(f.ctx, f.q, "bad", queue.Recurrence{Cron: "@daily"}, 1, queue.Unique("k")),
+		"remove that option")
 	f.ErrorIs(task.Recur(f.ctx, f.q, "", queue.Recurrence{Cron: "@daily"}, 1), queue.ErrInvalidName)
 	list, err := f.q.Recurring(f.ctx)
 	f.NoError(err)

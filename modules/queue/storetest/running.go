@@ -42,7 +42,9 @@ func progressAndLogsShowWhileItRuns(f *fixture) {
 	f.Equal(queue.Running, job.State)
 	f.Equal(&queue.Progress{Fraction: .5, Message: "half 😀"}, job.Progress)
 	f.Len(job.Logs, 1)
-	f.Equal(queue.LogLine{Attempt: 1, At: job.Logs[0].At, Level: slog.LevelWarn, Text: "connecting \uFFFD step=1 db.with=\"Password=***"}, job.Logs[0])
+	f.Equal(queue.LogLine{
+		Attempt: 1, At: job.Logs[0].At, Level: slog.LevelWarn, Text: "connecting \uFFFD step=1 db.with=\"Password=***",
+	}, job.Logs[0])
 	f.WithinDuration(time.Now(), job.Logs[0].At, time.Minute)
 	f.awaitLog("connecting")
 }
@@ -80,7 +82,9 @@ func aJobKeepsItsFirstAndLatestErrors(f *fixture) {
 	}
 	f.Equal("1 2 3 4 5 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30", strings.Join(texts, " "))
 	f.Equal(30, job.ErrorCount)
-	rows, err := f.store.Read(f.ctx, "", &driver.Query{Ranges: []driver.RangeQuery{{RecordRange: rules.Details(id), Limit: 100}}})
+	rows, err := f.store.Read(f.ctx, "", &driver.Query{
+		Ranges: []driver.RangeQuery{{RecordRange: rules.Details(id), Limit: 100}},
+	})
 	f.NoError(err)
 	f.Len(rows.Ranges[0], len(texts), "the others are not stored")
 }

@@ -50,7 +50,10 @@ func (f *fixture) read(query driver.Query) *driver.Rows {
 }
 
 func plainRow() *driver.Job {
-	return &driver.Job{ID: driver.NewID(), Queue: "q", Kind: "k", State: driver.Ready, At: 5, CreatedAt: 5, EnteredAt: 5, Payload: []byte("1")}
+	return &driver.Job{
+		ID: driver.NewID(), Queue: "q", Kind: "k", State: driver.Ready, At: 5, CreatedAt: 5, EnteredAt: 5,
+		Payload: []byte("1"),
+	}
 }
 
 func (f *fixture) row(id driver.ID) *driver.Job {
@@ -61,7 +64,9 @@ func (f *fixture) row(id driver.ID) *driver.Job {
 }
 
 func put(name string, guard driver.Version) driver.RecordWrite {
-	return driver.RecordWrite{Action: driver.Put, Record: driver.Record{RecordKey: driver.RecordKey{Type: "t", Name: name}, Version: guard, At: driver.Now}}
+	return driver.RecordWrite{Action: driver.Put, Record: driver.Record{
+		RecordKey: driver.RecordKey{Type: "t", Name: name}, Version: guard, At: driver.Now,
+	}}
 }
 
 func eachFieldOfAJobIsKept(f *fixture) {
@@ -70,8 +75,10 @@ func eachFieldOfAJobIsKept(f *fixture) {
 		ID: driver.NewID(), Queue: "Q", Kind: "K", Priority: -1000, MaxAttempts: 10_000, CreatedAt: driver.Now,
 		UniqueKey: strings.Repeat("é", 199) + "\n ", LimitKey: strings.Repeat("g", 100) + ":" + strings.Repeat("'", 400),
 		Meta: []byte(awkward), Payload: []byte(`[` + strings.Repeat(awkward+",", 300) + `0]`),
-		State: driver.Scheduled, At: driver.Now.Add(time.Hour), EnteredAt: 3, Ticket: 1<<63 - 1, Attempt: 4, Crashes: 5, Errors: 6,
-		Worker: 1<<62 + 7, StartedAt: 8, Deadline: driver.Now.Add(time.Minute), Failure: 1<<63 - 9, Flags: 1<<31 - 1, Links: []byte(awkward),
+		State: driver.Scheduled, At: driver.Now.Add(time.Hour), EnteredAt: 3, Ticket: 1<<63 - 1, Attempt: 4,
+		Crashes: 5, Errors: 6,
+		Worker: 1<<62 + 7, StartedAt: 8, Deadline: driver.Now.Add(time.Minute), Failure: 1<<63 - 9, Flags: 1<<31 - 1,
+		Links: []byte(awkward),
 	}
 	now := f.change(driver.Change{Inserts: []*driver.Job{&want}}).Now
 	got := f.row(want.ID)
@@ -82,22 +89,31 @@ func eachFieldOfAJobIsKept(f *fixture) {
 	f.NoError(err)
 	f.Empty(elsewhere.Jobs)
 
-	update := driver.Job{ID: want.ID, Version: want.Version, State: driver.Failed, At: 11, EnteredAt: driver.Now, Ticket: 12, Attempt: 13}
+	update := driver.Job{
+		ID: want.ID, Version: want.Version, State: driver.Failed, At: 11, EnteredAt: driver.Now, Ticket: 12, Attempt: 13,
+	}
 	now = f.change(driver.Change{Updates: []*driver.Job{&update}}).Now
 	got = f.row(want.ID)
 	f.NotEqual(want.Version, got.Version)
 	update.Version, update.EnteredAt = got.Version, now
-	update.Queue, update.Kind, update.Priority, update.MaxAttempts, update.CreatedAt = want.Queue, want.Kind, want.Priority, want.MaxAttempts, want.CreatedAt
+	update.Queue = want.Queue
+	update.Kind = want.Kind
+	update.Priority = want.Priority
+	update.MaxAttempts = want.MaxAttempts
+	update.CreatedAt = want.CreatedAt
 	update.UniqueKey, update.LimitKey, update.Meta, update.Payload = want.UniqueKey, want.LimitKey, want.Meta, want.Payload
 	f.Equal(&update, got)
 
 	replacement := plainRow()
 	replacement.ID = want.ID
-	f.change(driver.Change{Deletes: []driver.JobVersion{{ID: got.ID, Version: got.Version}}, Inserts: []*driver.Job{replacement}})
+	f.change(driver.Change{
+		Deletes: []driver.JobVersion{{ID: got.ID, Version: got.Version}}, Inserts: []*driver.Job{replacement},
+	})
 	f.Equal("1", string(f.row(want.ID).Payload))
 }
 
-// brokenGuards returns changes that each have one guard which does not hold, given a stored job, the record "a" and the worker 1<<62.
+// brokenGuards returns changes that each have one guard which does not hold, given a stored job, the record "a"
+// and the worker 1<<62.
 func brokenGuards(job *driver.Job) map[string]driver.Change {
 	stale := *job
 	stale.Version++
@@ -124,7 +140,9 @@ func withOtherWrites(change driver.Change) driver.Change {
 	change.Version = 99
 	change.Inserts = append(change.Inserts, job)
 	change.Records = append(change.Records, put("other", driver.AnyVersion))
-	change.Joining = append(change.Joining, driver.Place{Lane: driver.LaneID{1}, Position: driver.Position{At: 1, Job: job.ID}})
+	change.Joining = append(change.Joining, driver.Place{
+		Lane: driver.LaneID{1}, Position: driver.Position{At: 1, Job: job.ID},
+	})
 	change.Tallies = append(change.Tallies, driver.Tally{Measure: "m", Amount: 1})
 	return change
 }
@@ -147,7 +165,9 @@ func aFailedGuardWritesNothing(f *fixture) {
 	changes := brokenGuards(f.row(job.ID))
 	changes["a new worker"] = driver.Change{Worker: worker}
 	changes["a changed worker"] = driver.Change{Worker: &driver.WorkerWrite{ID: worker.ID, Expect: 7}}
-	changes["a missing worker"] = driver.Change{Worker: &driver.WorkerWrite{ID: worker.ID + 1, Expect: 7, Data: []byte("{}")}}
+	changes["a missing worker"] = driver.Change{
+		Worker: &driver.WorkerWrite{ID: worker.ID + 1, Expect: 7, Data: []byte("{}")},
+	}
 	for name, change := range changes {
 		_, err := f.tryChange(withOtherWrites(change))
 		f.ErrorIs(err, driver.ErrConflict, name)
@@ -211,7 +231,9 @@ func onlyOneOfRacingChangesIsStored(f *fixture) {
 			})
 		}
 		racers.Wait()
-		f.Equal([]error{nil}, slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, driver.ErrConflict) }), name)
+		f.Equal([]error{nil}, slices.DeleteFunc(errs, func(err error) bool {
+			return errors.Is(err, driver.ErrConflict)
+		}), name)
 	}
 }
 
@@ -223,12 +245,14 @@ func namesOf(records []driver.Record) (names []string) {
 }
 
 func recordsAreFoundByNameRangeAndDue(f *fixture) {
-	names := []string{"A", "a", "a\x1f", "a ", "a/1", "a/2", "a0", "b'\"\\%", strings.Repeat("é", 300), "\uFFFD", "😀"} // Names are ordered by their bytes.
+	// Names are ordered by their bytes.
+	names := []string{"A", "a", "a\x1f", "a ", "a/1", "a/2", "a0", "b'\"\\%", strings.Repeat("é", 300), "\uFFFD", "😀"}
 	job := plainRow()
 	change := driver.Change{Inserts: []*driver.Job{job}}
 	for i, name := range names {
 		record := put(name, 0)
-		record.Data, record.Due = []byte(`"`+strings.Repeat("é", 1000*i)+`"`), driver.Now.Add(time.Duration(2-i)*time.Hour+time.Minute)
+		record.Data = []byte(`"` + strings.Repeat("é", 1000*i) + `"`)
+		record.Due = driver.Now.Add(time.Duration(2-i)*time.Hour + time.Minute)
 		change.Records = append(change.Records, record)
 	}
 	change.Records[0].Job, change.Records[0].Due, change.Records[0].Data = job.ID, 0, nil
@@ -237,11 +261,16 @@ func recordsAreFoundByNameRangeAndDue(f *fixture) {
 	all := driver.RecordRange{Type: "t", Before: "\U0010FFFF"}
 	rows := f.read(driver.Query{
 		Records: []driver.RecordKey{{Type: "t", Name: "A"}, {Type: "t", Name: "a  "}, {Type: "u", Name: "a"}},
-		Ranges:  []driver.RangeQuery{{RecordRange: all, Limit: 100}, {RecordRange: driver.RecordRange{Type: "t", After: "a", Before: "a0"}, Limit: 3}},
-		Due:     []driver.DueQuery{{Type: "t", Until: driver.Now, Limit: 2}, {Type: "t", After: driver.Now, Until: driver.Never, Limit: 100}},
+		Ranges: []driver.RangeQuery{
+			{RecordRange: all, Limit: 100}, {RecordRange: driver.RecordRange{Type: "t", After: "a", Before: "a0"}, Limit: 3},
+		},
+		Due: []driver.DueQuery{
+			{Type: "t", Until: driver.Now, Limit: 2}, {Type: "t", After: driver.Now, Until: driver.Never, Limit: 100},
+		},
 	})
 	f.Len(rows.Records, 1)
-	f.Equal(driver.Record{RecordKey: change.Records[0].RecordKey, Version: rows.Jobs[0].Version, At: now, Job: job.ID}, rows.Records[0])
+	f.Equal(driver.Record{RecordKey: change.Records[0].RecordKey, Version: rows.Jobs[0].Version, At: now, Job: job.ID},
+		rows.Records[0])
 	f.Equal(names, namesOf(rows.Ranges[0]))
 	f.Equal(change.Records[10].Data, rows.Ranges[0][10].Data)
 	f.Equal([]string{"a\x1f", "a ", "a/1"}, namesOf(rows.Ranges[1]))
@@ -276,7 +305,9 @@ func placesAreOrderedByTimeAndID(f *fixture) {
 	last, first := middle, middle
 	last.Descending, last.Limit, first.Limit = true, 2, 3
 	whole := driver.PlaceQuery{Lane: driver.LaneID{1}, Before: driver.Position{At: driver.Never}, Limit: 100}
-	rows := f.read(driver.Query{Places: []driver.PlaceQuery{whole, middle, last, first}, Counts: []driver.PlaceQuery{middle, first}})
+	rows := f.read(driver.Query{
+		Places: []driver.PlaceQuery{whole, middle, last, first}, Counts: []driver.PlaceQuery{middle, first},
+	})
 	f.Equal([][]driver.Position{want, want[11:40], {want[39], want[38]}, want[11:14]}, rows.Places)
 	f.Equal([]int{29, 3}, rows.Counts)
 }
@@ -288,7 +319,9 @@ func fillLane(change *driver.Change, lane driver.Lane, wake driver.Time, times .
 		job := plainRow()
 		job.At, job.Ticket = at, driver.Version(at)
 		change.Inserts = append(change.Inserts, job)
-		change.Joining = append(change.Joining, driver.Place{Lane: filled.ID, Position: driver.Position{At: at, Job: job.ID}})
+		change.Joining = append(change.Joining, driver.Place{
+			Lane: filled.ID, Position: driver.Position{At: at, Job: job.ID},
+		})
 	}
 	change.Lanes = append(change.Lanes, filled)
 	return filled
@@ -301,26 +334,37 @@ func lanesFollowTheirPlaces(f *fixture) {
 	f.change(change)
 	look := func() *driver.Rows {
 		return f.read(driver.Query{
-			Workers: true, Waking: []driver.WakeQuery{{Until: driver.Never, Limit: 9}, {After: 10, Until: driver.Now, Limit: 9}},
+			Workers: true, Waking: []driver.WakeQuery{
+				{Until: driver.Never, Limit: 9}, {After: 10, Until: driver.Now, Limit: 9},
+			},
 			Classes: []driver.ClassQuery{{Class: 4, Limit: 1}},
 		})
 	}
 	rows := look()
-	f.Equal([]driver.LaneRow{{Lane: timer.Lane, ID: timer.ID, Jobs: 4, Head: change.Joining[1].Position, Wake: 10}}, rows.Waking[0])
+	f.Equal([]driver.LaneRow{{Lane: timer.Lane, ID: timer.ID, Jobs: 4, Head: change.Joining[1].Position, Wake: 10}},
+		rows.Waking[0])
 	f.Empty(rows.Waking[1])
-	f.Equal([]any{change.Lanes[1].Lane, 5, driver.Time(1)}, []any{rows.Classes[0][0].Lane, rows.Classes[0][0].Jobs, rows.Classes[0][0].Head.At})
+	f.Equal([]any{change.Lanes[1].Lane, 5, driver.Time(1)}, []any{
+		rows.Classes[0][0].Lane, rows.Classes[0][0].Jobs, rows.Classes[0][0].Head.At,
+	})
 
 	timer.Added, timer.Take = -1, 2
 	untouched := change.Lanes[1]
 	untouched.Added = 0
 	worker := &driver.WorkerWrite{ID: 1 << 62, Data: []byte(`{"é": 1}`)}
-	written := f.change(driver.Change{Worker: worker, Leaving: change.Joining[1:2], Lanes: []driver.LaneChange{untouched, timer}})
+	written := f.change(driver.Change{
+		Worker: worker, Leaving: change.Joining[1:2], Lanes: []driver.LaneChange{untouched, timer},
+	})
 	slices.SortFunc(written.Taken, func(a, b driver.Taken) int { return cmp.Compare(a.Job.At, b.Job.At) })
-	f.Equal([]driver.Taken{{Lane: 1, Job: f.row(change.Inserts[2].ID)}, {Lane: 1, Job: f.row(change.Inserts[0].ID)}}, written.Taken)
+	f.Equal([]driver.Taken{{Lane: 1, Job: f.row(change.Inserts[2].ID)}, {Lane: 1, Job: f.row(change.Inserts[0].ID)}},
+		written.Taken)
 	rows = look()
-	f.Equal([]driver.LaneRow{{Lane: timer.Lane, ID: timer.ID, Jobs: 1, Head: change.Joining[3].Position, Wake: 40}}, rows.Waking[1])
+	f.Equal([]driver.LaneRow{{Lane: timer.Lane, ID: timer.ID, Jobs: 1, Head: change.Joining[3].Position, Wake: 40}},
+		rows.Waking[1])
 	f.Equal([]any{written.Now, worker.Data}, []any{rows.Workers[0].At, rows.Workers[0].Data})
-	f.ElementsMatch([]driver.Claim{{Lane: 1, Job: change.Inserts[2].ID, Ticket: 20}, {Lane: 1, Job: change.Inserts[0].ID, Ticket: 30}}, rows.Workers[0].Claims)
+	f.ElementsMatch([]driver.Claim{
+		{Lane: 1, Job: change.Inserts[2].ID, Ticket: 20}, {Lane: 1, Job: change.Inserts[0].ID, Ticket: 30},
+	}, rows.Workers[0].Claims)
 
 	timer.Added, worker.Expect = 0, rows.Workers[0].Version
 	f.Len(f.change(driver.Change{Worker: worker, Lanes: []driver.LaneChange{timer}}).Taken, 1)
@@ -361,12 +405,15 @@ func openLanesComeInOrder(f *fixture) {
 }
 
 func talliesAddUp(f *fixture) {
-	a, b := driver.Tally{Measure: "m", Queue: "q", Kind: "a", Item: 3, Amount: 1 << 40}, driver.Tally{Measure: "m", Queue: "q", Kind: "A", Item: 5, Amount: 2}
+	a := driver.Tally{Measure: "m", Queue: "q", Kind: "a", Item: 3, Amount: 1 << 40}
+	b := driver.Tally{Measure: "m", Queue: "q", Kind: "A", Item: 5, Amount: 2}
 	now := f.change(driver.Change{Tallies: []driver.Tally{a, b, {Measure: "n", Item: driver.ThisMinute, Amount: 7}}}).Now
 	b.Amount = -2
 	f.change(driver.Change{Tallies: []driver.Tally{a, b}})
 	a.Amount, b.Amount = 2<<40, 0
-	query := driver.Query{Tallies: []driver.TallyQuery{{Measure: "m", From: 3, To: 5}, {Measure: "n", To: 1 << 62}}, Prefixes: true}
+	query := driver.Query{
+		Tallies: []driver.TallyQuery{{Measure: "m", From: 3, To: 5}, {Measure: "n", To: 1 << 62}}, Prefixes: true,
+	}
 	rows := f.read(query)
 	f.ElementsMatch([]driver.Tally{a, b}, rows.Tallies[0])
 	f.Equal([]driver.Tally{{Measure: "n", Item: now.Minute(), Amount: 7}}, rows.Tallies[1])

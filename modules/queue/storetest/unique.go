@@ -45,7 +45,9 @@ func anUnfinishedHolderAnswersForItsKey(f *fixture) {
 }
 
 func thePolicyDecidesOnceTheHolderHasFinished(f *fixture) {
-	holders := map[string]queue.ID{"succeeded": f.enqueue(1, queue.Unique("succeeded")), "failed": f.enqueue(2, queue.Unique("failed"))}
+	holders := map[string]queue.ID{
+		"succeeded": f.enqueue(1, queue.Unique("succeeded")), "failed": f.enqueue(2, queue.Unique("failed")),
+	}
 	f.workOff(new(tally).failing(2))
 	try := func(key string, policy queue.DuplicatePolicy) (queue.Receipt, error) {
 		receipts, err := f.q.Enqueue(f.ctx, other.Job(0), task.Job(3, queue.Unique(key), queue.OnDuplicate(policy)))
@@ -69,7 +71,9 @@ func thePolicyDecidesOnceTheHolderHasFinished(f *fixture) {
 	receipt, err := try("failed", queue.IgnoreDuplicate)
 	f.NoError(err)
 	f.Equal(queue.Receipt{ID: holders["failed"], Duplicate: true}, receipt)
-	for key, policy := range map[string]queue.DuplicatePolicy{"succeeded": queue.RejectIfFailed, "failed": queue.AllowDuplicate} {
+	for key, policy := range map[string]queue.DuplicatePolicy{
+		"succeeded": queue.RejectIfFailed, "failed": queue.AllowDuplicate,
+	} {
 		receipt, err := try(key, policy)
 		f.NoError(err)
 		f.False(receipt.Duplicate)
@@ -111,9 +115,11 @@ func aDuplicateDoesNotDoomTheCallersTransaction(f *fixture) {
 	f.NoError(err)
 	defer tx.Rollback()
 	f.NoError(f.write(1)(tx))
-	_, err = f.q.EnqueueTx(f.ctx, tx, task.Job(3), task.Job(4, queue.Unique("done"), queue.OnDuplicate(queue.RejectDuplicate)))
+	_, err = f.q.EnqueueTx(f.ctx, tx, task.Job(3),
+		task.Job(4, queue.Unique("done"), queue.OnDuplicate(queue.RejectDuplicate)))
 	f.ErrorAs(err, new(*queue.DuplicateError))
-	receipts, err := f.q.EnqueueTx(f.ctx, tx, task.Job(5, queue.Unique("open")), task.Job(6, queue.Replace("open")), task.Job(7, queue.Unique("new")))
+	receipts, err := f.q.EnqueueTx(f.ctx, tx, task.Job(5, queue.Unique("open")), task.Job(6, queue.Replace("open")),
+		task.Job(7, queue.Unique("new")))
 	f.NoError(err)
 	f.Equal([]queue.Receipt{{ID: holder, Duplicate: true}, {ID: holder, Duplicate: true, Replaced: true}}, receipts[:2])
 	f.NoError(tx.Commit())
@@ -124,7 +130,8 @@ func aDuplicateDoesNotDoomTheCallersTransaction(f *fixture) {
 func replaceAlwaysRunsTheNewestPayload(f *fixture) {
 	const text = queue.Kind[string](task)
 	first := f.submit(text.Job(strings.Repeat("large", 1000), queue.Replace("k"), queue.After(time.Hour), queue.On("old")))[0].ID
-	f.Equal([]queue.Receipt{{ID: first, Duplicate: true, Replaced: true}}, f.submit(task.Job(2, queue.Replace("k"), queue.Priority(5))))
+	f.Equal([]queue.Receipt{{ID: first, Duplicate: true, Replaced: true}},
+		f.submit(task.Job(2, queue.Replace("k"), queue.Priority(5))))
 	job := f.job(first)
 	f.Equal([]any{queue.Ready, "2", 5, "default"}, []any{job.State, string(job.Payload), job.Priority, job.Queue})
 

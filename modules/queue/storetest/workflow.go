@@ -34,7 +34,8 @@ func aChildWaitsForItsParentsAndReadsTheirResults(f *fixture) {
 	receipts := f.submit(sum, right, left)
 	f.Equal([]queue.Receipt{{ID: sum.ID()}, {ID: right.ID()}, {ID: left.ID()}}, receipts)
 	f.expect(queue.Waiting, sum.ID())
-	f.Equal([]queue.Link{{ID: sum.ID(), Kind: "other", State: queue.Waiting, When: queue.OnSuccess}}, f.job(left.ID()).Children)
+	f.Equal([]queue.Link{{ID: sum.ID(), Kind: "other", State: queue.Waiting, When: queue.OnSuccess}},
+		f.job(left.ID()).Children)
 
 	add := func(ctx context.Context, n int) error {
 		parents, err := queue.Parents(ctx)
@@ -67,15 +68,18 @@ func aChildWaitsForItsParentsAndReadsTheirResults(f *fixture) {
 func eachConditionMeetsItsOwnEnds(f *fixture) {
 	ends := map[queue.State]queue.ID{
 		queue.Succeeded: f.enqueue(1), queue.Failed: f.enqueue(2),
-		queue.Cancelled: f.enqueue(3, queue.After(time.Hour)), queue.Expired: f.enqueue(4, queue.After(time.Hour), queue.StartWithin(f.seconds(.1))),
+		queue.Cancelled: f.enqueue(3, queue.After(time.Hour)),
+		queue.Expired:   f.enqueue(4, queue.After(time.Hour), queue.StartWithin(f.seconds(.1))),
 	}
 	type key struct {
 		end  queue.State
 		when queue.Condition
 	}
 	runs := map[key]bool{
-		{queue.Succeeded, queue.OnSuccess}: true, {queue.Failed, queue.OnFailure}: true, {queue.Expired, queue.OnFailure}: true,
-		{queue.Succeeded, queue.OnEnd}: true, {queue.Failed, queue.OnEnd}: true, {queue.Cancelled, queue.OnEnd}: true, {queue.Expired, queue.OnEnd}: true,
+		{queue.Succeeded, queue.OnSuccess}: true, {queue.Failed, queue.OnFailure}: true,
+		{queue.Expired, queue.OnFailure}: true,
+		{queue.Succeeded, queue.OnEnd}:   true, {queue.Failed, queue.OnEnd}: true, {queue.Cancelled, queue.OnEnd}: true,
+		{queue.Expired, queue.OnEnd}: true,
 	}
 	children := map[queue.ID]key{}
 	addChildren := func() {
@@ -96,7 +100,8 @@ func eachConditionMeetsItsOwnEnds(f *fixture) {
 			f.Equal(queue.Ready, job.State, k)
 		} else {
 			f.Equal(queue.Cancelled, job.State, k)
-			f.Equal("it waited for the "+k.when.String()+" of job "+ends[k.end].String()+", which ended as "+k.end.String(), job.Reason)
+			f.Equal("it waited for the "+k.when.String()+" of job "+ends[k.end].String()+", which ended as "+
+				k.end.String(), job.Reason)
 		}
 	}
 }
@@ -261,12 +266,13 @@ func parentsOnManyNodesReleaseTheirChildOnce(f *fixture) {
 	}
 	var children tally
 	for range 3 {
-		f.newNode(queue.Config{}).serve(queue.WorkerConfig{Slots: 1, Lease: time.Minute}, func(_ context.Context, n int) error {
-			if n >= 0 {
-				children.add(n)
-			}
-			return nil
-		})
+		f.newNode(queue.Config{}).serve(queue.WorkerConfig{Slots: 1, Lease: time.Minute},
+			func(_ context.Context, n int) error {
+				if n >= 0 {
+					children.add(n)
+				}
+				return nil
+			})
 	}
 	f.awaitCount(queue.Succeeded, 6*families)
 	f.ElementsMatch(sequence(2*families), children.list())

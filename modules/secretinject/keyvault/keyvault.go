@@ -46,7 +46,9 @@ func New(vaultURL string, credential azcore.TokenCredential, options azcore.Clie
 	}
 	// A vault may ask only for tokens of its own domain. A stand-in on this machine has none.
 	isLocal := endpoint.IsLoopback(parsed.Hostname())
-	client, err := azsecrets.NewClient(vaultURL, credential, &azsecrets.ClientOptions{ClientOptions: options, DisableChallengeResourceVerification: isLocal})
+	client, err := azsecrets.NewClient(vaultURL, credential, &azsecrets.ClientOptions{
+		ClientOptions: options, DisableChallengeResourceVerification: isLocal,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +60,8 @@ func (r *Reader) String() string { return r.url }
 // ReadSecret implements [secretinject.Reader].
 func (r *Reader) ReadSecret(ctx context.Context, name string) (secretinject.Secret, error) {
 	if !isName(name) {
-		return secretinject.Secret{}, fmt.Errorf("%w: a name in Key Vault has only letters, digits and hyphens", secretinject.ErrNotFound)
+		return secretinject.Secret{}, fmt.Errorf("%w: a name in Key Vault has only letters, digits and hyphens",
+			secretinject.ErrNotFound)
 	}
 	response, err := r.client.GetSecret(ctx, name, "", nil)
 	if err != nil {
@@ -85,7 +88,8 @@ func (r *Reader) explain(err error) error {
 	case refusal.StatusCode == http.StatusForbidden && strings.Contains(refusal.Error(), "SecretDisabled"):
 		return fmt.Errorf("%w in %s: it is disabled", secretinject.ErrNotFound, r.url)
 	case refusal.StatusCode == http.StatusForbidden, refusal.StatusCode == http.StatusUnauthorized:
-		return fmt.Errorf("%s answered %d %s; let the job's identity read secrets, and check the vault's firewall", r.url, refusal.StatusCode, refusal.ErrorCode)
+		return fmt.Errorf("%s answered %d %s; let the job's identity read secrets, and check the vault's firewall",
+			r.url, refusal.StatusCode, refusal.ErrorCode)
 	}
 	return fmt.Errorf("%s answered %d %s", r.url, refusal.StatusCode, refusal.ErrorCode)
 }

@@ -37,7 +37,8 @@ func startAzure(t *testing.T) *azure {
 	identity := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		a.calls.Add(1)
 		assert.Equal(t, "https://vault.azure.net", r.FormValue("resource"))
-		fmt.Fprintf(w, `{"access_token": "id=%s", "expires_on": "%d"}`, r.FormValue("client_id"), time.Now().Add(time.Hour).Unix())
+		fmt.Fprintf(w, `{"access_token": "id=%s", "expires_on": "%d"}`, r.FormValue("client_id"),
+			time.Now().Add(time.Hour).Unix())
 	}))
 	t.Cleanup(identity.Close)
 	t.Setenv("IDENTITY_ENDPOINT", identity.URL)
@@ -48,12 +49,14 @@ func startAzure(t *testing.T) *azure {
 		token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 		switch name := strings.Trim(strings.TrimPrefix(r.URL.Path, "/secrets"), "/"); {
 		case !ok:
-			w.Header().Set("WWW-Authenticate", `Bearer authorization="https://login.invalid/tenant", resource="https://vault.azure.net"`)
+			w.Header().Set("WWW-Authenticate",
+				`Bearer authorization="https://login.invalid/tenant", resource="https://vault.azure.net"`)
 			w.WriteHeader(http.StatusUnauthorized)
 		case name == "absent":
 			http.Error(w, `{"error": {"code": "SecretNotFound"}}`, http.StatusNotFound)
 		case name == "disabled":
-			http.Error(w, `{"error": {"code": "Forbidden", "innererror": {"code": "SecretDisabled"}}}`, http.StatusForbidden)
+			http.Error(w, `{"error": {"code": "Forbidden", "innererror": {"code": "SecretDisabled"}}}`,
+				http.StatusForbidden)
 		case name == "denied":
 			http.Error(w, `{"error": {"code": "Forbidden"}}`, http.StatusForbidden)
 		default:
@@ -68,16 +71,22 @@ func startAzure(t *testing.T) *azure {
 func (a *azure) wire(t *testing.T, line, file string) (injectors secretinject.Injectors, vaults secretinject.Vaults) {
 	t.Helper()
 	ca, path := filepath.Join(t.TempDir(), "ca.pem"), filepath.Join(t.TempDir(), "job.json")
-	require.NoError(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.vault.Certificate().Raw}), 0o600))
+	require.NoError(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{
+		Type: "CERTIFICATE", Bytes: a.vault.Certificate().Raw,
+	}), 0o600))
 	require.NoError(t, os.WriteFile(path, []byte("{"+strings.ReplaceAll(file, "VAULT", a.vault.URL)+"}"), 0o600))
-	args, err := argparse.Parse(append(strings.Fields(strings.ReplaceAll(line, "VAULT", a.vault.URL)), "-Configuration", path, "-CACertificatePath", ca))
+	args, err := argparse.Parse(append(strings.Fields(strings.ReplaceAll(line, "VAULT", a.vault.URL)),
+		"-Configuration", path, "-CACertificatePath", ca))
 	require.NoError(t, err)
 
 	c := dig.New()
 	require.NoError(t, c.Provide(func() (*argparse.Args, argparse.Getenv, *slog.Logger) {
-		return args, func(name string) string { return map[string]string{"SECRET_KEY": "local"}[name] }, slog.New(slog.DiscardHandler)
+		return args, func(name string) string { return map[string]string{"SECRET_KEY": "local"}[name] }, slog.New(
+			slog.DiscardHandler)
 	}))
-	for _, provide := range []func(*dig.Container) error{settings.Provide, secretinject.Provide, keyvault.Provide, credential.Provide} {
+	for _, provide := range []func(*dig.Container) error{
+		settings.Provide, secretinject.Provide, keyvault.Provide, credential.Provide,
+	} {
 		require.NoError(t, provide(c))
 	}
 	require.NoError(t, c.Invoke(func(i secretinject.Injectors, v secretinject.Vaults) { injectors, vaults = i, v }))
@@ -87,7 +96,9 @@ func (a *azure) wire(t *testing.T, line, file string) (injectors secretinject.In
 func TestArgumentsAndSettingsEachUseTheirOwnVault(t *testing.T) {
 	injectors, vaults := startAzure(t).wire(t, "-VaultUrl VAULT -UseManagedIdentity -ClientId one",
 		`"KeyVault_VaultUrl": "VAULT", "KeyVault_UseManagedIdentity": "True", "ManagedIdentityClientId": "two"`)
-	for want, injector := range map[string]*secretinject.Injector{"key for id=one": injectors.Arguments, "key for id=two": injectors.Settings} {
+	for want, injector := range map[string]*secretinject.Injector{
+		"key for id=one": injectors.Arguments, "key for id=two": injectors.Settings,
+	} {
 		got, err := injector.Resolve(t.Context(), "$$key$$")
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
@@ -117,9 +128,10 @@ func TestAVaultThatCannotBeUsedMattersOnlyToPlaceholders(t *testing.T) {
 
 		`"KeyVault_VaultUrl": "http://127.0.0.1:1", "KeyVault_UseManagedIdentity": true`: "must look like https://",
 
-		vault + `"KeyVault_UseManagedIdentity": "yes"`:                              "the vault has no login",
-		vault + application + `"KeyVault_CertificateThumbprint": "AB12"`:            "must be 40 hex digits",
-		vault + `"KeyVault_CertificatePath": "c.pem", "KeyVault_ClientId": "c"`:     "needs both KeyVault_TenantId and KeyVault_ClientId",
+		vault + `"KeyVault_UseManagedIdentity": "yes"`:                   "the vault has no login",
+		vault + application + `"KeyVault_CertificateThumbprint": "AB12"`: "must be 40 hex digits",
+		vault + `"KeyVault_CertificatePath": "c.pem", "KeyVault_ClientId": "c"`: "needs both KeyVault_TenantId " +
+			"and KeyVault_ClientId",
 		vault + `"KeyVault_UseManagedIdentity": true, "KeyVault_TenantId": "t"`:     "keep one way to log in",
 		vault + `"KeyVault_UseManagedIdentity": true, "KeyVault_SendX5c": "please"`: "KeyVault_SendX5c (line 1) must be true or false",
 	} {
@@ -139,7 +151,9 @@ func TestAVaultThatCannotBeUsedMattersOnlyToPlaceholders(t *testing.T) {
 func TestALocalReaderReplacesTheVault(t *testing.T) {
 	a := startAzure(t)
 	const vault = `"KeyVault_VaultUrl": "VAULT", "KeyVault_UseManagedIdentity": true`
-	for line, file := range map[string]string{"-SecretsFromEnvironment": vault, "": vault + `, "Secrets_FromEnvironment": true`} {
+	for line, file := range map[string]string{
+		"-SecretsFromEnvironment": vault, "": vault + `, "Secrets_FromEnvironment": true`,
+	} {
 		injectors, _ := a.wire(t, line, file)
 		got, err := injectors.Settings.Resolve(t.Context(), "$$key$$")
 		require.NoError(t, err)

@@ -35,13 +35,13 @@ type Arguments struct {
 	VaultName             string `settings:"KeyVault_VaultName" help:"the vault of the secrets in arguments"`
 	VaultURL              string `arg:"VaultUrl" settings:"KeyVault_VaultUrl" help:"that vault's address, if its name is not enough"`
 	UseManagedIdentity    bool   `settings:"-" help:"log in to the vault as a managed identity"`
-	ClientID              string `arg:"ClientId" settings:"KeyVault_ClientId" help:"the application, or the user-assigned managed identity"`
+	ClientID              string `arg:"ClientId" settings:"KeyVault_ClientId" help:"the application, or the user-assigned identity"`
 	TenantID              string `arg:"TenantId" settings:"KeyVault_TenantId" help:"the application's tenant"`
 	ClientSecret          string `settings:"KeyVault_ClientSecret" help:"the application's secret; prefer AZURE_CLIENT_SECRET"`
 	CertificatePath       string `settings:"KeyVault_CertificatePath" help:"the application's certificate and key, as a PEM or PFX file"`
 	CertificatePassword   string `settings:"KeyVault_CertificatePassword" help:"the password of a PFX file"`
-	SendX5c               bool   `settings:"KeyVault_SendX5c" help:"send the certificate's chain, for login by subject name and issuer"`
-	CertificateThumbprint string `settings:"KeyVault_CertificateThumbprint" help:"finds the certificate in App Service's or .NET's store"`
+	SendX5c               bool   `settings:"KeyVault_SendX5c" help:"send the chain, for login by subject name and issuer"`
+	CertificateThumbprint string `settings:"KeyVault_CertificateThumbprint" help:"finds it in App Service's or .NET's store"`
 	StoreName             string `settings:"KeyVault_StoreName" help:"unused"`
 	StoreLocation         string `settings:"KeyVault_StoreLocation" help:"unused"`
 	ValidateCertificate   bool   `settings:"KeyVault_ValidateCertificate" help:"unused: an expired certificate is always refused"`
@@ -74,7 +74,8 @@ func (a Arguments) url(prefix string, credentials *credential.Cache) (string, er
 		return a.VaultURL, nil
 	}
 	if a.VaultName == "" {
-		return "", fmt.Errorf("no vault is named; set %s%s, or pass -SecretsDirectory or -SecretsFromEnvironment", prefix, ArgVaultName)
+		return "", fmt.Errorf("no vault is named; set %s%s, or pass -SecretsDirectory or -SecretsFromEnvironment",
+			prefix, ArgVaultName)
 	}
 	cloud, err := credentials.Cloud()
 	if err != nil {

@@ -90,7 +90,8 @@ func checkShape(text []byte) error {
 		case rest[0] == '{' || rest[0] == '[':
 			depth++
 			if depth > MaxDepth {
-				return fmt.Errorf("line %d: the nesting is deeper than the limit of %d levels", 1+bytes.Count(text[:at], []byte("\n")), MaxDepth)
+				return fmt.Errorf("line %d: the nesting is deeper than the limit of %d levels",
+					1+bytes.Count(text[:at], []byte("\n")), MaxDepth)
 			}
 			fallthrough
 		case rest[0] == ',':
@@ -138,7 +139,8 @@ func Unmarshal(data []byte, target any) error {
 			for _, member := range object.Members {
 				name := member.Name.Value.(hujson.Literal).String()
 				if seen[strings.ToLower(name)] {
-					return fmt.Errorf("line %d: the name %q is used twice, and case does not tell names apart", doc.Line(member.Name), name)
+					return fmt.Errorf("line %d: the name %q is used twice, and case does not tell names apart",
+						doc.Line(member.Name), name)
 				}
 				seen[strings.ToLower(name)] = true
 			}

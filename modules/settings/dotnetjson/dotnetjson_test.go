@@ -18,10 +18,12 @@ type document struct {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	const text = "// Top.\n{\n\t\"name\": \"é // kept\", /* Inline. */\n\t\"SIZES\": [1, 2,],\n\t\"Unknown\": null,\n} // No line end."
+	const text = "// Top.\n{\n\t\"name\": \"é // kept\", /* Inline. */\n\t\"SIZES\": [1, 2,],\n\t\"Unknown\": " +
+		"null,\n} // No line end."
 	for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
 		for _, enc := range []encoding.Encoding{
-			unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+			unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+			unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 		} {
 			data, err := enc.NewEncoder().Bytes([]byte(strings.ReplaceAll(text, "\n", lineEnd)))
 			require.NoError(t, err)

@@ -71,7 +71,9 @@ func (s *session) serve() error {
 		switch {
 		case text == Begin && len(reply.Errors) == 0:
 			prefix = transactionBegan()
-		case text == Commit, text == Rollback, slices.ContainsFunc(reply.Errors, func(e Error) bool { return e.Number == deadlockNumber }):
+		case text == Commit, text == Rollback, slices.ContainsFunc(reply.Errors, func(e Error) bool {
+			return e.Number == deadlockNumber
+		}):
 			prefix = transactionEnded()
 		}
 	}
@@ -100,7 +102,8 @@ func (s *session) negotiate() (encrypted bool, err error) {
 		answer = required
 	}
 	for at := 0; options[at] != 0xFF; at += 5 {
-		if options[at] == encryption && options[binary.BigEndian.Uint16(options[at+1:])] == on && len(s.server.script.Certificates) > 0 {
+		if options[at] == encryption && options[binary.BigEndian.Uint16(options[at+1:])] == on &&
+			len(s.server.script.Certificates) > 0 {
 			answer = on
 		}
 	}

@@ -88,15 +88,18 @@ func TestEverySignalInItsShape(t *testing.T) {
 	require.NoError(t, err)
 	var console strings.Builder
 	p, err := telemetry.New(telemetry.Config{
-		JobName: "demo", InstanceName: "east", Console: &console, FlushTimeout: time.Minute, Exporters: []telemetry.Exporter{exporter},
+		JobName: "demo", InstanceName: "east", Console: &console, FlushTimeout: time.Minute,
+		Exporters: []telemetry.Exporter{exporter},
 	})
 	require.NoError(t, err)
 
 	var operation string
 	runner, err := work.NewRunner(func(ctx context.Context, _ int) error {
 		began := time.Now()
-		_, call := p.Work().Traces.Tracer("").Start(ctx, "GET", trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(began),
-			trace.WithAttributes(attribute.String("http.request.method", "GET"), attribute.Int("http.response.status_code", 404)))
+		_, call := p.Work().Traces.Tracer("").Start(ctx, "GET", trace.WithSpanKind(trace.SpanKindClient),
+			trace.WithTimestamp(began),
+			trace.WithAttributes(attribute.String("http.request.method", "GET"),
+				attribute.Int("http.response.status_code", 404)))
 		call.End(trace.WithTimestamp(began.Add(25*time.Hour + 1500*time.Millisecond)))
 		operation = `"ai.operation.id":"` + call.SpanContext().TraceID().String()
 		return errors.New("broken")
@@ -111,14 +114,27 @@ func TestEverySignalInItsShape(t *testing.T) {
 
 	for _, parts := range [][]string{
 		{`"baseType":"RequestData"`, operation, `"ai.operation.name":"loop demo"`, `"success":false`, `"error":"broken"`},
-		{`"baseType":"RemoteDependencyData"`, operation, `"type":"HTTP"`, `"resultCode":"404"`, `"duration":"1.01:00:01.5000000"`, `"ai.operation.parentId"`},
-		{`"baseType":"MessageData"`, operation, `"message":"handler failed"`, `"severityLevel":3`, `"ProcessId"`, `"MachineName"`},
-		{`"baseType":"ExceptionData"`, operation, `"message":"broken","typeName":"handler failed"`, `"problemId":"handler failed at demo"`},
+		{
+			`"baseType":"RemoteDependencyData"`, operation, `"type":"HTTP"`, `"resultCode":"404"`,
+			`"duration":"1.01:00:01.5000000"`, `"ai.operation.parentId"`,
+		},
+		{
+			`"baseType":"MessageData"`, operation, `"message":"handler failed"`, `"severityLevel":3`,
+			`"ProcessId"`, `"MachineName"`,
+		},
+		{
+			`"baseType":"ExceptionData"`, operation, `"message":"broken","typeName":"handler failed"`,
+			`"problemId":"handler failed at demo"`,
+		},
 		{`"message":"busy"`, `"severityLevel":1`},
-		{`"baseType":"MetricData"`, `"name":"HeartbeatState","kind":1,"value":2,"count":1`, `"seq":"0"`, `"JobLoopExitCode":"1"`},
+		{
+			`"baseType":"MetricData"`, `"name":"HeartbeatState","kind":1,"value":2,"count":1`, `"seq":"0"`,
+			`"JobLoopExitCode":"1"`,
+		},
 		{`"name":"jobmill.handler.duration","kind":1`, `"count":1`, `"jobmill.outcome":"failed"`},
 	} {
-		service.expectOne(t, append(parts, `"iKey":"k1"`, `"JobName":"demo"`, `"InstanceName":"east"`, `"ai.cloud.role":"demo"`)...)
+		service.expectOne(t,
+			append(parts, `"iKey":"k1"`, `"JobName":"demo"`, `"InstanceName":"east"`, `"ai.cloud.role":"demo"`)...)
 	}
 	assert.Contains(t, console.String(), "206 Partial Content: no good")
 }
@@ -180,7 +196,9 @@ func TestABatchOutlastsAFailedDial(t *testing.T) {
 	defer server.Close()
 	address := server.Listener.Addr().String()
 	require.NoError(t, server.Listener.Close())
-	exporter, err := appinsights.New(appinsights.Connection{InstrumentationKey: "k", IngestionEndpoint: "http://" + address})
+	exporter, err := appinsights.New(appinsights.Connection{
+		InstrumentationKey: "k", IngestionEndpoint: "http://" + address,
+	})
 	require.NoError(t, err)
 
 	var comeUp sync.Once

@@ -70,7 +70,8 @@ func (c Connection) target() (*target, error) {
 	case !c.UseEntra:
 		return &target{key: c.InstrumentationKey, url: u.JoinPath("v2", "track").String()}, nil
 	case c.Tokens == nil:
-		return nil, errors.New("signing in to Application Insights needs Tokens; set it, or add credential.Provide to the program")
+		return nil, errors.New("signing in to Application Insights needs Tokens; set it, " +
+			"or add credential.Provide to the program")
 	}
 	// The audience ends in a slash, so its scope has two.
 	scope := strings.TrimRight(cmp.Or(c.Audience, public.Monitor), "/") + "//.default"
@@ -85,7 +86,8 @@ func (c Connection) inCloud(getenv func(string) string) (Connection, error) {
 	}
 	cloud, err := endpoint.CloudOf(getenv)
 	if err != nil {
-		return c, fmt.Errorf("the connection string of Application Insights lacks IngestionEndpoint or AADAudience: %w", err)
+		return c, fmt.Errorf("the connection string of Application Insights lacks IngestionEndpoint or AADAudience: %w",
+			err)
 	}
 	c.IngestionEndpoint = cmp.Or(c.IngestionEndpoint, "https://"+cloud.Ingestion)
 	c.Audience = cmp.Or(c.Audience, cloud.Monitor)

@@ -68,7 +68,9 @@ func (l logEntry) trace() envelope {
 
 // exception is the entry for the Failures view. A logged error has no type, so the log's message stands in for one.
 func (l logEntry) exception() envelope {
-	details := fields{"typeName": redact.Cut(l.message, maxName), "message": redact.Cut(l.errorText(), maxMessage), "hasFullStack": false}
+	details := fields{
+		"typeName": redact.Cut(l.message, maxName), "message": redact.Cut(l.errorText(), maxMessage), "hasFullStack": false,
+	}
 	if stack := l.text["stack"]; stack != "" {
 		details["stack"], details["hasFullStack"] = redact.Cut(stack, maxMessage), len(stack) <= maxMessage
 	}

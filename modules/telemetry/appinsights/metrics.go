@@ -40,7 +40,8 @@ func (e metricExporter) Export(ctx context.Context, all *metricdata.ResourceMetr
 			add := func(at time.Time, attrs attribute.Set, p point) {
 				p.Name = metric.Name
 				if !math.IsNaN(p.Value) && !math.IsInf(p.Value, 0) { // JSON has neither.
-					items = append(items, newEnvelope("Metric", at, all.Resource, attrs.ToSlice(), fields{"metrics": []point{p}}))
+					items = append(items, newEnvelope("Metric", at, all.Resource, attrs.ToSlice(),
+						fields{"metrics": []point{p}}))
 				}
 			}
 			addPoints[int64](metric.Data, add)
@@ -59,7 +60,9 @@ func addPoints[N int64 | float64](data metricdata.Aggregation, add addPoint) {
 		plain = data.DataPoints
 	case metricdata.Histogram[N]:
 		for _, p := range data.DataPoints {
-			add(p.Time, p.Attributes, point{Kind: 1, Value: float64(p.Sum), Count: p.Count, Min: extreme(p.Min), Max: extreme(p.Max)})
+			add(p.Time, p.Attributes, point{
+				Kind: 1, Value: float64(p.Sum), Count: p.Count, Min: extreme(p.Min), Max: extreme(p.Max),
+			})
 		}
 	}
 	for _, p := range plain {

@@ -132,10 +132,13 @@ func (s *sender) post(ctx context.Context, items []envelope) postResult {
 			Message           string
 		}
 	}
-	_ = json.NewDecoder(io.LimitReader(response.Body, longestAnswer)).Decode(&answer) // The status decides; the body only adds detail.
+	// The status decides; the body only adds detail.
+	_ = json.NewDecoder(io.LimitReader(response.Body, longestAnswer)).Decode(&answer)
 
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-	result := postResult{cause: fmt.Errorf("the service answered %s", response.Status), wait: time.Duration(seconds) * time.Second}
+	result := postResult{
+		cause: fmt.Errorf("the service answered %s", response.Status), wait: time.Duration(seconds) * time.Second,
+	}
 	switch {
 	case response.StatusCode == http.StatusOK:
 	case isTransient(response.StatusCode):

@@ -61,5 +61,6 @@ func fromSpan(span sdktrace.ReadOnlySpan) envelope {
 // timeSpan formats d as d.hh:mm:ss.fffffff.
 func timeSpan(d time.Duration) string {
 	d = max(d, 0)
-	return fmt.Sprintf("%d.%02d:%02d:%02d.%07d", d/(24*time.Hour), d/time.Hour%24, d/time.Minute%60, d/time.Second%60, d%time.Second/100)
+	return fmt.Sprintf("%d.%02d:%02d:%02d.%07d", d/(24*time.Hour), d/time.Hour%24, d/time.Minute%60, d/time.Second%60,
+		d%time.Second/100)
 }

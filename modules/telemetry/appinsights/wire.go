@@ -25,7 +25,7 @@ const (
 // Arguments are this package's arguments. A key replaces the connection string's own.
 type Arguments struct {
 	InstrumentationKey string `help:"export to this Application Insights resource"`
-	ConnectionString   string `arg:"AppInsightsConnectionString" help:"the same, by connection string (default: APPLICATIONINSIGHTS_CONNECTION_STRING)"`
+	ConnectionString   string `arg:"AppInsightsConnectionString" help:"the same; or set APPLICATIONINSIGHTS_CONNECTION_STRING"`
 }
 
 type dependencies struct {
@@ -119,7 +119,8 @@ func (w wiring) connection(key, text string) (Connection, error) {
 	if authentication := w.getenv(EnvAuthentication); authentication != "" {
 		login, err := ParseConnectionString(authentication)
 		if err != nil || !login.UseEntra {
-			return connection, errors.New(EnvAuthentication + " must be Authorization=AAD, or Authorization=AAD;ClientId=ID")
+			return connection, errors.New(EnvAuthentication +
+				" must be Authorization=AAD, or Authorization=AAD;ClientId=ID")
 		}
 		connection.UseEntra, connection.ClientID = true, login.ClientID
 	}

@@ -91,8 +91,10 @@ func targetOf(getenv func(string) string, signal string) (target, error) {
 	default:
 		return target{}, fmt.Errorf("%[1]sPROTOCOL and %[1]s%[2]s_PROTOCOL must be grpc or http/protobuf", prefix, signal)
 	}
-	if parsed, err := url.Parse(t.url); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
-		return target{}, fmt.Errorf("%[1]sENDPOINT and %[1]s%[2]s_ENDPOINT must be URLs that start with http:// or https://", prefix, signal)
+	if parsed, err := url.Parse(t.url); err != nil || parsed.Host == "" ||
+		parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return target{}, fmt.Errorf(
+			"%[1]sENDPOINT and %[1]s%[2]s_ENDPOINT must be URLs that start with http:// or https://", prefix, signal)
 	}
 	return t, nil
 }

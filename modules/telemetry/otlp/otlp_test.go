@@ -29,7 +29,9 @@ func emit(t *testing.T, env environment) {
 	t.Helper()
 	exporter, err := otlp.New(t.Context(), env.get)
 	require.NoError(t, err)
-	p, err := telemetry.New(telemetry.Config{JobName: "demo-job", Console: io.Discard, FlushTimeout: time.Minute, Exporters: []telemetry.Exporter{exporter}})
+	p, err := telemetry.New(telemetry.Config{
+		JobName: "demo-job", Console: io.Discard, FlushTimeout: time.Minute, Exporters: []telemetry.Exporter{exporter},
+	})
 	require.NoError(t, err)
 	_, span := p.Work().Traces.Tracer("").Start(context.Background(), "a-span")
 	span.End()
@@ -67,7 +69,9 @@ func TestHTTP(t *testing.T) {
 		got.add(r.URL.Path, body)
 	}))
 	defer server.Close()
-	emit(t, environment{"OTEL_EXPORTER_OTLP_ENDPOINT": server.URL + "/base/", "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": server.URL + "/own"})
+	emit(t, environment{
+		"OTEL_EXPORTER_OTLP_ENDPOINT": server.URL + "/base/", "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": server.URL + "/own",
+	})
 	got.expect(t, map[string]string{"/base/v1/traces": "a-span", "/base/v1/metrics": "JobLoopExitCode", "/own": "a-log"})
 }
 
@@ -87,7 +91,10 @@ func TestGRPC(t *testing.T) {
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 
-	emit(t, environment{"OTEL_EXPORTER_OTLP_ENDPOINT": fmt.Sprint("http://", listener.Addr()), "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc", "OTEL_METRICS_EXPORTER": "none"})
+	emit(t, environment{
+		"OTEL_EXPORTER_OTLP_ENDPOINT": fmt.Sprint("http://", listener.Addr()), "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+		"OTEL_METRICS_EXPORTER": "none",
+	})
 	got.expect(t, map[string]string{
 		"/opentelemetry.proto.collector.trace.v1.TraceService/Export": "a-span",
 		"/opentelemetry.proto.collector.logs.v1.LogsService/Export":   "a-log",
@@ -97,22 +104,30 @@ func TestGRPC(t *testing.T) {
 func TestAClosedPortIsNotWaitedFor(t *testing.T) {
 	server := httptest.NewServer(http.NotFoundHandler())
 	server.Close()
-	exporter, err := otlp.New(t.Context(), environment{"OTEL_EXPORTER_OTLP_ENDPOINT": server.URL, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}.get)
+	exporter, err := otlp.New(t.Context(), environment{
+		"OTEL_EXPORTER_OTLP_ENDPOINT": server.URL, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+	}.get)
 	require.NoError(t, err)
-	p, err := telemetry.New(telemetry.Config{Console: io.Discard, FlushTimeout: time.Minute, Exporters: []telemetry.Exporter{exporter}})
+	p, err := telemetry.New(telemetry.Config{
+		Console: io.Discard, FlushTimeout: time.Minute, Exporters: []telemetry.Exporter{exporter},
+	})
 	require.NoError(t, err)
 	require.EqualError(t, p.Shutdown(t.Context()), "no collector can be reached")
 }
 
 func TestOffUnlessAskedFor(t *testing.T) {
-	for _, env := range []environment{{}, {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1", "OTEL_SDK_DISABLED": "TRUE"}} {
+	for _, env := range []environment{
+		{}, {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1", "OTEL_SDK_DISABLED": "TRUE"},
+	} {
 		exporter, err := otlp.New(t.Context(), env.get)
 		require.NoError(t, err)
 		assert.Equal(t, []any{nil, nil, nil}, []any{exporter.Logs, exporter.Spans, exporter.Metrics})
 	}
 	for want, env := range map[string]environment{
-		"must be URLs":                  {"OTEL_EXPORTER_OTLP_ENDPOINT": "127.0.0.1:1"},
-		"must be grpc or http/protobuf": {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1", "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"},
+		"must be URLs": {"OTEL_EXPORTER_OTLP_ENDPOINT": "127.0.0.1:1"},
+		"must be grpc or http/protobuf": {
+			"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1", "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
+		},
 	} {
 		_, err := otlp.New(t.Context(), env.get)
 		require.ErrorContains(t, err, want)

@@ -29,7 +29,8 @@ func Transport(base http.RoundTripper, deps telemetry.Dependencies) http.RoundTr
 	send := roundTripper(func(r *http.Request) (*http.Response, error) {
 		return base.RoundTrip(withURL(r.Context(), r, r.Context().Value(fullURLKey{}).(*url.URL)))
 	})
-	traced := otelhttp.NewTransport(send, otelhttp.WithTracerProvider(deps.Traces), otelhttp.WithMeterProvider(deps.Metrics),
+	traced := otelhttp.NewTransport(send, otelhttp.WithTracerProvider(deps.Traces),
+		otelhttp.WithMeterProvider(deps.Metrics),
 		otelhttp.WithPropagators(propagation.TraceContext{}))
 	return roundTripper(func(r *http.Request) (*http.Response, error) {
 		shown := *r.URL

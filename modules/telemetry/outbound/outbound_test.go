@@ -25,7 +25,8 @@ func TestTheQueryReachesTheServerAndNoSpan(t *testing.T) {
 	defer server.Close()
 	spans, reader := tracetest.NewInMemoryExporter(), sdkmetric.NewManualReader()
 	client := &http.Client{Transport: outbound.Transport(server.Client().Transport, telemetry.Dependencies{
-		Traces: sdktrace.NewTracerProvider(sdktrace.WithSyncer(spans)), Metrics: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)),
+		Traces:  sdktrace.NewTracerProvider(sdktrace.WithSyncer(spans)),
+		Metrics: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)),
 	})}
 	response, err := client.Get(server.URL + "/blob?key=hunter2")
 	require.NoError(t, err)

@@ -20,11 +20,15 @@ func New() (telemetry.Exporter, error) {
 	registry := client.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	reader, err := bridge.New(bridge.WithRegisterer(registry), bridge.WithoutScopeInfo(),
-		bridge.WithResourceAsConstantLabels(func(attr attribute.KeyValue) bool { return !strings.Contains(string(attr.Key), ".") }))
+		bridge.WithResourceAsConstantLabels(func(attr attribute.KeyValue) bool {
+			return !strings.Contains(string(attr.Key), ".")
+		}))
 	if err != nil {
 		return telemetry.Exporter{}, err
 	}
-	return telemetry.Exporter{Name: "prometheus", Reader: reader, Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{})}, nil
+	return telemetry.Exporter{
+		Name: "prometheus", Reader: reader, Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+	}, nil
 }
 
 // Provide adds the exporter, which is on when -HealthAddress is given. It needs [telemetry.Provide].

@@ -18,9 +18,13 @@ import (
 func TestScrape(t *testing.T) {
 	exporter, err := prometheus.New()
 	require.NoError(t, err)
-	p, err := telemetry.New(telemetry.Config{JobName: "demo", Console: io.Discard, Exporters: []telemetry.Exporter{exporter}})
+	p, err := telemetry.New(telemetry.Config{
+		JobName: "demo", Console: io.Discard, Exporters: []telemetry.Exporter{exporter},
+	})
 	require.NoError(t, err)
-	runner, err := work.NewRunner(func(context.Context, int) error { return nil }, work.Config{Trigger: "loop", Name: "demo", Telemetry: p.Work()})
+	runner, err := work.NewRunner(func(context.Context, int) error { return nil }, work.Config{
+		Trigger: "loop", Name: "demo", Telemetry: p.Work(),
+	})
 	require.NoError(t, err)
 	runner.Do(t.Context(), 0)
 	p.Status().SetExitCode(1)

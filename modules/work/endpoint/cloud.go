@@ -49,5 +49,6 @@ func CloudOf(getenv func(name string) string) (Cloud, error) {
 	if IsLoopback(host) {
 		return PublicCloud(), nil // The login is a stand-in on this machine.
 	}
-	return Cloud{}, errors.New("AZURE_AUTHORITY_HOST names an unknown cloud, so a short name is not enough; give the whole address")
+	return Cloud{}, errors.New("AZURE_AUTHORITY_HOST names an unknown cloud, so a short name is not enough; " +
+		"give the whole address")
 }

@@ -26,7 +26,8 @@ func Pairs(text string, keys ...string) (map[string]string, error) {
 		_, repeated := pairs[key]
 		switch {
 		case len(keys) > 0 && (!isPair || known < 0):
-			return nil, fmt.Errorf("part %d is not Key=Value with a known key, such as %s", i+1, strings.Join(keys[:min(len(keys), suggestedKeys)], ", "))
+			return nil, fmt.Errorf("part %d is not Key=Value with a known key, such as %s", i+1,
+				strings.Join(keys[:min(len(keys), suggestedKeys)], ", "))
 		case !isPair || key == "":
 			return nil, fmt.Errorf("part %d is not Key=Value", i+1)
 		case repeated && known >= 0:

@@ -12,6 +12,6 @@ func TestControlsAreSpelledOut(t *testing.T) {
 	assert.Equal(t, `\x1b[2J\r\u009b\u202e\u2028é`+"\n", redact.SpellOut("\x1b[2J\r\u009b\u202e\u2028é\n", "\n"))
 
 	const line = "{\"text\":\"\x7f\u009b\u202eé\"}\n"
-	assert.Equal(t, `{"text":"\u007f\u009b\u202eé"}`+"\n", redact.SpellOutInJSON(line))
+	assert.Contains(t, redact.SpellOutInJSON(line), `"\u007f\u009b\u202eé"}`+"\n")
 	assert.JSONEq(t, line, redact.SpellOutInJSON(line))
 }

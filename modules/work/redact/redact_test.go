@@ -56,7 +56,9 @@ func TestCutAlwaysGivesCleanTextWithinItsLimit(t *testing.T) {
 }
 
 func TestSecretKeysAreKnownInAnyCase(t *testing.T) {
-	for key, want := range map[string]bool{"Password": true, "ACCOUNTKEY": true, "sig": true, "design": false, "user": false} {
+	for key, want := range map[string]bool{
+		"Password": true, "ACCOUNTKEY": true, "sig": true, "design": false, "user": false,
+	} {
 		assert.Equal(t, want, redact.IsSecretKey(key), key)
 	}
 }

@@ -79,6 +79,7 @@ func (s *Seat) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
 	if err := s.lock.Release(ctx); err != nil {
-		s.log.WarnContext(ctx, "the runner's lock was not released, so a standby waits out its lease", s.cfg.Telemetry.ErrorAttr(err))
+		s.log.WarnContext(ctx, "the runner's lock was not released, so a standby waits out its lease",
+			s.cfg.Telemetry.ErrorAttr(err))
 	}
 }

@@ -98,9 +98,12 @@ func (i *instance) gauge(t *testing.T) int64 {
 }
 
 func (s *server) start(t *testing.T) *instance {
-	i := &instance{server: s, ended: make(chan error, 10), finish: make(chan struct{}, 1), metrics: sdkmetric.NewManualReader()}
+	i := &instance{
+		server: s, ended: make(chan error, 10), finish: make(chan struct{}, 1), metrics: sdkmetric.NewManualReader(),
+	}
 	telemetry := work.Telemetry{
-		Logger: slog.New(slog.DiscardHandler), Health: &i.health, Metrics: sdkmetric.NewMeterProvider(sdkmetric.WithReader(i.metrics)),
+		Logger: slog.New(slog.DiscardHandler), Health: &i.health,
+		Metrics: sdkmetric.NewMeterProvider(sdkmetric.WithReader(i.metrics)),
 	}
 	locks := func(string, time.Duration) (solo.Lock, error) { return i, nil }
 	seat, err := solo.New(locks, solo.Config{Name: "mail", Standby: i.standby, Telemetry: telemetry})

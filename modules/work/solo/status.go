@@ -17,7 +17,8 @@ func (s *Seat) observe() (stop func(), _ error) {
 		return func() {}, nil
 	}
 	meter := s.cfg.Telemetry.Metrics.Meter(work.Scope)
-	gauge, err := meter.Int64ObservableGauge("jobmill.runner.active", metric.WithDescription("1 on the runner, and 0 on a standby."))
+	gauge, err := meter.Int64ObservableGauge("jobmill.runner.active",
+		metric.WithDescription("1 on the runner, and 0 on a standby."))
 	if err != nil {
 		return nil, fmt.Errorf("solo: create the metrics: %w", err)
 	}
@@ -52,7 +53,8 @@ func (o *outage) note(ctx context.Context, err error) {
 	case !o.failing && time.Since(o.since) >= cfg.Lease:
 		o.failing = true
 		cfg.Telemetry.Health.Fail()
-		log.ErrorContext(ctx, "the runner's lock is still out of reach, so the job cannot run here", cfg.Telemetry.ErrorAttr(err))
+		log.ErrorContext(ctx, "the runner's lock is still out of reach, so the job cannot run here",
+			cfg.Telemetry.ErrorAttr(err))
 	}
 }
 
