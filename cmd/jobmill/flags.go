@@ -3,9 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -51,6 +54,23 @@ func flagError(cmd *cobra.Command, err error) error {
 		}
 	}
 	return usageError(cmd, fmt.Errorf("--%s cannot be %q: %w", invalid.GetFlag().Name, invalid.GetValue(), advice))
+}
+
+// rewordFlagGroups puts what cobra says of flags that are missing, or that exclude each other, in a user's words.
+// Cobra has no types for these errors, so they are known by their text.
+func rewordFlagGroups(err error) error {
+	flags := func(names, conjunction string) string {
+		return english.WordSeries(strings.Fields("--"+strings.ReplaceAll(names, " ", " --")), conjunction)
+	}
+	missing := regexp.MustCompile(`^at least one of the flags in the group \[(.*)\] is required$`)
+	if match := missing.FindStringSubmatch(err.Error()); match != nil {
+		return errors.New("give " + flags(match[1], "or"))
+	}
+	clashing := regexp.MustCompile(`^if any flags in the group .*; \[(.*)\] were all set$`)
+	if match := clashing.FindStringSubmatch(err.Error()); match != nil {
+		return errors.New(flags(match[1], "and") + " cannot be given together")
+	}
+	return err
 }
 
 // withRaw adds the flag that turns off the masking of secrets.

@@ -36,7 +36,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 		err = errors.New("interrupted")
 	}
 	if err != nil {
-		a.notef("jobmill: %v", err)
+		a.notef("jobmill: %v", rewordFlagGroups(err))
 		return 1
 	}
 	return 0
