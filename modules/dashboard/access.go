@@ -23,6 +23,7 @@ const (
 
 // An Authorizer says who sent a request and what they may do. It is called for every request,
 // from many goroutines. The user's name goes into the log of actions. If it panics, that request fails.
+// To send a browser to a sign-in page, return [SignInAt].
 type Authorizer func(r *http.Request) (user string, role Role)
 
 // Loopback gives role to requests that come from this machine and name it in their Host header,
@@ -74,6 +75,39 @@ func visitorOf(r *http.Request) visitor { return r.Context().Value(visitorKey{})
 type denial struct {
 	problem
 	challenge string // The WWW-Authenticate header, if signing in would help.
+	signInAt  string // The address of the program's own sign-in page.
+}
+
+// SignInAt is what an [Authorizer] returns to send a signed-out browser to the program's own sign-in page.
+// A request for a page is redirected to address. Any other gets status 401, with address in the header Location.
+//
+// To bring the user back afterwards, put r.RequestURI in address. It has the path as this server got it.
+func SignInAt(r *http.Request, address string) (string, Role) {
+	signedOut := problem{http.StatusUnauthorized, "You are signed out. Reload the page to sign in."}
+	return denial{problem: signedOut, signInAt: address}.record(r)
+}
+
+// opensPage reports whether a browser will show the answer as a page. The pages' own updates name themselves.
+func opensPage(r *http.Request) bool {
+	return r.Method == http.MethodGet && acceptsHTML(r) && r.Header.Get("X-Requested-With") == ""
+}
+
+func acceptsHTML(r *http.Request) bool { return strings.Contains(r.Header.Get("Accept"), "text/html") }
+
+// answer sets the headers that go with the denial, and returns the rest of the answer.
+func (d denial) answer(w http.ResponseWriter, r *http.Request) *problem {
+	if d.challenge != "" {
+		w.Header().Set("WWW-Authenticate", d.challenge)
+	}
+	if d.signInAt == "" {
+		return &d.problem
+	}
+	w.Header().Set("Location", d.signInAt)
+	w.Header().Set("Cache-Control", "no-store")
+	if opensPage(r) {
+		d.status = http.StatusSeeOther
+	}
+	return &d.problem
 }
 
 // deny lets this package's authorizers, also inside someone else's, say why they refuse.
@@ -83,7 +117,7 @@ func deny(r *http.Request, status int, why string) (string, Role) {
 
 // askToSignIn is deny for a request that lacks its token.
 func askToSignIn(r *http.Request, challenge, how string) (string, Role) {
-	return denial{problem{http.StatusUnauthorized, how}, challenge}.record(r)
+	return denial{problem: problem{http.StatusUnauthorized, how}, challenge: challenge}.record(r)
 }
 
 func (d denial) record(r *http.Request) (string, Role) {
@@ -94,7 +128,8 @@ func (d denial) record(r *http.Request) (string, Role) {
 }
 
 func (a Authorizer) admit(w http.ResponseWriter, r *http.Request, telemetry work.Telemetry) (visitor, *problem) {
-	denied := &denial{problem: problem{http.StatusForbidden, "You have no access to this dashboard. Sign in, or ask whoever runs it."}}
+	const noAccess = "You have no access to this dashboard. Sign in, or ask whoever runs it."
+	denied := &denial{problem: problem{http.StatusForbidden, noAccess}}
 	var user string
 	var role Role
 	err := work.Isolate(func() error {
@@ -105,15 +140,13 @@ func (a Authorizer) admit(w http.ResponseWriter, r *http.Request, telemetry work
 	case err != nil:
 		return visitor{}, crashed(telemetry, r, err)
 	case role != Read && role != Operate:
-		if denied.challenge != "" {
-			w.Header().Set("WWW-Authenticate", denied.challenge)
-		}
-		return visitor{}, &denied.problem
+		return visitor{}, denied.answer(w, r)
 	case r.Method == http.MethodGet || r.Method == http.MethodHead:
 	case role != Operate:
 		return visitor{}, &problem{http.StatusForbidden, "You may look, but not change anything. That needs the role Operate."}
 	case !sameOrigin(r):
-		return visitor{}, &problem{http.StatusForbidden, "Changes must come from this server's own pages. Behind a proxy, have it pass on Host or set X-Forwarded-Host."}
+		return visitor{}, &problem{http.StatusForbidden,
+			"Changes must come from this server's own pages. Behind a proxy, have it pass on Host or set X-Forwarded-Host."}
 	}
 	return visitor{user, role == Operate}, nil
 }

@@ -1,12 +1,9 @@
 package dashboard
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 
@@ -35,7 +32,8 @@ func (h *Handler) action(do act) http.HandlerFunc {
 		ctx, cancel := context.WithTimeout(r.Context(), bulkTime)
 		defer cancel()
 		var o outcome
-		err := work.Isolate(func() error { return do(ctx, r, &o) }) // An action that a hook has cut short is still logged.
+		// An action that a hook's panic has cut short is still logged.
+		err := work.Isolate(func() error { return do(ctx, r, &o) })
 		if o.action != "" {
 			level, attrs := slog.LevelInfo, []any{"user", visitorOf(r).User, "action", o.action,
 				"target", h.cfg.Telemetry.Secrets.Mask(o.target), "changed", o.Changed, "address", r.RemoteAddr}
@@ -54,29 +52,11 @@ func (h *Handler) action(do act) http.HandlerFunc {
 
 // one records an action on one thing.
 func (o *outcome) one(action, target string, err error) error {
-	if o.action, o.target = action, target; err == nil {
+	o.action, o.target = action, target
+	if err == nil {
 		o.Changed = 1
 	}
 	return err
-}
-
-func readBody[T any](r *http.Request) (body T, _ error) {
-	content, err := io.ReadAll(r.Body)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return body, &problem{http.StatusRequestEntityTooLarge, fmt.Sprintf("The body is too large. Keep it within %d bytes.", MaxRequest)}
-	}
-	decoder := json.NewDecoder(bytes.NewReader(content))
-	decoder.DisallowUnknownFields()
-	if err == nil {
-		err = decoder.Decode(&body)
-	}
-	if err == nil && decoder.More() {
-		err = errors.New("more follows it")
-	}
-	if err != nil {
-		return body, invalid("The body must be one JSON object with this action's fields: %v.", err)
-	}
-	return body, nil
 }
 
 func (h *Handler) actOnJob(ctx context.Context, r *http.Request, o *outcome) error {
@@ -93,11 +73,20 @@ type named struct {
 	New  bool   `json:"new"`
 }
 
+// namedActions is what can be done to one sort of thing that has a name.
+type namedActions struct {
+	noun    string
+	choices string            // The actions, as a refusal lists them.
+	check   func(named) error // Nil if the action itself refuses an unknown name.
+	byName  map[string]func(context.Context, string) error
+}
+
 func (h *Handler) actOnQueue(ctx context.Context, r *http.Request, o *outcome) error {
-	check := func(body named) error { return h.checkKnown(ctx, queue.Scope{Queue: body.Name}, body.New) }
-	return actByName(ctx, r, o, "queue", "pause or resume", check, map[string]func(context.Context, string) error{
-		"pause": h.queue.Pause, "resume": h.queue.Resume,
-	})
+	return namedActions{
+		noun: "queue", choices: "pause or resume",
+		check:  func(body named) error { return h.checkKnown(ctx, queue.Scope{Queue: body.Name}, body.New) },
+		byName: map[string]func(context.Context, string) error{"pause": h.queue.Pause, "resume": h.queue.Resume},
+	}.act(ctx, r, o)
 }
 
 func (h *Handler) checkKnown(ctx context.Context, scope queue.Scope, isNew bool) error {
@@ -112,32 +101,35 @@ func (h *Handler) checkKnown(ctx context.Context, scope queue.Scope, isNew bool)
 }
 
 func (h *Handler) actOnRecurring(ctx context.Context, r *http.Request, o *outcome) error {
-	return actByName(ctx, r, o, "recurring job", "pause, resume, run or delete", nil, map[string]func(context.Context, string) error{
-		"pause": h.queue.PauseRecurring, "resume": h.queue.ResumeRecurring, "delete": h.queue.DeleteRecurring,
-		"run": func(ctx context.Context, name string) error {
-			receipt, err := h.queue.RunRecurring(ctx, name)
-			o.Job = receipt.ID
-			return err
+	run := func(ctx context.Context, name string) error {
+		receipt, err := h.queue.RunRecurring(ctx, name)
+		o.Job = receipt.ID
+		return err
+	}
+	return namedActions{
+		noun: "recurring job", choices: "pause, resume, run or delete",
+		byName: map[string]func(context.Context, string) error{
+			"pause": h.queue.PauseRecurring, "resume": h.queue.ResumeRecurring, "run": run, "delete": h.queue.DeleteRecurring,
 		},
-	})
+	}.act(ctx, r, o)
 }
 
-func actByName(ctx context.Context, r *http.Request, o *outcome, noun, choices string, check func(named) error, actions map[string]func(context.Context, string) error) error {
+func (a namedActions) act(ctx context.Context, r *http.Request, o *outcome) error {
 	action := r.PathValue("action")
-	if actions[action] == nil {
-		return invalid("%.40q is not an action on a %s. Use %s.", action, noun, choices)
+	if a.byName[action] == nil {
+		return invalid("%.40q is not an action on a %s. Use %s.", action, a.noun, a.choices)
 	}
 	body, err := readBody[named](r)
 	if err != nil {
 		return err
 	}
 	if body.Name == "" {
-		return invalid(`Name the %s, as in {"name": "default"}.`, noun)
+		return invalid(`Name the %s, as in {"name": "default"}.`, a.noun)
 	}
-	if check != nil {
-		if err := check(body); err != nil {
+	if a.check != nil {
+		if err := a.check(body); err != nil {
 			return err
 		}
 	}
-	return o.one(action, noun+" "+body.Name, actions[action](ctx, body.Name))
+	return o.one(action, a.noun+" "+body.Name, a.byName[action](ctx, body.Name))
 }

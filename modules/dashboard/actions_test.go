@@ -152,3 +152,29 @@ func TestSettingsAndRecurringJobs(t *testing.T) {
 	assert.Equal(t, made, daily.LastJob)
 	assert.Equal(t, queue.Ready, daily.LastState)
 }
+
+func TestRefusalsAreNotInGosWords(t *testing.T) {
+	f := newFixture(t, Config{})
+	job := succeed.Job("")
+	f.run(job)
+	const limit = `{"scope":{"queue":"default"},"limit":%s}`
+	for _, bad := range []struct{ path, body, words string }{
+		{"retention", `{"state":"failed","keep_ns":1e30}`, "a whole number of nanoseconds"},
+		{"retention", `{"state":"failed","keep_ns":7}`, "from 1 second to 100 years"},
+		{"retention", `{"state":"dead","keep_ns":0}`, "cancelled or expired"},
+		{"retention", `{"state":7,"keep_ns":0}`, "a text in double quotes"},
+		{"limits", fmt.Sprintf(limit, `{"concurrency":1.5}`), "a whole number"},
+		{"limits", fmt.Sprintf(limit, `{"rate":1,"per_ns":1}`), "1 millisecond to 31 days"},
+		{"limits", `[]`, "one JSON object"},
+		{"bulk/retry?state=failed", `{"as_of":"yesterday"}`, "A time must look like"},
+		{"bulk/run?state=failed", `{"as_of":"2999-01-01T00:00:00Z"}`, "only to jobs that are scheduled"},
+		{"bulk/cancel", seenAs(queue.Failed, job), "waiting, scheduled, ready or running"},
+		{"jobs/" + job.ID().String() + "/cancel", "", "waiting, scheduled, ready or running"},
+		{"jobs/" + job.ID().String() + "/skip", "", "not a failed job that holds up its key"},
+		{"scopes/pause", `{"scope":{"queue":"default","kind":"succeed"}}`, "Name one queue"},
+	} {
+		refusal := f.post("/api/"+bad.path, bad.body).Body.String()
+		assert.Contains(t, refusal, bad.words)
+		assert.NotRegexp(t, `unmarshal|json:|queue:|\dh0m0s|\[\w`, refusal)
+	}
+}

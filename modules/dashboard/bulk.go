@@ -23,7 +23,11 @@ func (h *Handler) count(ctx context.Context, query url.Values) (any, error) {
 	if query.Has("action") {
 		return h.countForAction(ctx, query)
 	}
-	filter, err := h.parseFilter(query, time.Now())
+	now, err := h.clockFor(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	filter, err := h.parseFilter(query, now)
 	if err != nil {
 		return nil, err
 	}
@@ -52,11 +56,15 @@ func (h *Handler) countForAction(ctx context.Context, query url.Values) (any, er
 }
 
 // beginBulk reads the filter of a bulk action, the same for its count as for its change. Call end when it has been used.
-func (h *Handler) beginBulk(action string, query url.Values, asOf time.Time, others ...string) (v verb, filter queue.Filter, end func(), err error) {
-	if filter, err = h.parseFilter(query, asOf, others...); err != nil {
+func (h *Handler) beginBulk(action string, query url.Values, asOf time.Time, others ...string) (
+	v verb, filter queue.Filter, end func(), err error,
+) {
+	filter, err = h.parseFilter(query, asOf, others...)
+	if err != nil {
 		return v, filter, nil, err
 	}
-	if v, filter, err = narrow(action, filter); err != nil {
+	v, filter, err = narrow(action, filter)
+	if err != nil {
 		return v, filter, nil, err
 	}
 	end, err = h.beginSearch(filter)
@@ -71,8 +79,9 @@ func narrow(action string, filter queue.Filter) (verb, queue.Filter, error) {
 	if len(filter.States) == 0 && filter.Failure == 0 {
 		return verb, filter, invalid("A bulk action needs the filter state or failure.")
 	}
-	if filter, err = verb.action.Narrow(filter); err != nil {
-		return verb, filter, invalid("%v.", err)
+	filter, err = verb.action.Narrow(filter)
+	if err != nil {
+		return verb, filter, invalid("The action %s applies only to jobs that are %s.", verb.Name, nameStates(verb.action.States()))
 	}
 	return verb, filter, nil
 }
@@ -93,7 +102,7 @@ func (h *Handler) actOnJobs(ctx context.Context, r *http.Request, o *outcome) er
 	case err != nil:
 		return err
 	case body.Within < 0 || body.Within > bulkTime:
-		return invalid(`Keep "within_ns" between 0 and %v, in nanoseconds.`, bulkTime)
+		return invalid(`Keep "within_ns" between 0 and %.0f seconds, in nanoseconds.`, bulkTime.Seconds())
 	case body.Jobs != nil && body.IDs == nil:
 		return h.actOnSeen(ctx, r, body, o)
 	case body.Jobs == nil && len(body.IDs) > 0 && len(body.IDs) <= MaxPage && body.AsOf.IsZero() && r.URL.RawQuery == "":
@@ -167,8 +176,8 @@ func (h *Handler) applyOne(ctx context.Context, action queue.Action, id queue.ID
 		o.Changed++
 		return "", nil
 	}
-	if p := h.explain(err, http.StatusInternalServerError); p.status < http.StatusInternalServerError {
-		return p.text, nil
+	if h.isRefusal(err) {
+		return h.explain(err, http.StatusConflict).text, nil
 	}
 	return "", err
 }

@@ -6,9 +6,13 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
-// chart is stacked bars on a grid that is 100 high and 10 wide for each bar.
+// The grid on which a chart is drawn.
+const chartHeight, barWidth = 100, 10
+
+// chart is stacked bars.
 type chart struct {
 	Title, Summary, Unit string
 	Top, Middle          string // The labels of the scale.
@@ -40,7 +44,10 @@ func sumMinutes(minutes []queue.Minute, each int) (sums []queue.Minute) {
 	for some := range slices.Chunk(minutes, each) {
 		sum := queue.Minute{At: some[0].At}
 		for _, m := range some {
-			sum.Started, sum.Succeeded, sum.Retried, sum.Failed = sum.Started+m.Started, sum.Succeeded+m.Succeeded, sum.Retried+m.Retried, sum.Failed+m.Failed
+			sum.Started += m.Started
+			sum.Succeeded += m.Succeeded
+			sum.Retried += m.Retried
+			sum.Failed += m.Failed
 			sum.Waited += min(m.Waited, math.MaxInt64-sum.Waited) // A million jobs that waited a day each would overflow.
 		}
 		sums = append(sums, sum)
@@ -50,20 +57,20 @@ func sumMinutes(minutes []queue.Minute, each int) (sums []queue.Minute) {
 
 func charts(history []queue.Minute, step time.Duration) []chart {
 	done, failed, waited := make([]bar, len(history)), make([]bar, len(history)), make([]bar, len(history))
-	var all queue.Minute
+	number, span := operate.Number, operate.Span
+	all := sumMinutes(history, len(history))[0]
 	var allWaited float64
 	failures := func(m queue.Minute) string { return number(m.Failed) + " failed, " + number(m.Retried) + " retried" }
 	for i, m := range history {
 		wait := m.Waited / time.Duration(max(m.Started, 1))
-		done[i] = bar{X: 10 * i, At: m.At, Text: number(m.Succeeded) + " succeeded"}
+		done[i] = bar{X: barWidth * i, At: m.At, Text: number(m.Succeeded) + " succeeded"}
 		done[i].stack("succeeded", float64(m.Succeeded))
-		failed[i] = bar{X: 10 * i, At: m.At, Text: failures(m)}
+		failed[i] = bar{X: barWidth * i, At: m.At, Text: failures(m)}
 		failed[i].stack("failed", float64(m.Failed))
 		failed[i].stack("retried", float64(m.Retried))
-		waited[i] = bar{X: 10 * i, At: m.At, Text: span(wait) + " on average"}
+		waited[i] = bar{X: barWidth * i, At: m.At, Text: span(wait) + " on average"}
 		waited[i].stack("running", float64(wait)/float64(time.Millisecond))
 		allWaited += float64(m.Waited)
-		all.Started, all.Succeeded, all.Retried, all.Failed = all.Started+m.Started, all.Succeeded+m.Succeeded, all.Retried+m.Retried, all.Failed+m.Failed
 	}
 	count := func(value float64) string { return number(int(value)) }
 	milliseconds := func(value float64) string { return span(time.Duration(value) * time.Millisecond) }
@@ -71,10 +78,11 @@ func charts(history []queue.Minute, step time.Duration) []chart {
 	if step == time.Minute {
 		per = "minute"
 	}
+	averageWait := time.Duration(allWaited / float64(max(all.Started, 1)))
 	return []chart{
 		newChart("Throughput", "jobs per "+per, number(all.Succeeded)+" succeeded", done, count),
 		newChart("Failures", "attempts per "+per, failures(all), failed, count),
-		newChart("Waiting time", "from ready to start", span(time.Duration(allWaited/float64(max(all.Started, 1))))+" on average", waited, milliseconds),
+		newChart("Waiting time", "from ready to start", span(averageWait)+" on average", waited, milliseconds),
 	}
 }
 
@@ -91,14 +99,16 @@ func newChart(title, unit, summary string, bars []bar, label func(float64) strin
 	magnitude := math.Pow(10, math.Floor(math.Log10(max(tallest/2, 1))))
 	top := 2 * max(math.Ceil(tallest/2/magnitude), 1) * magnitude // Its half is round too.
 	for _, b := range bars {
-		y := 100.0
+		y := float64(chartHeight)
 		for i := range b.Parts {
 			p := &b.Parts[i]
-			p.Height = max(math.Round(p.Height/top*100), 1)
+			p.Height = max(math.Round(p.Height/top*chartHeight), 1)
 			y -= p.Height
 			p.Y = y
 		}
 	}
-	return chart{Title: title, Summary: summary, Unit: unit, Top: label(top), Middle: label(top / 2), Width: 10 * len(bars),
-		Bars: bars, From: bars[0].At, Halfway: bars[len(bars)/2].At, Empty: tallest == 0}
+	return chart{
+		Title: title, Summary: summary, Unit: unit, Top: label(top), Middle: label(top / 2), Empty: tallest == 0,
+		Width: barWidth * len(bars), Bars: bars, From: bars[0].At, Halfway: bars[len(bars)/2].At,
+	}
 }

@@ -27,6 +27,7 @@ type Config struct {
 	// Redact edits each job before it is shown, sent or searched: its payload, result, checkpoint,
 	// errors, log and so on. It also gets the payloads of recurring jobs, and each step of a flow
 	// as a job that has the step's result and error, and then as one that has that result as its payload.
+	// Each key on the page of keys comes as a job that has only a kind and that limit key.
 	// If it panics, the request fails and shows nothing of the job.
 	Redact func(*queue.Job)
 
@@ -77,7 +78,10 @@ func New(q *queue.Queue, authorize Authorizer, cfg Config) (*Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("dashboard: %w", err)
 	}
-	h := &Handler{queue: q, authorize: authorize, cfg: cfg, log: cfg.Telemetry.Log(), site: site, searches: make(chan struct{}, maxSearches)}
+	h := &Handler{
+		queue: q, authorize: authorize, cfg: cfg, log: cfg.Telemetry.Log(), site: site,
+		searches: make(chan struct{}, maxSearches),
+	}
 	h.routes = h.newRoutes()
 	return h, nil
 }
@@ -106,17 +110,23 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) {
 		refusal.write(w, r)
 		return
 	}
-	if asked, _, _ := strings.Cut(r.RequestURI, "?"); r.URL.Path == "" && strings.HasPrefix(asked, "/") && !strings.HasSuffix(asked, "/") {
+	asked, _, _ := strings.Cut(r.RequestURI, "?")
+	if r.URL.Path == "" && strings.HasPrefix(asked, "/") && !strings.HasSuffix(asked, "/") {
 		header.Set("Location", "./"+path.Base(asked)+"/") // Relative links need the slash.
 		w.WriteHeader(http.StatusTemporaryRedirect)
 		return
 	}
 	r = r.WithContext(withVisitor(r.Context(), who))
 	r.URL = &url.URL{Path: "/" + strings.TrimPrefix(r.URL.Path, "/"), RawQuery: r.URL.RawQuery}
-	r.Body = http.MaxBytesReader(w, r.Body, MaxRequest)
+	maxBody := int64(MaxRequest)
+	if strings.HasSuffix(r.URL.Path, "/payload") {
+		maxBody = maxEditRequest
+	}
+	r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 	switch {
 	case len(r.URL.RawQuery) > MaxRequest:
-		h.fail(w, r, &problem{http.StatusRequestURITooLong, fmt.Sprintf("The query is too long. Keep it within %d bytes.", MaxRequest)})
+		text := fmt.Sprintf("The query is too long. Keep it within %d bytes.", MaxRequest)
+		h.fail(w, r, &problem{http.StatusRequestURITooLong, text})
 	case r.URL.Path != path.Clean(r.URL.Path): // The mux would redirect to a path without the mount point.
 		h.notFound(w, r)
 	default:

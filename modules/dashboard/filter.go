@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -47,6 +48,10 @@ func (h *Handler) parseFilter(query url.Values, now time.Time, others ...string)
 			filter.Failure, err = parseSerial[queue.FailureID](value)
 		case name == "id":
 			filter.ID, err = parseID(value)
+		case name == "id_part":
+			filter.IDPart = value
+		case name == "limit_key":
+			filter.LimitKey = value
 		case name == "key":
 			filter.UniqueKey = value
 		case name == "text":
@@ -54,7 +59,8 @@ func (h *Handler) parseFilter(query url.Values, now time.Time, others ...string)
 		case name == "q":
 			err = errors.New("it guesses what is meant, which a count or a change must not; use id, key or text")
 		default:
-			err = errors.New("there is no such filter; use state, queue, kind, since, until, batch, node, failure, id, key or text")
+			err = errors.New("there is no such filter; use state, queue, kind, since, until, batch, node, failure, " +
+				"id, id_part, key, limit_key or text")
 		}
 		if err != nil {
 			return filter, invalid("The parameter %.40q is not usable: %v.", name, err)
@@ -85,6 +91,25 @@ func parseTime(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, errors.New("give a time such as 2030-01-31T12:00:00Z, or how long ago, such as 15m or 7d, up to 100 years")
 }
 
+// justAhead is the "until" of a list of the last minutes or days. It leaves room for a job that moves as the list is read.
+const justAhead = "-10s"
+
+// endingNow makes a page's "last 15 minutes" end now. Without an end, it would have every job that is due later.
+func endingNow(query url.Values) {
+	age, err := operate.ParseAge(query.Get("since"))
+	if err == nil && age > 0 && query.Get("until") == "" {
+		query.Set("until", justAhead)
+	}
+}
+
+// clockFor returns the time from which a query's ages count back. That is the database's, since it dates the jobs.
+func (h *Handler) clockFor(ctx context.Context, query url.Values) (time.Time, error) {
+	if query.Get("since") == "" && query.Get("until") == "" {
+		return time.Time{}, nil
+	}
+	return h.queue.Now(ctx)
+}
+
 // parseID refuses the zero id, which a filter would take for none.
 func parseID(text string) (queue.ID, error) {
 	id, err := queue.ParseID(text)
@@ -102,11 +127,23 @@ func parseSerial[T ~int64](text string) (T, error) {
 	return T(n), nil
 }
 
-func parsePage(query url.Values) (page queue.Page, err error) {
-	if size := query.Get("size"); size != "" {
-		if page.Size, err = strconv.Atoi(size); err != nil || page.Size < 1 || page.Size > MaxPage {
-			return page, invalid("The page's size must be from 1 to %d.", MaxPage)
-		}
+// parseSize returns zero if the query has no size.
+func parseSize(query url.Values) (int, error) {
+	if query.Get("size") == "" {
+		return 0, nil
+	}
+	size, err := strconv.Atoi(query.Get("size"))
+	if err != nil || size < 1 || size > MaxPage {
+		return 0, invalid("The page's size must be from 1 to %d.", MaxPage)
+	}
+	return size, nil
+}
+
+func parsePage(query url.Values) (queue.Page, error) {
+	size, err := parseSize(query)
+	page := queue.Page{Size: size, Steady: true}
+	if err != nil {
+		return page, err
 	}
 	if after := query.Get("after"); after != "" {
 		page.After = new(queue.Cursor)

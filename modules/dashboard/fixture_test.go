@@ -124,7 +124,7 @@ func decode[T any](t testing.TB, w *httptest.ResponseRecorder) (value T) {
 // reads returns each page and API read.
 func reads(jobs ...queue.Spec) []string {
 	paths := []string{"/", "/api/overview", "/api/count"}
-	for _, name := range []string{"jobs", "failures", "queues", "recurring", "nodes", "settings"} {
+	for _, name := range []string{"jobs", "failures", "queues", "kinds", "keys", "recurring", "nodes", "settings"} {
 		paths = append(paths, "/"+name, "/api/"+name)
 	}
 	for _, job := range jobs {

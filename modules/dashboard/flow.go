@@ -82,7 +82,8 @@ func (h *Handler) redactSteps(job *queue.Job) {
 		step.Name, step.Signal, step.Undoes = mask(step.Name), mask(step.Signal), mask(step.Undoes)
 		if step.Result != nil || step.Error != "" {
 			result, text := through(step.Result, step.Error)
-			if step.Result = result; step.Error != "" {
+			step.Result = result
+			if step.Error != "" {
 				step.Error = text
 			}
 		}

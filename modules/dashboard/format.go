@@ -5,9 +5,10 @@ import (
 	"html/template"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/operate"
@@ -17,8 +18,11 @@ import (
 // templateFuncs return only plain values, so html/template escapes all of them.
 func templateFuncs() template.FuncMap {
 	return template.FuncMap{
-		"number": number, "plural": plural, "span": span, "limit": describeLimit, "headline": headline, "total": total,
-		"highlight": highlight, "states": queue.States, "lower": strings.ToLower, "join": strings.Join, "split": strings.Fields,
+		"number": operate.Number, "plural": operate.Plural, "span": operate.Span, "headline": operate.Headline,
+		"limit": operate.DescribeLimit, "breaker": describeBreaker, "total": total, "share": share, "scope": partsOf,
+		"kindScope":  func(name string) scopeParts { return partsOf(queue.Scope{Kind: name}) },
+		"queueScope": func(name string) scopeParts { return partsOf(queue.Scope{Queue: name}) },
+		"highlight":  highlight, "states": queue.States, "lower": strings.ToLower, "join": strings.Join, "split": strings.Fields,
 		"link":    func(page string, pairs ...any) string { return address(page, setPairs(url.Values{}, pairs)) },
 		"address": address,
 		"pack": func(pairs ...any) map[string]any {
@@ -32,7 +36,7 @@ func templateFuncs() template.FuncMap {
 			state, err := queue.ParseState(name)
 			return counts[state], err
 		},
-		"title":   func(v any) string { s := fmt.Sprint(v); return strings.ToUpper(s[:1]) + s[1:] },
+		"title":   func(v any) string { return capitalize(fmt.Sprint(v)) },
 		"short":   func(id queue.ID) string { return id.String()[len(id.String())-queue.ShortIDLength:] },
 		"percent": func(fraction float64) int { return int(fraction * 100) },
 		"stamp":   func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) },
@@ -46,7 +50,8 @@ func templateFuncs() template.FuncMap {
 func setPairs(query url.Values, pairs []any) url.Values {
 	for pair := range slices.Chunk(pairs, 2) {
 		name, value := fmt.Sprint(pair[0]), fmt.Sprint(pair[1])
-		if query.Set(name, value); value == "" {
+		query.Set(name, value)
+		if value == "" {
 			query.Del(name)
 		}
 	}
@@ -64,43 +69,6 @@ func total(counts queue.Counts) (jobs int) {
 	return jobs
 }
 
-func number(n int) string {
-	digits := strconv.Itoa(n)
-	for at := len(digits) - 3; at > 0; at -= 3 {
-		digits = digits[:at] + "," + digits[at:]
-	}
-	return digits
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return number(n) + " " + noun
-}
-
-// span writes a duration in its two largest units.
-func span(d time.Duration) string {
-	two := func(large time.Duration, largeName string, small time.Duration, smallName string) string {
-		text := fmt.Sprintf("%d%s", d/large, largeName)
-		if rest := d % large / small; rest > 0 {
-			text += fmt.Sprintf(" %d%s", rest, smallName)
-		}
-		return text
-	}
-	switch {
-	case d >= 24*time.Hour:
-		return two(24*time.Hour, "d", time.Hour, "h")
-	case d >= time.Hour:
-		return two(time.Hour, "h", time.Minute, "m")
-	case d >= time.Minute:
-		return two(time.Minute, "m", time.Second, "s")
-	case d >= time.Second:
-		return d.Truncate(100 * time.Millisecond).String()
-	}
-	return fmt.Sprintf("%dms", max(d, 0).Milliseconds())
-}
-
 func ago(t time.Time) string {
 	d := time.Since(t).Truncate(time.Second)
 	if d.Abs() >= 5*time.Minute {
@@ -108,9 +76,9 @@ func ago(t time.Time) string {
 	}
 	switch {
 	case d < 0:
-		return "in " + span(d.Abs())
+		return "in " + operate.Span(d.Abs())
 	case d > 0:
-		return span(d) + " ago"
+		return operate.Span(d) + " ago"
 	}
 	return "now"
 }
@@ -128,18 +96,52 @@ func panicOrigin(stack string) string {
 	return ""
 }
 
-func describeLimit(limit queue.Limit) string {
-	var parts []string
-	if limit.Concurrency > 0 {
-		parts = append(parts, number(limit.Concurrency)+" at once")
+func capitalize(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	if size == 0 {
+		return ""
 	}
-	if limit.Rate > 0 {
-		parts = append(parts, number(limit.Rate)+" per "+span(limit.Per))
-	}
-	return strings.Join(parts, ", ")
+	return string(unicode.ToUpper(first)) + text[size:]
 }
 
-// headline is the start of an error.
-func headline(text string) string {
-	return redact.Cut(operate.Gist(text), 300)
+// share writes a fraction in percent, and never rounds it to none or to all.
+func share(fraction float64) string {
+	switch percent := fraction * 100; {
+	case percent > 0 && percent < 1:
+		return "<1%"
+	case percent > 99 && percent < 100:
+		return ">99%"
+	default:
+		return fmt.Sprintf("%.0f%%", percent)
+	}
+}
+
+func describeBreaker(breaker queue.Breaker) string {
+	return "Opens after " + operate.Plural(breaker.Failures, "failure") + ", probes every " + operate.Span(breaker.Probe)
+}
+
+// scopeParts is a scope as the buttons of a page carry it.
+type scopeParts struct{ Type, Name, Key string }
+
+func partsOf(scope queue.Scope) scopeParts {
+	switch {
+	case scope.Queue != "":
+		return scopeParts{Type: "queue", Name: scope.Queue}
+	case scope.Kind != "":
+		return scopeParts{Type: "kind", Name: scope.Kind}
+	}
+	return scopeParts{Type: "group", Name: scope.Group, Key: scope.Key}
+}
+
+// Hidden reports whether the key's name is masked, so that no button could name it.
+func (p scopeParts) Hidden() bool { return p.Key == redact.Placeholder }
+
+func (p scopeParts) String() string {
+	switch {
+	case p.Key != "":
+		return "key " + p.Name + ":" + p.Key
+	case p.Type == "group":
+		return "keys of " + p.Name
+	}
+	return p.Type + " " + p.Name
 }

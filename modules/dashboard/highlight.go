@@ -14,6 +14,7 @@ const (
 	maxShownBytes  = 64 << 10
 	maxShownTokens = 4000
 	maxIndent      = 20
+	shortestCut    = 8 // What is left of a value that comes when there is no more room.
 )
 
 type token struct{ Class, Text string }
@@ -35,17 +36,19 @@ func highlight(document json.RawMessage) (l listing) {
 	room := maxShownBytes
 	add := func(class, text string) {
 		l.Cut = l.Cut || len(text) > room
-		l.Tokens = append(l.Tokens, token{class, redact.Cut(text, max(room, 8))})
+		l.Tokens = append(l.Tokens, token{class, redact.Cut(text, max(room, shortestCut))})
 		room -= len(text)
 	}
 	newLine := func() string { return "\n" + strings.Repeat("  ", min(len(open), maxIndent)) }
 	for value, err := decoder.Token(); err == nil && !l.Cut; value, err = decoder.Token() {
-		if l.Cut = len(l.Tokens) >= maxShownTokens; l.Cut {
+		if len(l.Tokens) >= maxShownTokens {
+			l.Cut = true
 			break
 		}
 		if value == json.Delim('}') || value == json.Delim(']') {
 			filled := open[len(open)-1].items > 0
-			if open = open[:len(open)-1]; filled {
+			open = open[:len(open)-1]
+			if filled {
 				add("", newLine())
 			}
 			add("", fmt.Sprint(value))
@@ -62,7 +65,8 @@ func highlight(document json.RawMessage) (l listing) {
 			default:
 				add("", newLine())
 			}
-			if within.items++; within.object && within.items%2 == 1 {
+			within.items++
+			if within.object && within.items%2 == 1 {
 				class = "key"
 			}
 		}
@@ -82,9 +86,6 @@ func highlight(document json.RawMessage) (l listing) {
 }
 
 func quote(text string) string {
-	var quoted strings.Builder
-	encoder := json.NewEncoder(&quoted)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text)
-	return strings.TrimSuffix(quoted.String(), "\n")
+	quoted, _ := encodePlainly(text) // A string always encodes.
+	return string(quoted)
 }

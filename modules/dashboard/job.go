@@ -6,109 +6,178 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
+	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
-const (
-	maxShownMembers = 200
-	maxListedBatch  = 2000 // On SQL Server, listing a batch reads all of it.
-)
+const maxShownMembers = 200
 
 type jobView struct {
 	*queue.Job
-	Workflow *workflow `json:"workflow,omitempty"`
+	Workflow  *workflow          `json:"workflow,omitempty"`
+	Obstacles []operate.Obstacle `json:"obstacles,omitempty"` // Why it is not starting.
+	Diagnosis *operate.Diagnosis `json:"diagnosis,omitempty"` // The jobs at which its trouble begins.
 
-	Timeline *timeline            `json:"-"`
-	Verbs    []verb               `json:"-"`
-	Attempts []queue.AttemptError `json:"-"` // The latest first.
-	Members  []*queue.Job         `json:"-"`
-	Blocker  *queue.Link          `json:"-"` // The parent for whose sake it was cancelled.
-	NodeName string               `json:"-"`
-	Took     time.Duration        `json:"-"`
-	Hold     string               `json:"-"` // Why a ready job may not be starting.
+	Timeline  *timeline            `json:"-"`
+	Verbs     []verb               `json:"-"` // Only those that will work.
+	Editable  bool                 `json:"-"` // It can be retried with another payload.
+	KeyHolder queue.ID             `json:"-"` // The job whose hold on the unique key keeps this one from being retried.
+	Attempts  []queue.AttemptError `json:"-"` // The latest first.
+	Members   []*queue.Job         `json:"-"`
+	NodeName  string               `json:"-"`
+	Took      time.Duration        `json:"-"`
 }
 
-func (h *Handler) job(ctx context.Context, query url.Values) (any, error) {
-	id, err := parseID(query.Get("id"))
+// Holds returns the obstacles that the page has no better words for. It writes a due time and a flow's wait itself.
+func (v *jobView) Holds() []operate.Obstacle {
+	flowWaits := v.Timeline != nil && len(v.Timeline.WaitsFor) > 0 && v.State != queue.Ready
+	if len(v.Obstacles) > 0 && (flowWaits || v.State == queue.Scheduled) {
+		return v.Obstacles[1:]
+	}
+	return v.Obstacles
+}
+
+// Roots returns the roots of the job's trouble that are not among its obstacles already.
+func (v *jobView) Roots() []operate.Root {
+	if v.Diagnosis == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(v.Diagnosis.Roots), func(root operate.Root) bool {
+		return slices.ContainsFunc(v.Obstacles, func(obstacle operate.Obstacle) bool { return obstacle.Job == root.ID })
+	})
+}
+
+func (h *Handler) readJob(ctx context.Context, idText string) (*queue.Job, error) {
+	id, err := parseID(idText)
 	if err != nil {
 		return nil, err
 	}
 	job, err := h.queue.Job(ctx, id)
 	if errors.Is(err, queue.ErrNotFound) {
-		return nil, &problem{http.StatusNotFound, "There is no job " + id.String() + ". It may have been deleted, or purged after its retention."}
-	} else if err != nil {
+		text := "There is no job " + id.String() + ". It may have been deleted, or purged after its retention."
+		return nil, &problem{http.StatusNotFound, text}
+	}
+	return job, err
+}
+
+func (h *Handler) job(ctx context.Context, query url.Values) (any, error) {
+	job, err := h.readJob(ctx, query.Get("id"))
+	if err != nil {
 		return nil, err
 	}
+	storedKey := job.LimitKey
 	h.redact(job)
 	v := &jobView{Job: job, Timeline: timelineOf(job), Attempts: slices.Clone(job.Errors)}
 	slices.Reverse(v.Attempts)
-	v.Verbs = slices.DeleteFunc(verbs(), func(v verb) bool { return !slices.Contains(v.action.States(), job.State) })
 	if (job.State == queue.Succeeded || job.State == queue.Failed) && !job.StartedAt.IsZero() {
 		v.Took = job.At.Sub(job.StartedAt)
 	}
-	for _, parent := range job.Parents {
-		if parent.Kind != "" && strings.Contains(job.Reason, parent.ID.String()) {
-			v.Blocker = &parent
-		}
-	}
-	if v.Workflow, err = h.workflowAround(ctx, job); err != nil {
+	if err := h.addObstacles(ctx, v, storedKey); err != nil {
 		return nil, err
 	}
-	if job.Batch != nil && job.Batch.Total <= maxListedBatch {
-		if v.Members, err = h.members(ctx, id); err != nil {
+	for _, add := range []func(context.Context, *jobView) error{h.addVerbs, h.addWorkflow, h.addMembers, h.addNodeName} {
+		if err := add(ctx, v); err != nil {
 			return nil, err
 		}
 	}
-	nodes, err := h.queue.Nodes(ctx)
-	if at := slices.IndexFunc(nodes, func(n queue.Node) bool { return n.ID == job.Node }); at >= 0 {
-		v.NodeName = nodes[at].Name
-	}
-	if err == nil && job.State == queue.Ready {
-		v.Hold, err = h.hold(ctx, job, nodes)
-	}
-	return v, err
+	return v, nil
 }
 
-// members returns the jobs to draw of a batch, in the order of their ids. Those that went wrong are the last to be left out.
-func (h *Handler) members(ctx context.Context, batch queue.ID) (members []*queue.Job, _ error) {
-	for _, states := range [][]queue.State{
-		{queue.Failed, queue.Expired, queue.Cancelled},
-		{queue.Waiting, queue.Scheduled, queue.Ready, queue.Running, queue.Succeeded},
-	} {
-		page, err := h.queue.List(ctx, queue.Filter{Batch: batch, States: states}, queue.Page{Size: maxShownMembers})
+// addObstacles needs the job's limit key as it is stored, which the redacted job may lack.
+func (h *Handler) addObstacles(ctx context.Context, v *jobView, storedKey string) (err error) {
+	withKey := *v.Job
+	withKey.LimitKey = storedKey
+	v.Obstacles, err = operate.WhyNotStarting(ctx, h.queue, &withKey)
+	for i := range v.Obstacles {
+		if scope := &v.Obstacles[i].Scope; scope.Key != "" && v.LimitKey != storedKey {
+			scope.Key = redact.Placeholder
+		}
+	}
+	return err
+}
+
+// addVerbs offers the actions that the queue would accept now.
+func (h *Handler) addVerbs(ctx context.Context, v *jobView) error {
+	for _, offered := range verbs() {
+		if !slices.Contains(offered.action.States(), v.State) {
+			continue
+		}
+		if offered.action == queue.Retry {
+			refusal := operate.Check(ctx, h.queue, queue.Retry, v.ID)
+			if duplicate, keyTaken := errors.AsType[*queue.DuplicateError](refusal); keyTaken {
+				v.KeyHolder = duplicate.Holder
+			}
+			if refusal != nil && !h.isRefusal(refusal) {
+				return refusal
+			}
+			if refusal != nil {
+				continue
+			}
+			v.Editable = v.State == queue.Failed && len(v.Payload) > 0 && !highlight(v.Payload).Cut
+			if v.State == queue.Succeeded {
+				offered.Label, offered.Effect = "Run again", "It gets a fresh set of attempts, and loses its result."
+			}
+		}
+		v.Verbs = append(v.Verbs, offered)
+	}
+	return nil
+}
+
+func (h *Handler) addWorkflow(ctx context.Context, v *jobView) (err error) {
+	v.Diagnosis, err = operate.Diagnose(ctx, h.queue, v.Job)
+	if err != nil {
+		return err
+	}
+	var toRoots []queue.ID
+	if v.Diagnosis != nil {
+		toRoots = v.Diagnosis.Path
+	}
+	v.Workflow, err = h.workflowAround(ctx, v.Job, toRoots)
+	return err
+}
+
+// addMembers chooses the jobs to draw of a batch, and puts them in the order of their ids.
+func (h *Handler) addMembers(ctx context.Context, v *jobView) (err error) {
+	if v.Batch == nil {
+		return nil
+	}
+	v.Members, err = h.members(ctx, v.ID, maxShownMembers, wrongEnds(), queue.Cancel.States(), []queue.State{queue.Succeeded})
+	slices.SortFunc(v.Members, func(a, b *queue.Job) int { return a.ID.Compare(b.ID) })
+	return err
+}
+
+func wrongEnds() []queue.State { return []queue.State{queue.Failed, queue.Expired, queue.Cancelled} }
+
+// members returns up to limit jobs of a batch. It takes all that it can of one set of states before the next.
+func (h *Handler) members(ctx context.Context, batch queue.ID, limit int, sets ...[]queue.State) (members []*queue.Job, _ error) {
+	for _, states := range sets {
+		if len(members) == limit {
+			break
+		}
+		// The job itself comes from the primary, and its members must agree with its counts.
+		page, err := h.queue.Primary().List(ctx, queue.Filter{Batch: batch, States: states},
+			queue.Page{Size: limit - len(members), OldestFirst: true})
 		if err != nil {
 			return nil, err
 		}
 		members = append(members, page.Jobs...)
 	}
-	members = members[:min(len(members), maxShownMembers)]
-	slices.SortFunc(members, func(a, b *queue.Job) int { return a.ID.Compare(b.ID) })
 	return members, nil
 }
 
-func (h *Handler) hold(ctx context.Context, job *queue.Job, nodes []queue.Node) (string, error) {
-	settings, err := h.queue.Settings(ctx)
-	if err != nil {
-		return "", err
+func (h *Handler) addNodeName(ctx context.Context, v *jobView) error {
+	if v.Node == 0 {
+		return nil
 	}
-	if slices.Contains(settings.Paused, job.Queue) {
-		return "It cannot start while the queue " + job.Queue + " is paused.", nil
-	}
-	if job.Held != "" {
-		return "It cannot start: " + job.Held + ".", nil
-	}
-	if !slices.ContainsFunc(nodes, func(n queue.Node) bool {
-		return n.Live && slices.Contains(n.Queues, job.Queue) && slices.Contains(n.Kinds, job.Kind)
-	}) {
-		return "It cannot start: no live worker handles " + job.Kind + " on the queue " + job.Queue + ".", nil
-	}
-	for _, l := range settings.Limits {
-		if l.Scope.Queue == job.Queue || l.Scope.Kind == job.Kind {
-			return "It may be waiting on the limit of the " + l.Scope.String() + ": " + describeLimit(l.Limit) + ".", nil
+	running, runningErr := h.queue.Nodes(ctx)
+	lost, lostErr := h.queue.LostNodes(ctx)
+	for _, node := range slices.Concat(running, lost) {
+		if node.ID == v.Node {
+			v.NodeName = node.Name
 		}
 	}
-	return "", nil
+	return errors.Join(runningErr, lostErr)
 }

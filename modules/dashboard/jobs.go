@@ -1,62 +1,30 @@
 package dashboard
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 	"github.com/jobmill/jobmill/modules/work/redact"
 )
-
-// verb is an action on jobs, as the API names it and as a page words it.
-type verb struct {
-	action              queue.Action
-	Name, Label, Effect string
-}
-
-func verbs() []verb {
-	return []verb{
-		{queue.Retry, "retry", "Retry", "A retried job runs again with a fresh set of attempts, and revives the jobs that were cancelled for its sake."},
-		{queue.RunNow, "run", "Run now", "A scheduled job becomes ready without waiting for its time."},
-		{queue.Cancel, "cancel", "Cancel", "A running handler is told to stop, and jobs that wait for a cancelled job's success are cancelled too."},
-		{queue.Delete, "delete", "Delete", "A deleted job loses its payload, errors and log. This cannot be undone."},
-	}
-}
-
-// States returns the names of the states that the verb applies to.
-func (v verb) States() (names []string) {
-	for _, state := range v.action.States() {
-		names = append(names, state.String())
-	}
-	return names
-}
-
-func parseVerb(name string) (verb, error) {
-	for _, v := range verbs() {
-		if v.Name == name {
-			return v, nil
-		}
-	}
-	return verb{}, invalid("%.40q is not an action. Use retry, run, cancel or delete.", name)
-}
 
 type jobsView struct {
 	*queue.JobPage
 
 	Filter        queue.Filter        `json:"-"`
 	OldestFirst   bool                `json:"-"`
+	Behind        bool                `json:"-"` // The replica has no job that matches, but the primary has.
 	Queues, Kinds []string            `json:"-"`
 	Counts        queue.Counts        `json:"-"` // Nil unless the kept totals can tell.
-	Group         *queue.FailureGroup `json:"-"`
+	Group         *failureGroup       `json:"-"`
 	Excerpts      map[queue.ID]string `json:"-"` // Where a search found its text in a payload.
-	Verbs         []verb              `json:"-"` // For chosen jobs,
-	Bulk          []offer             `json:"-"` // and for all that match.
+	Verbs         []verb              `json:"-"` // The actions on chosen jobs.
+	Bulk          []offer             `json:"-"` // The actions on all jobs that match.
 
 	all   queue.Counts
 	query url.Values // See pinSearch.
@@ -65,11 +33,13 @@ type jobsView struct {
 func (v *jobsView) allCounts() queue.Counts { return v.all }
 
 // Sought returns what the search box shows.
-func (v *jobsView) Sought() string {
-	if !v.Filter.ID.IsZero() {
-		return v.Filter.ID.String()
-	}
-	return cmp.Or(v.Filter.Text, v.Filter.UniqueKey)
+func (v *jobsView) Sought() string { return v.query.Get(v.SoughtAs()) }
+
+// IsRange reports whether the list's times are other than a choice such as "Last hour".
+func (v *jobsView) IsRange() bool {
+	since, until := v.query.Get("since"), v.query.Get("until")
+	isChoice := slices.Contains([]string{"15m", "1h", "24h", "7d"}, since) && until == justAhead
+	return !isChoice && since+until != ""
 }
 
 // offer is a button that acts on every page of a list.
@@ -80,7 +50,7 @@ type offer struct {
 
 // SoughtAs returns the parameter that the search was taken to mean, or "" if there is no search.
 func (v *jobsView) SoughtAs() string {
-	for _, name := range []string{"id", "text", "key"} {
+	for _, name := range []string{"id", "id_part", "text", "key", "limit_key"} {
 		if v.query.Has(name) {
 			return name
 		}
@@ -95,7 +65,9 @@ func pinSearch(query url.Values, filter queue.Filter) url.Values {
 	if !filter.ID.IsZero() {
 		id = filter.ID.String()
 	}
-	return setPairs(maps.Clone(query), []any{"q", "", "id", id, "key", filter.UniqueKey, "text", filter.Text})
+	return setPairs(maps.Clone(query), []any{
+		"q", "", "id", id, "id_part", filter.IDPart, "key", filter.UniqueKey, "limit_key", filter.LimitKey, "text", filter.Text,
+	})
 }
 
 // offers returns the buttons for a list whose search is pinned.
@@ -110,13 +82,14 @@ func offers(filter queue.Filter, query url.Values) (offers []offer) {
 		case named:
 			offers = append(offers, offer{v, v.Label + " all", query.Encode()})
 		case v.action == queue.Cancel && len(query) > 0:
-			offers = append(offers, offer{v, "Cancel all unfinished", fromFirstPage(query, []any{"state", strings.Join(v.States(), ",")}).Encode()})
+			unfinished := fromFirstPage(query, []any{"state", strings.Join(v.States(), ",")})
+			offers = append(offers, offer{v, "Cancel all unfinished", unfinished.Encode()})
 		}
 	}
 	return offers
 }
 
-// search narrows filter by the parameter q, which stands for one of id, key and text.
+// search narrows filter by the parameter q, which stands for an id, a part of one, a key or text.
 func (h *Handler) search(ctx context.Context, filter queue.Filter, typed string) (queue.Filter, error) {
 	if typed == "" {
 		return filter, nil
@@ -124,16 +97,36 @@ func (h *Handler) search(ctx context.Context, filter queue.Filter, typed string)
 	if !filter.ID.IsZero() || filter.UniqueKey != "" || filter.Text != "" {
 		return filter, invalid("Give either q, or id, key and text.")
 	}
-	return h.queue.Search(ctx, filter, typed)
+	return h.queue.Primary().Search(ctx, filter, typed)
+}
+
+// addList reads the view's page. Jobs that are asked for by name come from the primary, since they may be brand new.
+func (h *Handler) addList(ctx context.Context, v *jobsView, page queue.Page) (err error) {
+	source := h.queue
+	if !v.Filter.ID.IsZero() || v.Filter.IDPart != "" || v.Filter.UniqueKey != "" {
+		source = h.queue.Primary()
+	}
+	page.Details = h.cfg.Redact != nil // The hook may decide by the payload.
+	v.JobPage, err = source.List(ctx, v.Filter, page)
+	if err != nil || len(v.Jobs) > 0 || v.CutShort || page.After != nil || !operate.HasReplica(source) {
+		return err
+	}
+	current, err := h.queue.Primary().List(ctx, v.Filter, queue.Page{Size: 1})
+	v.Behind = err == nil && len(current.Jobs) > 0
+	return err
 }
 
 func (h *Handler) jobs(ctx context.Context, query url.Values) (any, error) {
-	filter, err1 := h.parseFilter(query, time.Now(), "q", "size", "after", "order")
+	now, err := h.clockFor(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	filter, err1 := h.parseFilter(query, now, "q", "size", "after", "order")
 	page, err2 := parsePage(query)
 	if err := errors.Join(err1, err2); err != nil {
 		return nil, err
 	}
-	filter, err := h.search(ctx, filter, query.Get("q"))
+	filter, err = h.search(ctx, filter, query.Get("q"))
 	if err != nil {
 		return nil, err
 	}
@@ -147,8 +140,7 @@ func (h *Handler) jobs(ctx context.Context, query url.Values) (any, error) {
 		Filter: filter, OldestFirst: page.OldestFirst, Excerpts: map[queue.ID]string{},
 		Verbs: verbs(), Bulk: offers(filter, query), query: query,
 	}
-	page.Details = h.cfg.Redact != nil // The hook may decide by the payload.
-	if v.JobPage, err = h.queue.List(ctx, filter, page); err != nil {
+	if err := h.addList(ctx, v, page); err != nil {
 		return nil, err
 	}
 	for _, job := range v.Jobs {
@@ -158,7 +150,8 @@ func (h *Handler) jobs(ctx context.Context, query url.Values) (any, error) {
 		}
 		abridge(job)
 	}
-	if v.Group, err = h.failureGroup(ctx, filter.Failure); err != nil {
+	v.Group, err = h.groupByID(ctx, filter.Failure)
+	if err != nil {
 		return nil, err
 	}
 	return v, h.addChoices(ctx, v)
@@ -191,8 +184,9 @@ func excerpt(payload, text string) string {
 	if at < 0 {
 		return ""
 	}
-	start := min(max(at-30, 0), len(payload))
-	shown := redact.Cut(strings.ToValidUTF8(payload[start:min(start+200, len(payload))], ""), 140)
+	const before, read, longest = 30, 200, 140
+	start := min(max(at-before, 0), len(payload))
+	shown := redact.Cut(strings.ToValidUTF8(payload[start:min(start+read, len(payload))], ""), longest)
 	if start > 0 {
 		return "…" + shown
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 const (
@@ -52,7 +53,7 @@ func (h *Handler) addToPreview(p *preview, job *queue.Job) {
 	h.redact(job)
 	p.add(job.Kind, job.Queue, job.State, 1)
 	p.ids = append(p.ids, job.ID)
-	text := headline(job.LastError())
+	text := operate.Headline(job.LastError())
 	if text != "" && job.State != queue.Succeeded && (p.Errors[text] > 0 || len(p.Errors) < maxNamedErrors) {
 		p.Errors[text]++
 	}

@@ -28,7 +28,7 @@ func (p *problem) Error() string { return p.text }
 
 // write answers without a page, whose assets someone who was refused could not load.
 func (p *problem) write(w http.ResponseWriter, r *http.Request) {
-	if strings.Contains(r.Header.Get("Accept"), "text/html") {
+	if acceptsHTML(r) {
 		http.Error(w, p.text, p.status)
 		return
 	}
@@ -58,8 +58,16 @@ func (h *Handler) explain(err error, otherwise int) *problem {
 		p.status = http.StatusConflict
 	case errors.Is(err, queue.ErrBusy), errors.Is(err, queue.ErrNoReply), errors.Is(err, context.DeadlineExceeded):
 		p.status, p.text = http.StatusServiceUnavailable, "The database did not answer in time: "+p.text
+	case errors.Is(err, queue.ErrUnusable):
+		p.status, p.text = http.StatusServiceUnavailable, "The database can no longer be used: "+p.text
 	}
+	p.text = inPlainWords(p.text)
 	return p
+}
+
+// isRefusal tells an action that does not fit its job from a fault.
+func (h *Handler) isRefusal(err error) bool {
+	return h.explain(err, http.StatusInternalServerError).status < http.StatusInternalServerError
 }
 
 // crashed logs a panic or a runtime.Goexit, and returns what to answer.

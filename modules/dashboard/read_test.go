@@ -9,8 +9,10 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 	"github.com/jobmill/jobmill/modules/sqlitestore"
 	"github.com/jobmill/jobmill/modules/work"
 	"github.com/jobmill/jobmill/modules/work/redact"
@@ -48,7 +51,7 @@ func TestFiltersAndPages(t *testing.T) {
 	pinned := strings.NewReplacer("q=key", "key=key", "q="+first.ID().String(), "id="+first.ID().String(), "q=", "text=")
 	for query, jobs := range map[string]int{
 		"": 4, "state=failed,Scheduled": 3, "state=failed&state=succeeded": 3, "queue=other": 1, "kind=succeed": 2, "until=0s": 3,
-		"since=-1m": 1, "since=7d": 4, "until=2001-01-01T00:00:00Z": 0, "q=DISK": 2, "q=fine": 1, "q=key": 1, "q=" + first.ID().String(): 1,
+		"since=-1m": 1, "since=7d&until=-2h": 4, "until=2001-01-01T00:00:00Z": 0, "q=DISK": 2, "q=fine": 1, "q=key": 1, "q=" + first.ID().String(): 1,
 		fmt.Sprint("failure=", group.ID): 2, "node=7": 0, "batch=" + first.ID().String(): 0,
 	} {
 		assert.Len(t, decode[queue.JobPage](t, f.get("/api/jobs?"+query)).Jobs, jobs, query)
@@ -85,6 +88,7 @@ func TestRedactedTextIsNowhere(t *testing.T) {
 	secrets := new(redact.Secrets)
 	secrets.Add(secret)
 	hook := func(job *queue.Job) {
+		job.LimitKey = ""
 		if !strings.Contains(string(job.Payload), secret) {
 			return
 		}
@@ -97,7 +101,10 @@ func TestRedactedTextIsNowhere(t *testing.T) {
 	for name, cfg := range map[string]Config{"by the hook": {Redact: hook}, "as a secret": {Telemetry: work.Telemetry{Secrets: secrets}}} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, cfg)
-			jobs := []queue.Spec{fail.Job("a " + secret), succeed.Job("a "+secret, queue.Unique(secret))}
+			jobs := []queue.Spec{
+				fail.Job("a "+secret, queue.Ordered("user", secret)), fail.Job("a " + secret), succeed.Job("a "+secret, queue.Unique(secret)),
+				succeed.Job("a "+secret, queue.Ordered("user", secret)),
+			}
 			f.run(jobs...)
 			f.failOnce(10, "a "+secret)
 			require.NoError(t, succeed.Recur(t.Context(), f.queue, "daily", queue.Recurrence{Cron: "@daily"}, secret))
@@ -108,7 +115,8 @@ func TestRedactedTextIsNowhere(t *testing.T) {
 				assert.NotContains(t, w.Body.String(), secret, path)
 			}
 			assert.Empty(t, decode[queue.JobPage](t, f.get("/api/jobs?q="+secret)).Jobs)
-			for _, search := range []string{"key=" + secret, "text=" + secret, "text=" + secret[:4]} {
+			assert.Empty(t, decode[keysView](t, f.get("/api/keys?group=user&key="+secret)).Keys)
+			for _, search := range []string{"key=" + secret, "text=" + secret, "text=" + secret[:4], "limit_key=user:" + secret} {
 				assert.Empty(t, decode[queue.JobPage](t, f.get("/api/jobs?"+search)).Jobs)
 				assert.Zero(t, decode[tally](t, f.get("/api/count?"+search)).Count)
 				assert.Zero(t, decode[outcome](t, f.post("/api/bulk/delete?state=failed,succeeded&"+search, `{"as_of":"2999-01-01T00:00:00Z"}`)).Changed)
@@ -165,32 +173,55 @@ func TestAnEmptyQueueNamesOtherPrefixes(t *testing.T) {
 	}
 }
 
-func TestConcerns(t *testing.T) {
-	now, ready := time.Now(), queue.Counts{queue.Ready: 3}
+func (f *fixture) concerns() map[string]string {
 	found := map[string]string{}
-	for _, c := range concerns([]queue.Status{
-		{Name: "idle"}, {Name: "fine", Counts: ready, Workers: 1, OldestAge: time.Second}, {Name: "alone", Counts: ready},
-		{Name: "held", Counts: ready, Paused: true}, {Name: "odd", Counts: ready, Workers: 1, Unserved: []string{"k"}},
-		{Name: "slow", Counts: ready, Workers: 1, OldestAge: time.Hour},
-	}, []queue.Node{{Profile: queue.Profile{Name: "up"}, Live: true}, {Profile: queue.Profile{Name: "down"}}}, []queue.Recurring{
-		{Name: "once", NextAt: now, SkippedInARow: 1}, {Name: "often", NextAt: now, SkippedInARow: 3},
-		{Name: "late", NextAt: now.Add(-time.Hour)}, {Name: "off", Paused: true, SkippedInARow: 9},
-	}, time.Minute, now) {
+	for _, c := range decode[overviewView](f, f.get("/api/overview")).Attention {
 		found[c.Subject] = c.Type
+		assert.Equal(f, 200, f.get("/"+c.Link).Code, c.Link)
 	}
-	assert.Equal(t, map[string]string{
-		"alone": "unserved", "held": "paused", "odd": "unserved", "slow": "backlog", "down": "silent", "often": "skipped", "late": "overdue",
-	}, found)
+	return found
+}
+
+func TestConcernsComeAndGoWithTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, Config{})
+		const slow = queue.Kind[string]("slow")
+		f.run(fail.Job("no"), succeed.Job("", queue.On("alone")), succeed.Job("", queue.On("held")), succeed.Job("", queue.On("odd")),
+			slow.Job(""), slow.Job(""))
+		require.NoError(t, f.queue.Pause(t.Context(), "held"))
+		require.NoError(t, slow.Recur(t.Context(), f.queue, "often", queue.Recurrence{Cron: "@every 20s"}, ""))
+		worker, err := queue.NewWorker(f.queue, queue.WorkerConfig{Slots: 1, Queues: []string{"default", "odd"}})
+		require.NoError(t, err)
+		slow.Handle(worker, func(ctx context.Context, _ string) error { return work.Sleep(ctx, time.Hour) })
+		ctx, stop := context.WithCancel(t.Context())
+		ended := make(chan error, 1)
+		go func() { ended <- worker.Run(ctx) }()
+
+		time.Sleep(time.Second)
+		want := map[string]string{"fail": "failed", "alone": "unserved", "held": "paused", "odd": "unserved"}
+		assert.Equal(t, want, f.concerns())
+		time.Sleep(90 * time.Second)
+		want["default"], want["often"] = "backlog", "skipped"
+		assert.Equal(t, want, f.concerns())
+
+		stop()
+		require.NoError(t, <-ended)
+		time.Sleep(25 * time.Hour)
+		delete(want, "fail")
+		want["default"], want["often"] = "unserved", "overdue"
+		assert.Equal(t, want, f.concerns())
+	})
 }
 
 func TestAnOutageShowsBeforeAnyJobHasFailed(t *testing.T) {
 	f := newFixture(t, Config{})
 	f.failOnce(9, "the database is down")
-	assert.Empty(t, decode[overviewView](t, f.get("/api/overview")).Attention)
+	assert.NotContains(t, f.concerns(), "flaky")
 	assert.Regexp(t, `(?s)Being retried.*>9<.*the database is down`, f.get("/failures").Body.String())
 
 	f.failOnce(1, "the database is down")
 	attention := decode[overviewView](t, f.get("/api/overview")).Attention
+	attention = slices.DeleteFunc(attention, func(c concern) bool { return c.Subject != "flaky" })
 	require.Len(t, attention, 1)
 	assert.Equal(t, "At least 10 jobs, up to attempt 1 so far: the database is down", attention[0].Detail)
 	assert.Contains(t, f.get("/"+attention[0].Link).Body.String(), "the database is down")
@@ -217,7 +248,7 @@ func TestAWorkflowIsLaidOutAndBounded(t *testing.T) {
 	read, err := f.handler.job(t.Context(), url.Values{"id": {specs[1].ID().String()}})
 	require.NoError(t, err)
 	v := read.(*jobView)
-	assert.Equal(t, specs[0].ID(), v.Blocker.ID)
+	assert.Equal(t, specs[0].ID(), v.Diagnosis.Roots[0].ID)
 	assert.True(t, v.Workflow.Partial)
 	assert.Len(t, v.Workflow.Steps, maxSteps)
 	for _, e := range v.Workflow.Edges {
@@ -259,9 +290,9 @@ func TestHighlight(t *testing.T) {
 }
 
 func TestFormats(t *testing.T) {
-	assert.Equal(t, "0 999 2,500,000", number(0)+" "+number(999)+" "+number(2_500_000))
+	assert.Equal(t, "0 999 2,500,000", operate.Number(0)+" "+operate.Number(999)+" "+operate.Number(2_500_000))
 	for d, text := range map[time.Duration]string{0: "0ms", 1550 * time.Millisecond: "1.5s", time.Hour: "1h", 61 * time.Second: "1m 1s", 50 * time.Hour: "2d 2h"} {
-		assert.Equal(t, text, span(d))
+		assert.Equal(t, text, operate.Span(d))
 	}
 	assert.Equal(t, "/shop/mail.go:12", panicOrigin("goroutine 1:\npanic({0x1})\n\t/go/panic.go:1 +0x1\nruntime.sigpanic()\n\t/go/signal.go:2\nmain.send()\n\t/shop/mail.go:12 +0x5\n"))
 	assert.Empty(t, panicOrigin(""))

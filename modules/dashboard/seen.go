@@ -1,14 +1,17 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 // seenJob is a job that an operator chose, with the state that their page showed.
@@ -37,7 +40,7 @@ func parseSeen(r *http.Request, jobs []seenJob) (verb, error) {
 	}
 	for _, job := range jobs {
 		if job.ID.IsZero() || !slices.Contains(verb.action.States(), job.State) {
-			return verb, invalid(`Give each job its "id", and a "state" that is one of %v.`, verb.action.States())
+			return verb, invalid(`Give each job its "id", and a "state" that is %s.`, nameStates(verb.action.States()))
 		}
 	}
 	return verb, nil
@@ -66,6 +69,10 @@ func (h *Handler) previewSeen(ctx context.Context, r *http.Request, body preview
 	p := newPreview(body.AsOf)
 	for _, seen := range body.Jobs {
 		job, refusal, err := h.lookAgain(ctx, verb.action, seen)
+		// Among several jobs, the retry of one may clear the way for another.
+		if job != nil && verb.action == queue.Retry && len(body.Jobs) == 1 {
+			refusal, err = h.whyNoRetry(ctx, job.ID)
+		}
 		switch {
 		case err != nil:
 			return nil, err
@@ -114,12 +121,18 @@ func (h *Handler) whyLeft(ctx context.Context, action queue.Action, seen seenJob
 	if action != queue.Retry || !asOf.IsZero() && job.EnteredAt.After(asOf) {
 		return changed, nil
 	}
-	blocks := func(parent queue.Link) bool { return parent.State.Finished() && !parent.When.MetBy(parent.State) }
-	if job.State == queue.Cancelled && (slices.ContainsFunc(job.Parents, blocks) || job.Batch != nil && !job.Batch.Met()) {
-		return "It was cancelled because " + job.Reason + "; retry that first.", nil
+	refusal, err = h.whyNoRetry(ctx, job.ID)
+	return cmp.Or(refusal, changed), err
+}
+
+// whyNoRetry returns the reason for which a retry of a finished job would be refused, or "".
+func (h *Handler) whyNoRetry(ctx context.Context, id queue.ID) (string, error) {
+	err := operate.Check(ctx, h.queue, queue.Retry, id)
+	if err == nil || !h.isRefusal(err) {
+		return "", err
 	}
-	if job.UniqueKey != "" {
+	if _, keyTaken := errors.AsType[*queue.DuplicateError](err); keyTaken {
 		return "Another job holds its unique key.", nil
 	}
-	return changed, nil
+	return capitalize(strings.TrimPrefix(err.Error(), queue.ErrWrongState.Error()+": ")) + ".", nil
 }

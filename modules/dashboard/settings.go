@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 type limitRequest struct {
@@ -19,6 +21,9 @@ type limitRequest struct {
 func (h *Handler) setLimit(ctx context.Context, r *http.Request, o *outcome) error {
 	body, err := readBody[limitRequest](r)
 	if err != nil {
+		return err
+	}
+	if err := cmp.Or(checkScope(body.Scope), checkLimit(body.Limit)); err != nil {
 		return err
 	}
 	h.configuring.Lock()
@@ -34,7 +39,7 @@ func (h *Handler) setLimit(ctx context.Context, r *http.Request, o *outcome) err
 		}
 	}
 	if body.Was != nil && *body.Was != present {
-		return changedMeanwhile("limit", cmp.Or(describeLimit(present), "removed"))
+		return changedMeanwhile("limit", cmp.Or(operate.DescribeLimit(present), "removed"))
 	}
 	if err := h.checkKnown(ctx, body.Scope, body.New || present != (queue.Limit{})); err != nil {
 		return err
@@ -43,10 +48,25 @@ func (h *Handler) setLimit(ctx context.Context, r *http.Request, o *outcome) err
 	if err := o.one("limit", fmt.Sprintf("%v to %v", body.Scope, body.Limit), h.refusedSetting(err)); err != nil {
 		return err
 	}
-	if settings, err = h.queue.Settings(ctx); err == nil && settings.LimitOf(body.Scope) != body.Limit {
-		o.Applies = describeLimit(settings.LimitOf(body.Scope))
+	settings, err = h.queue.Settings(ctx)
+	if err == nil && settings.LimitOf(body.Scope) != body.Limit {
+		o.Applies = operate.DescribeLimit(settings.LimitOf(body.Scope))
 	}
 	return err
+}
+
+// checkLimit refuses what the queue would refuse, in an operator's words.
+func checkLimit(limit queue.Limit) error {
+	const longestPer = 31 * 24 * time.Hour
+	switch {
+	case min(limit.Concurrency, limit.Rate) < 0 || max(limit.Concurrency, limit.Rate) > math.MaxInt32:
+		return invalid("A limit's bounds must be from 1 to %s. Leave one out to have none.", operate.Number(math.MaxInt32))
+	case limit.Rate == 0 && limit.Per != 0:
+		return invalid("A span of time needs a number of starts. Give both, or neither.")
+	case limit.Rate > 0 && (limit.Per < time.Millisecond || limit.Per > longestPer):
+		return invalid("The starts must be counted within 1 millisecond to 31 days.")
+	}
+	return nil
 }
 
 type retentionRequest struct {
@@ -62,6 +82,12 @@ func (h *Handler) setRetention(ctx context.Context, r *http.Request, o *outcome)
 	}
 	if body.Keep == nil { // Taking it for the default could purge jobs that were meant to be kept.
 		return invalid(`Give "keep_ns": from 1 second to 100 years in nanoseconds, or 0 for the default.`)
+	}
+	if keep := *body.Keep; keep != 0 && (keep < time.Second || keep > queue.Forever) {
+		return invalid("Jobs can be kept from 1 second to 100 years.")
+	}
+	if !body.State.Finished() {
+		return invalid("Only jobs that are %s have a retention.", nameStates(queue.Retry.States()))
 	}
 	h.configuring.Lock()
 	defer h.configuring.Unlock()
@@ -82,7 +108,7 @@ func describeRetention(keep time.Duration) string {
 	if keep >= queue.Forever {
 		return "forever"
 	}
-	return span(keep)
+	return operate.Span(keep)
 }
 
 func changedMeanwhile(setting, present string) *problem {

@@ -13,8 +13,10 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 )
 
 //go:embed assets templates
@@ -28,7 +30,8 @@ type site struct {
 
 func loadSite() (*site, error) {
 	s := &site{pages: map[string]*template.Template{}}
-	shared, err := template.New("layout.html").Funcs(templateFuncs()).ParseFS(files, "templates/layout.html", "templates/parts.html")
+	shared, err := template.New("layout.html").Funcs(templateFuncs()).
+		ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/scopes.html")
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +54,9 @@ func loadSite() (*site, error) {
 func (s *site) serveAsset(w http.ResponseWriter, r *http.Request) {
 	file := r.PathValue("file")
 	// Not left to the mime package, which on Windows takes the registry's word.
-	types := map[string]string{".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml"}
+	types := map[string]string{
+		".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
+	}
 	w.Header().Set("Content-Type", types[path.Ext(file)])
 	if r.URL.Query().Get("v") == s.version {
 		w.Header().Set("Cache-Control", "private, max-age=31536000, immutable")
@@ -81,6 +86,7 @@ type frame struct {
 	Data  any
 
 	Counts        queue.Counts
+	Lag           time.Duration // How far the replica is behind, if that is much.
 	Empty         bool
 	OtherPrefixes []string // Set if Empty.
 }
@@ -101,7 +107,15 @@ func (h *Handler) addTotals(ctx context.Context, f *frame) (err error) {
 	} else {
 		f.Counts, err = h.queue.Counts(ctx)
 	}
+	if err != nil {
+		return err
+	}
+	f.Lag, err = operate.ReplicaLag(ctx, h.queue)
 	if err != nil || total(f.Counts) > 0 {
+		return err
+	}
+	current, err := h.queue.Primary().Counts(ctx) // A replica may lack the first jobs.
+	if err != nil || total(current) > 0 {
 		return err
 	}
 	prefixes, err := h.queue.Prefixes(ctx)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/operate"
+	"github.com/jobmill/jobmill/modules/work/redact"
 )
 
 type queuesView struct {
@@ -69,7 +70,8 @@ func (h *Handler) recurring(ctx context.Context, _ url.Values) (any, error) {
 		run := queue.Job{Kind: r.Kind, Queue: r.Queue, Payload: r.Payload}
 		h.redact(&run)
 		r.Payload = run.Payload
-		if v.Recurring[i].Recurring = r; i >= maxLastRuns || r.LastJob.IsZero() {
+		v.Recurring[i].Recurring = r
+		if i >= maxLastRuns || r.LastJob.IsZero() {
 			continue
 		}
 		if last, err := h.queue.Job(ctx, r.LastJob); err == nil {
@@ -81,18 +83,56 @@ func (h *Handler) recurring(ctx context.Context, _ url.Values) (any, error) {
 	return v, err
 }
 
+type kindsView struct {
+	Kinds []operate.Kind `json:"kinds"`
+	Span  string         `json:"span"`
+}
+
+func (h *Handler) kinds(ctx context.Context, query url.Values) (any, error) {
+	span, err := parseSpan(query)
+	if err != nil {
+		return nil, err
+	}
+	kinds, err := operate.Kinds(ctx, h.queue, span.length())
+	return kindsView{orEmpty(kinds), span.name}, err
+}
+
 type nodesView struct {
-	Nodes []queue.Node `json:"nodes"`
+	Nodes  []queue.Node `json:"nodes"`
+	Lost   []queue.Node `json:"lost,omitempty"`
+	Locked bool         `json:"locked,omitempty"` // The database takes no writes, so a node's silence is not its fault.
 }
 
 func (h *Handler) nodes(ctx context.Context, _ url.Values) (any, error) {
 	nodes, err := h.queue.Nodes(ctx)
-	return nodesView{orEmpty(nodes)}, err
+	if err != nil {
+		return nil, err
+	}
+	lost, lostErr := h.queue.LostNodes(ctx)
+	locked, lockErr := operate.LockedOut(ctx, h.queue, nodes)
+	return nodesView{orEmpty(nodes), firstOf(lost, MaxPage), locked}, errors.Join(lostErr, lockErr)
 }
 
 func (h *Handler) settings(ctx context.Context, _ url.Values) (any, error) {
-	return h.queue.Settings(ctx)
+	settings, err := h.queue.Settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	hideSecret := func(scope *queue.Scope) {
+		if h.cfg.Telemetry.Secrets.Mask(scope.Key) != scope.Key {
+			scope.Key = redact.Placeholder
+		}
+	}
+	for i := range settings.Limits {
+		hideSecret(&settings.Limits[i].Scope)
+	}
+	for i := range settings.Scopes {
+		hideSecret(&settings.Scopes[i].Scope)
+	}
+	return settings, nil
 }
+
+func firstOf[T any](list []T, most int) []T { return list[:min(len(list), most)] }
 
 // orEmpty keeps null out of the API's lists.
 func orEmpty[T any](list []T) []T {

@@ -1,24 +1,22 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/jobmill/jobmill/modules/queue"
 )
 
 const (
-	maxSteps     = 30      // The most jobs in a picture.
-	maxFan       = 8       // The most parents, and children, that are followed from one job.
-	maxGraphRead = 8 << 20 // The bytes of documents after which no more jobs are read for a picture.
+	maxSteps        = 30      // The most jobs in a picture.
+	maxFan          = 8       // The most parents, and children, that are followed from one job.
+	maxDrawnMembers = 4       // The most jobs of a batch that are drawn. Only those that have not succeeded are.
+	maxGraphRead    = 8 << 20 // The bytes of documents after which no more jobs are read for a picture.
 )
 
-// The picture's grid, in pixels.
-const stepWidth, stepHeight, columnGap, rowGap = 176, 52, 84, 16
-
-// workflow is the jobs that are linked to one job, the nearest first.
+// workflow is the jobs that are linked to one job.
 type workflow struct {
 	Steps   []*step `json:"jobs"`
 	Edges   []edge  `json:"edges"`
@@ -32,8 +30,11 @@ type step struct {
 	Kind  string      `json:"kind"` // Empty once it is gone.
 	State queue.State `json:"state,omitempty"`
 
-	X, Y   int `json:"-"`
-	column int
+	X, Y int `json:"-"`
+
+	// The step's links, the most telling first. They are nil until its job has been read.
+	parents, children []queue.Link
+	read              bool
 }
 
 type edge struct {
@@ -45,29 +46,79 @@ type edge struct {
 	LabelX, LabelY int    `json:"-"`
 }
 
-// workflowAround returns nil for a job that stands alone.
-func (h *Handler) workflowAround(ctx context.Context, job *queue.Job) (*workflow, error) {
-	if len(job.Parents)+len(job.Children) == 0 {
+// workflowAround returns nil for a job that stands alone. The jobs in toRoots, which lead to the cause of its trouble,
+// get their places first. The nearest other jobs fill what room is left.
+func (h *Handler) workflowAround(ctx context.Context, job *queue.Job, toRoots []queue.ID) (*workflow, error) {
+	w := &workflow{Steps: []*step{{ID: job.ID, Kind: job.Kind, State: job.State}}}
+	if err := h.addLinks(ctx, w.Steps[0], job); err != nil {
+		return nil, err
+	}
+	leadsToRoot := func(link queue.Link) bool { return slices.Contains(toRoots, link.ID) }
+	bytesRead := 0
+	for _, wanted := range []func(queue.Link) bool{leadsToRoot, func(queue.Link) bool { return true }} {
+		for i := 0; i < len(w.Steps); i++ { // The list grows meanwhile.
+			size, err := h.readStep(ctx, w.Steps[i], bytesRead <= maxGraphRead)
+			if err != nil {
+				return nil, err
+			}
+			bytesRead += size
+			w.Partial = w.Partial || !w.Steps[i].read
+			w.follow(w.Steps[i], wanted)
+		}
+	}
+	if len(w.Steps) == 1 {
 		return nil, nil
 	}
-	w := &workflow{Steps: []*step{{ID: job.ID, Kind: job.Kind, State: job.State}}}
-	w.follow(job)
-	for i, read := 1, 0; i < len(w.Steps); i++ {
-		if read > maxGraphRead {
-			w.Partial = true
-			break
-		}
-		next, err := h.queue.Job(ctx, w.Steps[i].ID)
-		if errors.Is(err, queue.ErrNotFound) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		read += len(next.Payload) + len(next.Result) + len(next.Checkpoint)
-		w.follow(next)
-	}
+	w.connect()
 	w.layOut()
 	return w, nil
+}
+
+// readStep gives a step its links, if it lacks them and mayRead is set. It returns the size of what it has read.
+func (h *Handler) readStep(ctx context.Context, s *step, mayRead bool) (size int, _ error) {
+	if s.read || !mayRead {
+		return 0, nil
+	}
+	job, err := h.queue.Job(ctx, s.ID)
+	if errors.Is(err, queue.ErrNotFound) {
+		s.read = true
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	return len(job.Payload) + len(job.Result) + len(job.Checkpoint), h.addLinks(ctx, s, job)
+}
+
+func (h *Handler) addLinks(ctx context.Context, s *step, job *queue.Job) error {
+	s.parents, s.children, s.read = slices.Clone(job.Parents), slices.Clone(job.Children), true
+	if job.Batch != nil && job.Batch.Succeeded < job.Batch.Total {
+		members, err := h.members(ctx, job.ID, maxDrawnMembers, wrongEnds(), queue.Cancel.States())
+		if err != nil {
+			return err
+		}
+		for _, member := range members {
+			s.parents = append(s.parents, queue.Link{ID: member.ID, Kind: member.Kind, State: member.State, When: queue.AsMember})
+		}
+	}
+	for _, links := range [][]queue.Link{s.parents, s.children} {
+		slices.SortStableFunc(links, func(a, b queue.Link) int { return cmp.Compare(interestOf(b), interestOf(a)) })
+	}
+	return nil
+}
+
+// interestOf ranks a linked job by how much it can tell of a workflow's trouble.
+func interestOf(link queue.Link) int {
+	const succeeded, unfinished, cancelled, failed = 0, 1, 2, 3
+	switch link.State {
+	case queue.Succeeded:
+		return succeeded
+	case queue.Cancelled:
+		return cancelled
+	case queue.Failed, queue.Expired:
+		return failed
+	}
+	return unfinished
 }
 
 func (w *workflow) step(id queue.ID) *step {
@@ -77,51 +128,41 @@ func (w *workflow) step(id queue.ID) *step {
 	return nil
 }
 
-func (w *workflow) follow(job *queue.Job) {
-	for side, links := range [][]queue.Link{job.Parents, job.Children} {
-		for i, link := range links {
-			if w.step(link.ID) == nil {
-				if i >= maxFan || len(w.Steps) >= maxSteps {
-					w.Partial = true
-					continue
-				}
+// follow adds the wanted jobs that a step is linked to, as far as there is room.
+func (w *workflow) follow(from *step, wanted func(queue.Link) bool) {
+	for _, links := range [][]queue.Link{from.parents, from.children} {
+		drawn := 0
+		for _, link := range links {
+			if w.step(link.ID) != nil {
+				drawn++
+			}
+		}
+		for _, link := range links {
+			switch {
+			case !wanted(link) || w.step(link.ID) != nil:
+			case drawn >= maxFan || len(w.Steps) >= maxSteps:
+				w.Partial = true
+			default:
 				w.Steps = append(w.Steps, &step{ID: link.ID, Kind: link.Kind, State: link.State})
-			}
-			e := edge{From: link.ID, To: job.ID, When: link.When}
-			if side == 1 {
-				e.From, e.To = e.To, e.From
-			}
-			if !slices.Contains(w.Edges, e) {
-				w.Edges = append(w.Edges, e)
+				drawn++
 			}
 		}
 	}
 }
 
-// layOut puts each job one column past its furthest parent, and centres the columns.
-func (w *workflow) layOut() {
-	slices.SortFunc(w.Steps, func(a, b *step) int { return a.ID.Compare(b.ID) })
-	for range w.Steps {
-		for _, e := range w.Edges {
-			to := w.step(e.To)
-			to.column = max(to.column, w.step(e.From).column+1)
+// connect adds an edge for each link between two of the steps.
+func (w *workflow) connect() {
+	add := func(e edge) {
+		if w.step(e.From) != nil && w.step(e.To) != nil && !slices.Contains(w.Edges, e) {
+			w.Edges = append(w.Edges, e)
 		}
 	}
-	rows := map[int]int{}
 	for _, s := range w.Steps {
-		s.X, s.Y = s.column*(stepWidth+columnGap), rows[s.column]*(stepHeight+rowGap)
-		rows[s.column]++
-		w.Width, w.Height = max(w.Width, s.X+stepWidth), max(w.Height, s.Y+stepHeight)
-	}
-	for _, s := range w.Steps {
-		s.Y += (w.Height + rowGap - rows[s.column]*(stepHeight+rowGap)) / 2
-	}
-	labels := map[queue.Condition]string{queue.OnFailure: "on failure", queue.OnEnd: "on any end", queue.AsMember: "in batch"}
-	for i := range w.Edges {
-		e := &w.Edges[i]
-		from, to := w.step(e.From), w.step(e.To)
-		x1, y1, x2, y2 := from.X+stepWidth, from.Y+stepHeight/2, to.X-1, to.Y+stepHeight/2
-		e.LabelX, e.LabelY, e.Label = (x1+x2)/2, (y1+y2)/2-6, labels[e.When]
-		e.Path = fmt.Sprintf("M%d %dC%d %d %d %d %d %dh8m-5 -4l5 4l-5 4", x1, y1, e.LabelX, y1, e.LabelX, y2, x2-8, y2)
+		for _, parent := range s.parents {
+			add(edge{From: parent.ID, To: s.ID, When: parent.When})
+		}
+		for _, child := range s.children {
+			add(edge{From: s.ID, To: child.ID, When: child.When})
+		}
 	}
 }

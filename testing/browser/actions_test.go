@@ -3,8 +3,6 @@
 package browser
 
 import (
-	"slices"
-	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp/kb"
@@ -14,15 +12,15 @@ import (
 	"github.com/jobmill/jobmill/modules/queue"
 )
 
-func TestFixingAFailureByKeyboard(t *testing.T) {
+func fixingAFailureByKeyboard(t *trial) {
 	s, b := newShop(t, markup)
 	tabTo := func(text string) {
 		b.eventually("the focus on "+text, func() bool {
 			b.keys(kb.Tab)
-			return eval[bool](b, `document.activeElement.matches("a, button") && document.activeElement.textContent.includes(%q)`, text)
+			return eval[bool](b, `((e) => e.matches("a, button") && e.textContent.includes(%q))(document.activeElement)`, text)
 		})
 	}
-	b.open("")
+	b.open("failures")
 	tabTo("the card was declined")
 	b.leave(func() { b.keys(kb.Enter) })
 	b.sees("#attempts", "the card was declined"+markup)
@@ -39,7 +37,7 @@ func TestFixingAFailureByKeyboard(t *testing.T) {
 	s.logged("retry")
 }
 
-func TestActionsOnJobs(t *testing.T) {
+func actionsOnJobs(t *trial) {
 	s, b := newShop(t, markup)
 	b.open("failures")
 	b.follow(".group .error-line", "")
@@ -49,7 +47,8 @@ func TestActionsOnJobs(t *testing.T) {
 	b.click(".group button", "Retry all")
 	b.confirm("Retry 7 jobs?", "Retried 7 jobs.")
 	assert.Zero(t, s.count(queue.Failed, "webhook.deliver"))
-	b.follow(".group a", "List")
+	b.follow(".group .error-line", "the mailbox")
+	b.follow("#attempts a", "All that failed like this")
 	b.sees("#of-group", "2 jobs of the kind mail.send failed")
 	b.click("#for-all button", "Delete all")
 	b.confirm("Delete 2 jobs?", "Deleted 2 jobs.")
@@ -67,7 +66,11 @@ func TestActionsOnJobs(t *testing.T) {
 	b.sees("h1", "Succeeded")
 
 	b.open("jobs?state=scheduled&kind=mail.send")
-	for _, action := range [][3]string{{"Cancel", "Cancel 2 jobs?", "Cancelled 2"}, {"Run now", "Run 2 jobs now?", "Released 2"}, {"Delete", "Delete 2 jobs?", "Deleted 2"}} {
+	for _, action := range [][3]string{
+		{"Cancel", "Cancel 2 jobs?", "Cancelled 2"},
+		{"Run now", "Run 2 jobs now?", "Released 2"},
+		{"Delete", "Delete 2 jobs?", "Deleted 2"},
+	} {
 		b.click(".jobs li:nth-child(1) input", "")
 		b.click(".jobs li:nth-child(2) input", "")
 		b.sees("#chosen", "2 selected")
@@ -102,7 +105,7 @@ func TestActionsOnJobs(t *testing.T) {
 	s.logged("retry", "run", "cancel", "delete")
 }
 
-func TestActionsOnQueuesAndSettings(t *testing.T) {
+func actionsOnQueuesAndSettings(t *trial) {
 	s, b := newShop(t, markup)
 	b.open("queues")
 	for _, name := range []string{"mail", "media"} {
@@ -116,10 +119,11 @@ func TestActionsOnQueuesAndSettings(t *testing.T) {
 	b.fill("[name=concurrency]", "4")
 	b.confirm("Set a limit", "Saved")
 	b.sees("#queue-mail", "4 at once, 600 per 1m")
+	b.open("kinds")
 	b.click(`[id="kind-image.resize"] button`, "Limit")
 	b.fill("[name=concurrency]", "")
 	b.confirm("Set a limit", "Removed")
-	assert.False(t, slices.ContainsFunc(s.settings().Limits, func(l queue.ScopedLimit) bool { return l.Scope.Kind != "" }))
+	assert.Zero(t, s.settings().LimitOf(queue.Scope{Kind: "image.resize"}))
 
 	b.open("settings")
 	b.click("#paused button", "Resume")
@@ -136,7 +140,7 @@ func TestActionsOnQueuesAndSettings(t *testing.T) {
 	b.expectConsole("400")
 	b.fill("#limit [name=name]", "region")
 	b.confirm("Set a limit", "Saved")
-	assert.Contains(t, s.settings().Limits, queue.ScopedLimit{Scope: queue.Scope{Group: "region", Key: markup}, Limit: queue.Limit{Rate: 9, Per: time.Minute}})
+	assert.Equal(t, queue.Limit{Rate: 9, Per: time.Minute}, s.settings().LimitOf(queue.Scope{Group: "region", Key: markup}))
 
 	b.click("#add-limit", "")
 	b.fill("#limit [name=name]", "night")
@@ -158,7 +162,7 @@ func TestActionsOnQueuesAndSettings(t *testing.T) {
 	s.logged("pause", "resume", "limit", "retention")
 }
 
-func TestActionsOnRecurringJobs(t *testing.T) {
+func actionsOnRecurringJobs(t *trial) {
 	s, b := newShop(t, markup)
 	const row = "#recurring-weekly-digest"
 	b.open("recurring")

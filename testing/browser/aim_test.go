@@ -3,7 +3,6 @@
 package browser
 
 import (
-	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
@@ -16,19 +15,19 @@ import (
 	"github.com/jobmill/jobmill/modules/queue"
 )
 
-// These tests check that a press lands on what the operator was looking at.
+// These cases check that a press lands on what the operator was looking at.
 
 // withEitherBack runs a test where Back restores the page as it was left, and where it loads the page again.
-func withEitherBack(t *testing.T, test func(*site, *tab)) {
+func withEitherBack(t *trial, test func(*site, *tab)) {
 	for name, uncached := range map[string]bool{"restored": false, "loaded again": true} {
-		t.Run(name, func(t *testing.T) {
+		t.part(name, func(t *trial) {
 			s := newSite(t, "")
 			test(s, newTab(t, s.url, chromedp.Flag("disable-back-forward-cache", uncached)))
 		})
 	}
 }
 
-func TestBackDoesNotMoveTicksToOtherJobs(t *testing.T) {
+func backDoesNotMoveTicksToOtherJobs(t *trial) {
 	withEitherBack(t, func(s *site, b *tab) {
 		first, second := charge.Job("first"), charge.Job("second")
 		s.add(first, second)
@@ -51,7 +50,7 @@ func TestBackDoesNotMoveTicksToOtherJobs(t *testing.T) {
 	})
 }
 
-func TestAfterBackTheFiltersMatchTheList(t *testing.T) {
+func afterBackTheFiltersMatchTheList(t *trial) {
 	withEitherBack(t, func(s *site, b *tab) {
 		s.add(charge.Job(""), receipt.Job(""))
 		b.open("jobs")
@@ -65,7 +64,7 @@ func TestAfterBackTheFiltersMatchTheList(t *testing.T) {
 	})
 }
 
-func TestAKindChosenByKeyboardIsApplied(t *testing.T) {
+func aKindChosenByKeyboardIsApplied(t *trial) {
 	s, b := newQuietSite(t)
 	s.add(charge.Job(""), receipt.Job(""))
 	b.open("jobs?kind=charge")
@@ -83,7 +82,7 @@ func TestAKindChosenByKeyboardIsApplied(t *testing.T) {
 	assert.Equal(t, []int{1, 0}, []int{s.count(queue.Ready, "charge"), s.count(queue.Ready, "receipt")})
 }
 
-func TestGroupsHoldStillUnderThePointer(t *testing.T) {
+func groupsHoldStillUnderThePointer(t *trial) {
 	s, b := newQuietSite(t)
 	s.addMany(charge, 2, "the card was declined")
 	s.addMany(charge, 1, "the bank is down")
@@ -103,7 +102,7 @@ func TestGroupsHoldStillUnderThePointer(t *testing.T) {
 	assert.Equal(t, 4, s.count(queue.Failed, "charge"))
 }
 
-func TestADoubleClickResumesOneQueue(t *testing.T) {
+func aDoubleClickResumesOneQueue(t *trial) {
 	s, b := newQuietSite(t)
 	for _, name := range []string{"a", "b", "c"} {
 		require.NoError(t, s.queue.Pause(t.Context(), name))
@@ -120,7 +119,7 @@ func TestADoubleClickResumesOneQueue(t *testing.T) {
 	assert.Equal(t, []string{"b"}, s.settings().Paused)
 }
 
-func TestADoubleTapDoesNotAnswerItsOwnConfirmation(t *testing.T) {
+func aDoubleTapDoesNotAnswerItsOwnConfirmation(t *trial) {
 	s, b := newQuietSite(t)
 	s.addMany(charge, 2, "the card was declined")
 	s.failCharges()
@@ -154,7 +153,7 @@ func TestADoubleTapDoesNotAnswerItsOwnConfirmation(t *testing.T) {
 	b.confirm("Delete 2 jobs?", "Deleted 2 jobs.")
 }
 
-func TestRetryRefusesAJobThatHasSinceSucceeded(t *testing.T) {
+func retryRefusesAJobThatHasSinceSucceeded(t *trial) {
 	s, b := newQuietSite(t)
 	inList, onPage, whileAsking := charge.Job("no"), charge.Job("no"), charge.Job("no")
 	s.add(inList, onPage, whileAsking)
@@ -181,7 +180,7 @@ func TestRetryRefusesAJobThatHasSinceSucceeded(t *testing.T) {
 	assert.Equal(t, 3, s.count(queue.Succeeded, "charge"))
 }
 
-func TestASearchForAKeyStaysOneAfterItsJobIsDeleted(t *testing.T) {
+func aSearchForAKeyStaysOneAfterItsJobIsDeleted(t *trial) {
 	s, b := newQuietSite(t)
 	for _, key := range []string{"invoice-1", "invoice-10", "invoice-11", "invoice-12", "invoice-13"} {
 		s.add(charge.Job("", queue.Unique(key)))
@@ -198,7 +197,7 @@ func TestASearchForAKeyStaysOneAfterItsJobIsDeleted(t *testing.T) {
 	b.sees(".jobs", "invoice-13")
 }
 
-func TestALimitIsEditedFromItsPresentValues(t *testing.T) {
+func aLimitIsEditedFromItsPresentValues(t *trial) {
 	s, b := newQuietSite(t)
 	s.add(charge.Job(""))
 	scope := queue.Scope{Queue: "default"}
@@ -228,7 +227,7 @@ func TestALimitIsEditedFromItsPresentValues(t *testing.T) {
 	assert.Equal(t, []queue.ScopedLimit{{Scope: scope, Limit: queue.Limit{Concurrency: 2, Rate: 9, Per: time.Minute}}}, stored())
 }
 
-func TestARetentionIsNotSavedOverAColleaguesChange(t *testing.T) {
+func aRetentionIsNotSavedOverAColleaguesChange(t *trial) {
 	s, b := newQuietSite(t)
 	b.open("settings")
 	b.click("#keep-succeeded button", "Change")

@@ -5,7 +5,6 @@ package browser
 import (
 	"fmt"
 	"sync/atomic"
-	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp/kb"
@@ -15,9 +14,9 @@ import (
 	"github.com/jobmill/jobmill/modules/queue"
 )
 
-// These tests check what a confirmation says, and what happens while it is open.
+// These cases check what a confirmation says, and what happens while it is open.
 
-func TestAConfirmationNamesWhatItWillHit(t *testing.T) {
+func aConfirmationNamesWhatItWillHit(t *trial) {
 	s, b := newQuietSite(t)
 	mark := markup
 	if screenshots() != "" {
@@ -25,8 +24,8 @@ func TestAConfirmationNamesWhatItWillHit(t *testing.T) {
 	}
 	declined, later := charge.Job("the card was declined"+mark), charge.Job("", queue.On("night"), queue.After(time.Hour))
 	s.add(declined, later, queue.Kind[string]("refund").Job("", queue.After(time.Hour)),
-		receipt.Job("", queue.WaitFor(queue.OnSuccess, declined.ID())),
-		receipt.Job("", queue.WaitFor(queue.OnSuccess, later.ID())), receipt.Job("", queue.WaitFor(queue.OnSuccess, later.ID())))
+		receipt.Job("", after(queue.OnSuccess, declined)),
+		receipt.Job("", after(queue.OnSuccess, later)), receipt.Job("", after(queue.OnSuccess, later)))
 	s.failCharges()
 
 	for _, width := range []int64{1280, 375} {
@@ -52,13 +51,13 @@ func TestAConfirmationNamesWhatItWillHit(t *testing.T) {
 	assert.Equal(t, queue.Failed, s.state(declined))
 }
 
-func TestDeletingALongSearchStatesItsTrueCount(t *testing.T) {
+func deletingALongSearchStatesItsTrueCount(t *trial) {
 	var read atomic.Int64
-	s := newRedactedSite(t, "", func(*queue.Job) {
+	s := newSiteWith(t, siteConfig{redact: func(*queue.Job) {
 		if read.Add(1)%2 == 0 {
 			time.Sleep(time.Millisecond) // As with 100,000 jobs, the search outlasts a second.
 		}
-	})
+	}})
 	b := newTab(t, s.url)
 	s.addMany(charge, 1099, "needle")
 	s.addMany(receipt, 1900, "hay")
@@ -71,14 +70,14 @@ func TestDeletingALongSearchStatesItsTrueCount(t *testing.T) {
 	assert.Equal(t, []int{0, 1900}, []int{s.count(queue.Ready, "charge"), s.count(queue.Ready, "receipt")})
 }
 
-func TestBackStopsALongDelete(t *testing.T) {
+func backStopsALongDelete(t *trial) {
 	const jobs = 10_000
 	var slow atomic.Bool
-	s := newRedactedSite(t, "", func(*queue.Job) {
+	s := newSiteWith(t, siteConfig{redact: func(*queue.Job) {
 		if slow.Load() {
 			time.Sleep(2 * time.Millisecond)
 		}
-	})
+	}})
 	b := newTab(t, s.url)
 	s.addMany(charge, jobs, "needle")
 	b.open("jobs?state=ready&text=needle")
@@ -101,7 +100,7 @@ func TestBackStopsALongDelete(t *testing.T) {
 	assert.Equal(t, left, s.count(queue.Ready, "charge"))
 }
 
-func TestALateAnswerLeavesAnotherDialogAlone(t *testing.T) {
+func aLateAnswerLeavesAnotherDialogAlone(t *trial) {
 	s, b := newQuietSite(t)
 	s.addMany(charge, 2, "no")
 	s.failCharges()
@@ -128,7 +127,7 @@ func TestALateAnswerLeavesAnotherDialogAlone(t *testing.T) {
 	assert.True(t, eval[bool](b, `!!document.querySelector("dialog[open]")`), "the second dialog is still open")
 }
 
-func TestAHungServerIsReportedInTheDialog(t *testing.T) {
+func aHungServerIsReportedInTheDialog(t *trial) {
 	s, b := newQuietSite(t)
 	s.add(charge.Job(""))
 	b.open("jobs?state=ready")

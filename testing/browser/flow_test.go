@@ -5,7 +5,6 @@ package browser
 import (
 	"context"
 	"errors"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -15,7 +14,7 @@ import (
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-func TestSteeringAFlow(t *testing.T) {
+func steeringAFlow(t *trial) {
 	const signUp = queue.Kind[int]("sign-up")
 	s := newSite(t, markup)
 	b := newTab(t, s.url)

@@ -8,8 +8,6 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
-	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
@@ -19,40 +17,43 @@ import (
 	"github.com/jobmill/jobmill/modules/queue"
 )
 
-func TestEveryPage(t *testing.T) {
+func everyPage(t *trial) {
 	mark := markup
 	if screenshots() != "" {
 		mark = ""
 	}
 	s, b := newShop(t, mark)
 	for _, stop := range s.tour(mark) {
-		for _, width := range []int64{1280, 375} {
+		b.open(stop.path)
+		b.sees(stop.selector, stop.text)
+		for _, width := range []int64{375, 1024, 1280} {
 			b.look(width, "light")
-			b.open(stop.path)
-			b.sees(stop.selector, stop.text)
 			b.isSound()
 			b.shoot(fmt.Sprintf("%s-%d-light", stop.name, width))
-			b.look(width, "dark")
-			b.shoot(fmt.Sprintf("%s-%d-dark", stop.name, width))
+			if screenshots() != "" {
+				b.look(width, "dark")
+				b.shoot(fmt.Sprintf("%s-%d-dark", stop.name, width))
+			}
 		}
 	}
 }
 
-func TestAReaderHasNoActions(t *testing.T) {
+func aReaderHasNoActions(t *trial) {
 	s, b := newShop(t, markup)
 	s.readOnly.Store(true)
 	for _, stop := range s.tour(markup) {
 		b.open(stop.path)
 		b.sees(".user", "read only")
-		assert.Zero(t, eval[int](b, `document.querySelectorAll("dialog, [type=checkbox], main [type=button]:not([data-copy])").length`), stop.name)
+		assert.Empty(t, b.texts("dialog, [type=checkbox], main [type=button]:not([data-copy])"), stop.name)
 	}
 }
 
-func TestEmptyAndErrorStates(t *testing.T) {
+func emptyAndErrorStates(t *trial) {
 	s := newSite(t, markup)
 	b := newTab(t, s.url)
 	b.open("")
 	for _, page := range [][2]string{{"Jobs", "No jobs yet"}, {"Failures", "No jobs yet"}, {"Queues", "No jobs yet"},
+		{"Kinds", "No jobs yet"}, {"Keys", "No keys"},
 		{"Recurring", "No recurring jobs"}, {"Nodes", "No worker is running"}, {"Overview", "No jobs yet"}} {
 		b.follow("#nav a", page[0])
 		b.sees(".empty", page[1])
@@ -83,7 +84,7 @@ func TestEmptyAndErrorStates(t *testing.T) {
 	}
 }
 
-func TestFindingJobs(t *testing.T) {
+func findingJobs(t *trial) {
 	s, b := newShop(t, markup)
 	b.open("")
 	b.follow(".segments a", "24h")
@@ -119,7 +120,7 @@ func TestFindingJobs(t *testing.T) {
 	b.follow(".jobs .name", "order.charge")
 	job, err := s.queue.Job(t.Context(), id)
 	require.NoError(t, err)
-	b.sees("#facts time", job.CreatedAt.In(time.FixedZone("Tokyo", 9*60*60)).Format("Jan 2, 2006, 3:04:05"))
+	b.sees("#facts time", job.CreatedAt.In(tokyo()).Format("Jan 2, 2006, 3:04:05"))
 	b.follow(".graph a", "order.ship")
 	b.sees("h1", "Cancelled")
 
@@ -137,7 +138,7 @@ func TestFindingJobs(t *testing.T) {
 	assert.NotEqual(t, light, eval[string](b, background))
 }
 
-func TestSigningInWithAToken(t *testing.T) {
+func signingInWithAToken(t *trial) {
 	const token = "a-token-for-the-browser"
 	s := newSite(t, "")
 	require.NoError(t, s.queue.Pause(t.Context(), "mail"))
@@ -157,7 +158,7 @@ func TestSigningInWithAToken(t *testing.T) {
 	b.until(`location.search === "?text=tea"`)
 }
 
-func TestSigningInWithTheLinkOfTheRun(t *testing.T) {
+func signingInWithTheLinkOfTheRun(t *trial) {
 	s := newSite(t, "")
 	require.NoError(t, s.queue.Pause(t.Context(), "mail"))
 	server, err := dashboard.NewServer(dashboard.ServerConfig{Address: "127.0.0.1:0"})
@@ -178,7 +179,7 @@ func TestSigningInWithTheLinkOfTheRun(t *testing.T) {
 	b.sees("#toast", "Resumed mail")
 }
 
-func TestALogIsLive(t *testing.T) {
+func aLogIsLive(t *trial) {
 	s, b := newShop(t, markup)
 	b.open(s.page("catalog.import", queue.Running))
 	b.sees("#progress", "of 300"+markup)

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -23,7 +22,6 @@ import (
 	"github.com/jobmill/jobmill/modules/dashboard"
 	"github.com/jobmill/jobmill/modules/dashboard/demo"
 	"github.com/jobmill/jobmill/modules/queue"
-	"github.com/jobmill/jobmill/modules/sqlitestore"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -32,7 +30,9 @@ const markup = `"'><img data-planted src=x onerror=alert(1)></textarea><script>a
 
 // site is a dashboard that is mounted under one path, behind a proxy that serves it under another.
 type site struct {
-	t        *testing.T
+	t        *trial
+	database string
+	store    store
 	queue    *queue.Queue
 	clock    demo.Clock
 	url      string
@@ -81,14 +81,25 @@ func (s *site) throughGate(next http.Handler, w http.ResponseWriter, r *http.Req
 	next.ServeHTTP(w, r)
 }
 
-func newSite(t *testing.T, mark string) *site { return newRedactedSite(t, mark, nil) }
+// siteConfig tunes a site. The zero value gives one on an empty database of its own.
+type siteConfig struct {
+	mark     string // It is added to the site's title and its user's name.
+	database string
+	replica  queue.Reader
+	redact   func(*queue.Job)
+}
 
-func newRedactedSite(t *testing.T, mark string, redact func(*queue.Job)) *site {
-	s := &site{t: t, logFile: filepath.Join(t.TempDir(), "log")}
-	store, err := sqlitestore.Open(t.Context(), filepath.Join(t.TempDir(), "jobs.db"), sqlitestore.Clock(s.clock.Now))
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, store.Close()) })
-	s.queue, err = queue.New(store, queue.Config{Telemetry: work.Telemetry{Logger: slog.New(slog.DiscardHandler)}})
+func newSite(t *trial, mark string) *site { return newSiteWith(t, siteConfig{mark: mark}) }
+
+func newSiteWith(t *trial, cfg siteConfig) *site {
+	s := &site{t: t, database: cfg.database, logFile: filepath.Join(t.TempDir(), "log")}
+	if s.database == "" {
+		s.database = t.newDatabase()
+	}
+	s.store = t.openStore(s.database, s.clock.Now)
+	var err error
+	quiet := work.Telemetry{Logger: slog.New(slog.DiscardHandler)}
+	s.queue, err = queue.New(s.store, queue.Config{Reader: cfg.replica, Telemetry: quiet})
 	require.NoError(t, err)
 	log, err := os.Create(s.logFile)
 	require.NoError(t, err)
@@ -96,17 +107,20 @@ func newRedactedSite(t *testing.T, mark string, redact func(*queue.Job)) *site {
 
 	handler, err := dashboard.New(s.queue, func(*http.Request) (string, dashboard.Role) {
 		if s.readOnly.Load() {
-			return "guest" + mark, dashboard.Read
+			return "guest" + cfg.mark, dashboard.Read
 		}
-		return "on-call" + mark, dashboard.Operate
-	}, dashboard.Config{Title: "Shop" + mark, Redact: redact, Telemetry: work.Telemetry{Logger: slog.New(slog.NewTextHandler(log, nil))}})
+		return "on-call" + cfg.mark, dashboard.Operate
+	}, dashboard.Config{
+		Title: "Shop" + cfg.mark, Redact: cfg.redact, Telemetry: work.Telemetry{Logger: slog.New(slog.NewTextHandler(log, nil))},
+	})
 	require.NoError(t, err)
 	inner := httptest.NewServer(http.StripPrefix("/admin/jobs", handler))
 	t.Cleanup(inner.Close)
 	target, err := url.Parse(inner.URL + "/admin/jobs")
 	require.NoError(t, err)
 	proxy := http.StripPrefix("/ops", &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelWarn),
+		Rewrite:  func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelWarn),
 	})
 	outer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.down.Load() {
@@ -121,11 +135,11 @@ func newRedactedSite(t *testing.T, mark string, redact func(*queue.Job)) *site {
 }
 
 // newShop returns a site with the demo's jobs and its live workers, and a browser on it.
-func newShop(t *testing.T, mark string) (*site, *tab) {
+func newShop(t *trial, mark string) (*site, *tab) {
 	s := newSite(t, mark)
 	b := newTab(t, s.url)
 	cfg := demo.Config{Mark: mark}
-	if mark == "" {
+	if screenshots() != "" && mark == "" { // An hour of history takes a while, and only pictures need it.
 		cfg.Clock = &s.clock
 	}
 	require.NoError(t, demo.Seed(t.Context(), s.queue, cfg))
@@ -172,18 +186,23 @@ func (s *site) tour(mark string) []stop {
 	return []stop{
 		{"overview", "", "#attention", "No live worker serves the queue reports"},
 		{"overview-week", "?span=7d", "#failures", "503 Service Unavailable" + mark},
-		{"jobs", "jobs", ".jobs", "Succeeded"},
+		{"jobs", "jobs", ".jobs", "Ready"},
 		{"jobs-failed", "jobs?state=failed", ".about", "has no tax rate" + mark},
 		{"jobs-running", "jobs?state=running", ".about", "of 300" + mark},
 		{"jobs-search", "jobs?q=globex&since=1h&until=0s", ".about", "globex"},
-		{"jobs-none", "jobs?q=" + url.QueryEscape("nothing"+mark) + "&queue=" + url.QueryEscape("x"+mark), ".empty", "No jobs match"},
+		{"jobs-none", "jobs?" + url.Values{"q": {"nothing" + mark}, "queue": {"x" + mark}}.Encode(), ".empty", "No jobs match"},
 		{"job-running", s.page("catalog.import", queue.Running), "#log", "imported a page" + mark},
 		{"job-panic", s.page("invoice.render", queue.Failed), ".trace", "demo/handlers.go"},
 		{"job-attempts", s.page("webhook.deliver", queue.Failed), "#attempts", "503 Service Unavailable" + mark},
 		{"job-result", s.page("invoice.render", queue.Succeeded), "#result", "reference"},
 		{"job-workflow", s.page("order.ship", queue.Cancelled), "#workflow", "order.charge"},
 		{"job-batch", s.page("album.publish"), "#batch", "Batch of 60 jobs"},
-		{"job-held", s.page("sales.export", queue.Ready), "#hold", "no live worker handles sales.export"},
+		{"job-held", s.page("sales.export", queue.Ready), "#hold", "No running worker serves its queue"},
+		{"job-window", s.page("orders.archive"), "#hold", "Its kind is outside its window"},
+		{"job-flow", s.page("order.return"), "#waits", "parcel arrived"},
+		{"job-blocking", s.page("ledger.post", queue.Failed), "#holds-up", "retried or skipped"},
+		{"kinds", "kinds", "[id='kind-orders.archive']", "Window"},
+		{"keys", "keys", "tbody", "account:globex" + mark},
 		{"failures", "failures", ".group", "the card was declined" + mark},
 		{"failures-retrying", "failures", "#retrying", "connection refused" + mark},
 		{"overview-retrying", "", "#attention", "connection refused" + mark},

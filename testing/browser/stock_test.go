@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"testing"
 
 	"github.com/stretchr/testify/require"
 
@@ -21,7 +20,7 @@ const (
 )
 
 // newQuietSite returns an empty site without workers, and a browser on it.
-func newQuietSite(t *testing.T) (*site, *tab) {
+func newQuietSite(t *trial) (*site, *tab) {
 	s := newSite(t, "")
 	return s, newTab(t, s.url)
 }
@@ -31,8 +30,8 @@ func (s *site) add(specs ...queue.Spec) {
 	require.NoError(s.t, err)
 }
 
-func (s *site) addMany(kind queue.Kind[string], jobs int, payload string) {
-	_, err := kind.EnqueueMany(s.t.Context(), s.queue, slices.Repeat([]string{payload}, jobs))
+func (s *site) addMany(kind queue.Kind[string], jobs int, payload string, options ...queue.Option) {
+	_, err := kind.EnqueueMany(s.t.Context(), s.queue, slices.Repeat([]string{payload}, jobs), options...)
 	require.NoError(s.t, err)
 }
 
@@ -62,3 +61,11 @@ func (s *site) state(spec queue.Spec) queue.State {
 }
 
 func row(spec queue.Spec) string { return "#job-" + spec.ID().String() }
+
+func pageOf(spec queue.Spec) string { return "job?id=" + spec.ID().String() }
+
+// shortID returns as much of a job's id as a list shows.
+func shortID(spec queue.Spec) string {
+	id := spec.ID().String()
+	return id[len(id)-queue.ShortIDLength:]
+}

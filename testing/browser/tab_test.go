@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -14,13 +15,18 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/jobmill/jobmill/testing/testenv"
 )
 
-const patience = 30 * time.Second
+// A case waits up to patience for something, and looks for it at every glance.
+const patience, glance = 45 * time.Second, 40 * time.Millisecond
+
+// tokyo is the zone of the browser.
+func tokyo() *time.Location { return time.FixedZone("Tokyo", int(9*time.Hour/time.Second)) }
 
 // tab is a browser that acts as a user does: with the mouse and the keyboard.
 type tab struct {
@@ -30,23 +36,28 @@ type tab struct {
 
 	mu      sync.Mutex
 	console []string
+	allowed []string
 }
 
 // newTab starts Chromium. Anything in its console fails the test, unless expectConsole has taken it.
-func newTab(t *testing.T, base string, flags ...chromedp.ExecAllocatorOption) *tab {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(string(testenv.Chromium(t))), chromedp.DisableGPU,
+func newTab(t *trial, base string, flags ...chromedp.ExecAllocatorOption) *tab {
+	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
+		chromedp.ExecPath(string(testenv.Chromium(t))), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("lang", "en-US"),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("hide-scrollbars", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(options, flags...)...)
 	ctx, closeTab := chromedp.NewContext(ctx)
-	b := &tab{T: t, ctx: ctx, base: base}
+	b := &tab{T: t.T, ctx: ctx, base: base}
 	var listening sync.WaitGroup
 	t.Cleanup(func() {
 		closeTab()
 		stopBrowser()
 		listening.Wait()
-		assert.Empty(t, b.console, "the browser's console")
+		unexpected := slices.DeleteFunc(b.console, func(message string) bool {
+			return slices.ContainsFunc(b.allowed, func(text string) bool { return strings.Contains(message, text) })
+		})
+		assert.Empty(t, unexpected, "the browser's console")
 	})
 	require.NoError(t, chromedp.Do(ctx))
 	messages := chromedp.Console(ctx)
@@ -66,6 +77,9 @@ func newTab(t *testing.T, base string, flags ...chromedp.ExecAllocatorOption) *t
 	return b
 }
 
+// allowConsole lets the messages that have a text pass, however many of them come.
+func (b *tab) allowConsole(text string) { b.allowed = append(b.allowed, text) }
+
 // expectConsole takes the messages that the browser writes for a request that is meant to fail.
 func (b *tab) expectConsole(text string) {
 	b.Helper()
@@ -84,9 +98,10 @@ func (b *tab) expectConsole(text string) {
 
 func (b *tab) eventually(what string, condition func() bool) {
 	b.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(glance) {
 		if time.Now().After(deadline) {
-			require.FailNow(b, "waited in vain for "+what, "%.3000s", eval[string](b, `location.href + "\n" + document.body.innerText`))
+			page := eval[string](b, `location.href + "\n" + document.body.innerText`)
+			require.FailNow(b, "waited in vain for "+what, "%.3000s", page)
 		}
 	}
 }
@@ -132,7 +147,8 @@ func (b *tab) open(path string) {
 // sees waits until some element that is on show has the text.
 func (b *tab) sees(selector, text string) {
 	b.Helper()
-	b.until(`[...document.querySelectorAll(%q)].some((e) => e.checkVisibility() && (e.innerText ?? e.textContent).includes(%q))`, selector, text)
+	b.until(`[...document.querySelectorAll(%q)]
+		.some((e) => e.checkVisibility() && (e.innerText ?? e.textContent).includes(%q))`, selector, text)
 }
 
 // aim waits for an element with the text that nothing covers, and returns its middle.
@@ -192,7 +208,30 @@ func (b *tab) fill(selector, text string) {
 func (b *tab) choose(selector, value string) {
 	b.Helper()
 	b.until(`document.querySelector(%q)?.matches(":enabled")`, selector)
-	eval[bool](b, `((e) => (e.value = %q, e.dispatchEvent(new Event("change", {bubbles: true}))))(document.querySelector(%q))`, value, selector)
+	eval[bool](b, `((e) => (e.value = %q, e.dispatchEvent(new Event("change", {bubbles: true}))))
+		(document.querySelector(%q))`, value, selector)
+}
+
+// texts returns the text of each element that a selector finds.
+func (b *tab) texts(selector string) []string {
+	b.Helper()
+	return eval[[]string](b, `[...document.querySelectorAll(%q)].map((e) => e.textContent.trim())`, selector)
+}
+
+// search types into the box at the top of every page.
+func (b *tab) search(text string) {
+	b.Helper()
+	b.leave(func() { b.fill(".find input", text+kb.Enter) })
+}
+
+// pageThrough calls visit on the open page of a list, and on each page that follows.
+func (b *tab) pageThrough(visit func()) {
+	b.Helper()
+	b.click("#live", "Live") // The page and its link to the next stay as they were read.
+	for visit(); len(b.texts("[rel=next]")) > 0; visit() {
+		b.follow("[rel=next]", "")
+	}
+	b.click("#live", "Paused")
 }
 
 // confirm answers the open dialog, which must ask the question, and waits for the report.
@@ -216,14 +255,40 @@ func (b *tab) shoot(name string) {
 	}
 }
 
+// shootWideAndNarrow checks the page at both widths, and saves both pictures if pictures are wanted.
+func (b *tab) shootWideAndNarrow(name string) {
+	b.Helper()
+	for _, width := range []int64{375, 1280} {
+		b.look(width, "light")
+		b.isSound()
+		b.shoot(fmt.Sprint(name, "-", width))
+	}
+}
+
+// faults is a script that lists what is wrong with a page, whichever page it is. It takes the dashboard's address.
+const faults = `(() => {
+	const all = (selector) => [...document.querySelectorAll(selector)];
+	const found = [];
+	const report = (fault, elements) => found.push(...elements.map((e) => fault + ": " + e.outerHTML.slice(0, 200)));
+	const root = document.documentElement;
+	if (root.scrollWidth > root.clientWidth) found.push("the page scrolls sideways");
+	report("stored text became markup", all("[data-planted], body script"));
+	report("a control has no name", all("input:not([type=hidden]), select, textarea, button")
+		.filter((e) => !(e.ariaLabel || e.labels.length || e.matches("button") && e.textContent.trim())));
+	report("it is cut off by its frame", all(".card, .note, dialog[open], .jobs .name, .jobs .where")
+		.filter((e) => e.scrollWidth > e.clientWidth + 1));
+	report("its choice does not fit", all("dialog[open] select").filter((select) => {
+		const pen = document.createElement("canvas").getContext("2d");
+		pen.font = getComputedStyle(select).font;
+		const paddingAndArrow = 40;
+		return pen.measureText(select.selectedOptions[0].text).width > select.clientWidth - paddingAndArrow;
+	}));
+	const outside = performance.getEntriesByType("resource").filter(({name}) => !name.startsWith(%q));
+	return [...found, ...outside.map(({name}) => "a request has left the mount point: " + name)];
+})()`
+
 // isSound checks what holds for every page.
 func (b *tab) isSound() {
 	b.Helper()
-	page := strings.TrimPrefix(eval[string](b, `location.href`), b.base)
-	assert.Zero(b, eval[int](b, `document.querySelectorAll("[data-planted], body script").length`), "stored text became markup on %q", page)
-	assert.Zero(b, eval[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`), "%q scrolls sideways", page)
-	assert.Empty(b, eval[[]string](b, `[...document.querySelectorAll("input:not([type=hidden]), select, button")]
-		.filter((e) => !(e.ariaLabel || e.labels.length || e.matches("button") && e.textContent.trim())).map((e) => e.outerHTML)`), "controls without a name on %q", page)
-	assert.Empty(b, eval[[]string](b, `performance.getEntriesByType("resource").map((e) => e.name).filter((url) => !url.startsWith(%q))`, b.base),
-		"requests outside the mount point from %q", page)
+	assert.Empty(b, eval[[]string](b, faults, b.base), eval[string](b, `location.href + " at " + innerWidth`))
 }

@@ -7,15 +7,16 @@ async function copy(selector) {
   toast("Copied.");
 }
 
-// actByName changes a queue, a recurring job or a flow. It asks first if the button has a question.
-async function actByName({ post, name, ask, effect, done }, label) {
+// actByName changes a queue, a kind, a key, a recurring job or a flow. It asks first if the button has a question.
+async function actByName({ post, scope, name, key, ask, effect, done }, label) {
+  const body = scope ? { scope: { [scope]: name, key: key || undefined } } : { name };
   if (!ask) {
-    await call(post, { name });
+    await call(post, body);
     return report(done);
   }
   const visit = openConfirmation(ask, effect, label);
   awaitYes(visit, async () => {
-    await call(post, { name });
+    await call(post, body);
     await visit.end(done);
   });
 }
@@ -29,7 +30,9 @@ function sendSignal({ id, name }) {
   fields.name.value = name;
   visit.onSubmit(async () => {
     const text = fields.value.value.trim() || "null";
-    if (text !== "null" && parseOrNull(text) === null) throw new Error('The value is not JSON. A text needs double quotes, as in "yes".');
+    if (text !== "null" && parseOrNull(text) === null) {
+      throw new Error('The value is not JSON. A text needs double quotes, as in "yes".');
+    }
     // A browser that has raw JSON sends a large number with all its digits.
     const exact = (_, value, at) => (typeof value === "number" && JSON.rawJSON ? JSON.rawJSON(at.source) : value);
     await call(`api/jobs/${id}/signal`, { name: fields.name.value, value: JSON.parse(text, exact), once });
@@ -46,6 +49,7 @@ async function press(button) {
   if (data.dialog === "limit") return editLimit(data);
   if (data.dialog === "retention") return editRetention(data);
   if (data.dialog === "signal") return sendSignal(data);
+  if (data.dialog === "edit") return editPayload(data);
   if (data.copy) return copy(data.copy);
   if (data.post) return actByName(data, button.textContent);
 }

@@ -4,13 +4,17 @@
 const readTime = 15000; // In ms. The server gives up on a read after 10 s,
 const changeTime = 30000; // and on a change after 20 s.
 
-// call sends a GET, or a POST if there is a body. Its error has the status of the answer, if there was one.
+// call sends a GET, or a POST if there is a body, which may be JSON text already.
+// Its error has the status of the answer, if there was one.
 async function call(path, body, signal) {
   const changes = body && !path.startsWith("api/preview/");
   const time = changes ? changeTime : readTime;
   const timeout = AbortSignal.timeout(time);
   const options = { signal: signal ? AbortSignal.any([signal, timeout]) : timeout };
-  if (body) Object.assign(options, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+  if (body) {
+    const json = typeof body === "string" ? body : JSON.stringify(body);
+    Object.assign(options, { method: "POST", headers: { "Content-Type": "application/json" }, body: json });
+  }
   let response, text;
   try {
     response = await fetch(local(path), options);

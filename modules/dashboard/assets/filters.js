@@ -7,7 +7,10 @@ function queryOf(form) {
   if (query.get("since") === "between") {
     query.delete("since");
     for (const input of $$("[data-bound]", form)) {
-      if (input.value && input.validity.valid) query.set(input.dataset.bound, new Date(input.value).toISOString());
+      if (!input.value || !input.validity.valid) continue;
+      const start = new Date(input.value).toISOString();
+      // A job's time has microseconds, and "To" includes the whole of its second.
+      query.set(input.dataset.bound, input.dataset.bound === "until" ? start.replace(/\d{3}Z$/, "999999Z") : start);
     }
   }
   // A search that has not been edited keeps its meaning: an id, a key or text.
@@ -18,6 +21,8 @@ function queryOf(form) {
   }
   return String(query);
 }
+
+const keyPause = 700; // In ms.
 
 function setUpFilters(form) {
   let applied, keyTimer;
@@ -55,7 +60,7 @@ function setUpFilters(form) {
   form.addEventListener("change", ({ target }) => {
     showWhetherApplied();
     if (!target.matches("select") || target.value === "between") return;
-    if (target.dataset.byKey) keyTimer = setTimeout(applyAfterPause, 700);
+    if (target.dataset.byKey) keyTimer = setTimeout(applyAfterPause, keyPause);
     else form.requestSubmit();
   });
   form.addEventListener("submit", (event) => {

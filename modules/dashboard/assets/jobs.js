@@ -21,7 +21,7 @@ function openConfirmation(question, effect, label) {
   visit.say(".primary", label);
   $(".facts", visit.dialog).replaceChildren();
   $("progress", visit.dialog).hidden = true;
-  visit.submit.classList.toggle("danger", /^(Delete|Cancel)/.test(label));
+  visit.submit.classList.toggle("danger", /^(Delete|Cancel|Skip)/.test(label));
   return visit;
 }
 
@@ -82,10 +82,12 @@ function describeDependants({ cancelled, stranded, partial }) {
     lines.push(element("span", `${verb} ${what}${fate}: ${listNames(counts)}`, "bad"));
   }
   if (lines.length) return lines;
-  return [partial ? element("span", "Too many jobs to check. Some may be cancelled or stranded.", "bad") : element("span", "None")];
+  if (partial) return [element("span", "Too many jobs to check. Some may be cancelled or stranded.", "bad")];
+  return [element("span", "None")];
 }
 
-function showFacts(list, preview) {
+// showFacts describes what an action will hit. It would run repeats succeeded jobs a second time.
+function showFacts(list, preview, repeats) {
   const add = (term, lines) => {
     if (!lines.length) return;
     const description = element("dd", "");
@@ -96,6 +98,10 @@ function showFacts(list, preview) {
     if (counts.size) add(term + (counts.size > 1 ? "s" : ""), [element("span", listNames(counts))]);
   }
   add(preview.errors.size > 1 ? "Errors" : "Error", describeErrors(preview));
+  if (repeats) {
+    const warning = `This repeats the work of ${jobs(repeats)} that already succeeded, such as a charge or a mail.`;
+    add("Careful", [element("span", warning, "bad")]);
+  }
   if (preview.dependants) add("Dependants", describeDependants(preview.dependants));
 }
 
@@ -113,7 +119,9 @@ function confirmJobs({ action, effect, query = "", body = {} }, act) {
     visit.say("h2", phrase(jobs(preview.count)) + "?");
     visit.say(".primary", phrase(jobs(preview.count)));
     visit.say(".status", reasons.length ? `This leaves out ${jobs(reasons.length)} that you chose. ${reasons[0]}` : "");
-    showFacts($(".facts", visit.dialog), preview);
+    const repeats = action === "retry" ? (preview.states.get("succeeded") ?? 0) : 0;
+    if (repeats) visit.submit.classList.add("danger");
+    showFacts($(".facts", visit.dialog), preview, repeats);
     awaitYes(visit, () => act(visit, preview));
   });
 }
@@ -155,6 +163,9 @@ function actOnAll(action, filter, effect) {
   });
 }
 
+const sliceTime = 1e9; // In nanoseconds.
+const stopTime = 3000; // How many ms Back waits for the slice that is under way.
+
 // runInSlices repeats a bulk action, a second at a time, so that it shows progress and Back can stop it.
 // It returns "done", "stopped", or "cut off" if the last slice did not report its count soon after Back.
 async function runInSlices(visit, path, { count, asOf }, progress, show) {
@@ -163,12 +174,13 @@ async function runInSlices(visit, path, { count, asOf }, progress, show) {
   visit.stop = () => {
     stopped = true;
     show("Stopping…");
-    setTimeout(() => cutOff.abort(), 3000);
+    setTimeout(() => cutOff.abort(), stopTime);
   };
   try {
     while (!stopped) {
       show("Back stops it.");
-      const part = await call(path, { as_of: asOf, count: count - progress.changed, after: progress.next, within_ns: 1e9 }, cutOff.signal);
+      const slice = { as_of: asOf, count: count - progress.changed, after: progress.next, within_ns: sliceTime };
+      const part = await call(path, slice, cutOff.signal);
       progress.changed += part.changed;
       progress.next = part.next;
       if (!part.more) return "done";
@@ -186,7 +198,8 @@ async function runInSlices(visit, path, { count, asOf }, progress, show) {
 // chosenFor returns the ticked jobs that a button applies to.
 function chosenFor(button) {
   const states = button.dataset.states.split(" ");
-  return $$(".jobs :checked").map((box) => ({ id: box.value, state: box.dataset.state })).filter(({ state }) => states.includes(state));
+  const ticked = $$(".jobs :checked").map((box) => ({ id: box.value, state: box.dataset.state }));
+  return ticked.filter(({ state }) => states.includes(state));
 }
 
 function showChosen() {

@@ -42,6 +42,8 @@ function morph(old, fresh) {
     return;
   }
   if (old.hasAttribute("data-keep") || old.isEqualNode(fresh)) return;
+  // A log drops its oldest lines as it grows. So it stands still while someone has scrolled up to read it.
+  if (old.hasAttribute("data-follow") && !atEnd(old)) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     if (name === "open") continue;
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);
@@ -69,8 +71,29 @@ function drop(node) {
   return next;
 }
 
-const unexpected = ({ status }) => `The server answered with status ${status}.` + (status < 500 ? " Reload the page to sign in again." : "");
-const atEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 24;
+// addNewChoices gives the filters the queues and kinds that have appeared. It leaves what has been chosen.
+function addNewChoices(fresh) {
+  for (const select of $$("select[data-grows]")) {
+    const offered = $$(`select[name=${select.name}] option`, fresh);
+    for (const [place, { value }] of offered.entries()) {
+      if (![...select.options].some((option) => option.value === value)) select.add(new Option(value), place);
+    }
+  }
+}
+
+function unexpected({ status }) {
+  const advice = status < 500 ? " Reload the page to sign in again." : "";
+  return `The server answered with status ${status}.` + advice;
+}
+
+// These times are in ms.
+const settleTime = 500;
+const refreshPause = 2000;
+const slowRefresh = 5000; // After this long without an answer, the page admits that it is out of date.
+const refreshTime = 15000;
+
+const lineHeight = 24;
+const atEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < lineHeight;
 let refreshes = 0;
 let settleTimer;
 
@@ -79,37 +102,47 @@ let settleTimer;
 function settle() {
   document.body.classList.add("settling");
   clearTimeout(settleTimer);
-  settleTimer = setTimeout(() => document.body.classList.remove("settling"), 500);
+  settleTimer = setTimeout(() => document.body.classList.remove("settling"), settleTime);
 }
 
 // buttonPlaces returns a text that changes when a button moves, or comes to mean something else.
 const buttonPlaces = () => $$("#main button").map((button) => button.outerHTML + button.getBoundingClientRect().y).join();
 
+function showTrouble(trouble) {
+  $("#stale").hidden = !trouble || trouble === $("#problem")?.textContent;
+  $("#stale").textContent = trouble && "This page is out of date. " + trouble;
+}
+
+function showFresh(fresh) {
+  const scrolledUp = $$("[data-follow]").filter((box) => !atEnd(box));
+  const places = buttonPlaces();
+  localize(fresh);
+  addNewChoices(fresh);
+  morph($("#nav"), $("#nav", fresh));
+  morph($("#main"), $("#main", fresh));
+  if (buttonPlaces() !== places) settle();
+  document.title = fresh.title;
+  for (const box of $$("[data-follow]")) if (!scrolledUp.includes(box)) box.scrollTop = box.scrollHeight;
+}
+
 // refresh brings the page up to date, unless a later call overtakes it or it is no longer wanted.
 async function refresh(wanted = () => true) {
   const turn = ++refreshes;
-  let trouble = "";
+  const slow = setTimeout(() => $("#stale").hidden && showTrouble("The server is slow to answer."), slowRefresh);
   try {
-    const response = await fetch(local(location.search), { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(15000) });
+    const headers = { Accept: "text/html", "X-Requested-With": "fetch" };
+    const response = await fetch(local(location.search), { headers, signal: AbortSignal.timeout(refreshTime) });
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (turn !== refreshes || !wanted()) return;
-    if (!response.ok || !$("#main", fresh)) {
-      trouble = $("#problem", fresh)?.textContent ?? unexpected(response);
-    } else {
-      const scrolledUp = $$("[data-follow]").filter((box) => !atEnd(box));
-      const places = buttonPlaces();
-      localize(fresh);
-      morph($("#nav"), $("#nav", fresh));
-      morph($("#main"), $("#main", fresh));
-      if (buttonPlaces() !== places) settle();
-      document.title = fresh.title;
-      for (const box of $$("[data-follow]")) if (!scrolledUp.includes(box)) box.scrollTop = box.scrollHeight;
-    }
+    if (turn !== refreshes) return;
+    if (!response.ok || !$("#main", fresh)) return showTrouble($("#problem", fresh)?.textContent ?? unexpected(response));
+    if (!wanted()) return;
+    showFresh(fresh);
+    showTrouble("");
   } catch {
-    trouble = "The server cannot be reached.";
+    showTrouble("The server cannot be reached.");
+  } finally {
+    clearTimeout(slow);
   }
-  $("#stale").hidden = !trouble || trouble === $("#problem")?.textContent;
-  $("#stale").textContent = trouble && "This page is out of date. " + trouble;
 }
 
 const heldByPointer = ".jobs:hover, .chart svg:hover, #main :is(.rows, tbody):has(button):hover, #main button:hover";
@@ -123,7 +156,9 @@ function mayRefresh() {
 
 async function keepFresh() {
   for (let took = 0; ; ) {
-    await new Promise((resolve) => setTimeout(resolve, Math.max(2000, 10 * Math.min(took, 1000))));
+    // A page that is slow to make is asked for less often, so that it keeps the server busy a tenth of the time at most.
+    const pause = Math.max(refreshPause, Math.min(10 * took, 2 * slowRefresh));
+    await new Promise((resolve) => setTimeout(resolve, pause));
     const began = performance.now();
     if (!document.hidden) showLive();
     if (mayRefresh()) await refresh(mayRefresh);
@@ -148,7 +183,8 @@ function readOut({ type, target }) {
   if (!bar) return;
   const summary = $("figcaption b", bar.closest(".chart"));
   summary.dataset.whole ??= summary.textContent;
-  summary.textContent = type === "pointerout" ? summary.dataset.whole : `${timeFormats.day.format(new Date(bar.dataset.at))}: ${bar.dataset.text}`;
+  const figures = `${timeFormats.day.format(new Date(bar.dataset.at))}: ${bar.dataset.text}`;
+  summary.textContent = type === "pointerout" ? summary.dataset.whole : figures;
 }
 
 addEventListener("DOMContentLoaded", () => {
@@ -159,7 +195,11 @@ addEventListener("DOMContentLoaded", () => {
     strip.scrollLeft += current.getBoundingClientRect().right - strip.getBoundingClientRect().right + 40;
   }
   setLive(remembered("sessionStorage", "live") !== "off");
-  $("#live").addEventListener("click", () => setLive(remembered("sessionStorage", "live", $("#live").ariaPressed === "true" ? "off" : "on") === "on"));
+  $("#live").addEventListener("click", () => {
+    const on = $("#live").ariaPressed !== "true";
+    remembered("sessionStorage", "live", on ? "on" : "off");
+    setLive(on);
+  });
   $("#theme").addEventListener("click", () => {
     const root = document.documentElement;
     const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
@@ -168,7 +208,8 @@ addEventListener("DOMContentLoaded", () => {
   addEventListener("pointerover", readOut);
   addEventListener("pointerout", readOut);
   addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.closest("input:not([type=checkbox]), select, dialog")) return;
+    const typing = event.target.closest("input:not([type=checkbox]), select, dialog");
+    if (event.key !== "/" || event.ctrlKey || event.metaKey || typing) return;
     event.preventDefault();
     $(".find input").focus();
   });

@@ -1,7 +1,8 @@
 // The dialogs for limits and retention. Each shows what is stored now, and saves only if that still holds.
 "use strict";
 
-const day = 864e11; // In nanoseconds, like every duration here.
+const minute = 6e10; // In nanoseconds, like every duration here.
+const day = 24 * 60 * minute;
 const forever = 36500 * day;
 
 function setDuration(fields, nanoseconds) {
@@ -59,7 +60,7 @@ function editLimit(data) {
     const present = findLimit(limits, scopeOf(fields));
     if (!typed.has("concurrency")) fields.concurrency.value = present?.concurrency ?? "";
     if (!typed.has("rate")) fields.rate.value = present?.rate ?? "";
-    if (!typed.has("amount") && !typed.has("unit")) setDuration(fields, present?.per_ns ?? 6e10);
+    if (!typed.has("amount") && !typed.has("unit")) setDuration(fields, present?.per_ns ?? minute);
     visit.say(".status", present && !data.name ? "This limit exists. The bounds that you have not typed are its present ones." : "");
   };
   visit.form.reset();
@@ -84,7 +85,8 @@ function editLimit(data) {
     if (fields.rate.value) Object.assign(limit, { rate: Number(fields.rate.value), per_ns: duration(fields) });
     const bounded = limit.concurrency || limit.rate;
     const { applies } = await call("api/limits", { scope, limit, was: was ?? {}, new: fields.new.checked });
-    if (applies) return bounded ? `Saved the limit. With its group's, it is ${applies}.` : `The key now has its group's limit: ${applies}.`;
+    if (applies && bounded) return `Saved the limit. With its group's, it is ${applies}.`;
+    if (applies) return `The key now has its group's limit: ${applies}.`;
     if (bounded) return "Saved the limit.";
     return was ? "Removed the limit." : "No bound was given, so there is still no limit.";
   });
@@ -95,10 +97,14 @@ function editRetention({ state }) {
   const fields = visit.form.elements;
   let was;
   visit.say("h2", `How long to keep ${state} jobs`);
+  // A browser refuses a form for a bad value even in a hidden field, and then cannot say why. It ignores a disabled one.
+  const showAmount = () => (fields.amount.disabled = ["forever", "default"].includes(fields.unit.value));
+  visit.form.onchange = showAmount;
   const show = (settings) => {
     was = settings.retention_ns[state];
     setDuration(fields, was < forever ? was : 7 * day);
     if (was >= forever) fields.unit.value = "forever";
+    showAmount();
   };
   return editSetting(visit, show, async () => {
     const keep = { forever, default: 0 }[fields.unit.value] ?? duration(fields);

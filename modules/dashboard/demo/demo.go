@@ -1,6 +1,7 @@
 // Package demo fills a throw-away queue with the work of a small shop, to show and test the dashboard:
 // several queues and kinds, retries, groups of failures, a panic, progress and logs, workflows, batches,
-// limits and recurring jobs. The jobs are really run; their handlers only pretend to reach anything.
+// a flow, limits, ordered and paused keys, a breaker, a window and recurring jobs.
+// The jobs are really run; their handlers only pretend to reach anything.
 package demo
 
 import (
@@ -47,21 +48,33 @@ func Seed(ctx context.Context, q *queue.Queue, cfg Config) error {
 			return err
 		}
 		clock.behind.Add(-int64(time.Duration(len(specs)) * time.Duration(3+s.random.IntN(3)) * time.Millisecond))
-		worker, err := s.worker("night-shift", 200, queue.DefaultQueue, mailQueue, mediaQueue)
-		if err == nil {
-			_, err = worker.RunUntilIdle(ctx)
-		}
-		if err != nil {
+		if err := s.workOff(ctx); err != nil {
 			return err
 		}
+	}
+	if err := s.seedControlled(ctx); err != nil {
+		return err
 	}
 	clock.behind.Store(0)
 	return s.open(ctx)
 }
 
+// workOff runs every job that can run now.
+func (s *shop) workOff(ctx context.Context) error {
+	const slots = 200
+	worker, err := s.worker("night-shift", slots, queue.DefaultQueue, mailQueue, mediaQueue)
+	if err == nil {
+		_, err = worker.RunUntilIdle(ctx)
+	}
+	return err
+}
+
 // Run works a queue that [Seed] has filled with three workers, and keeps adding jobs, until ctx ends.
 func Run(ctx context.Context, q *queue.Queue, cfg Config) error {
-	s := &shop{queue: q, mark: cfg.Mark, random: rand.New(rand.NewPCG(3, 4)), serial: 500_000, live: true, clock: new(Clock), backoff: backoff}
+	s := &shop{
+		queue: q, mark: cfg.Mark, random: rand.New(rand.NewPCG(3, 4)),
+		serial: 500_000, live: true, clock: new(Clock), backoff: backoff,
+	}
 	web1, err1 := s.worker("web-1", 10, queue.DefaultQueue, mailQueue)
 	web2, err2 := s.worker("web-2", 10, mailQueue, queue.DefaultQueue)
 	media, err3 := s.worker("media-1", 6, mediaQueue)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jobmill/jobmill/modules/dashboard/demo"
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/operate"
 	"github.com/jobmill/jobmill/modules/sqlitestore"
 	"github.com/jobmill/jobmill/modules/work"
 )
@@ -27,7 +28,17 @@ func TestSeedPlaysOutAnHour(t *testing.T) {
 	assert.False(t, time.Now().After(clock.Now()), "the clock is put right")
 	groups, err := q.Failures(t.Context(), 10)
 	require.NoError(t, err)
-	assert.Len(t, groups, 4)
+	assert.Len(t, groups, 7)
+	keys, err := operate.Keys(t.Context(), q, queue.Scope{})
+	require.NoError(t, err)
+	standing := map[string][3]bool{}
+	for _, key := range keys.Keys {
+		standing[key.Name()] = [3]bool{key.Blocked(), key.Paused, key.BreakerOpen}
+	}
+	assert.Equal(t, [3]bool{true, false, false}, standing["account:globex"])
+	assert.Equal(t, [3]bool{false, true, false}, standing["account:hooli"])
+	assert.Equal(t, [3]bool{false, false, true}, standing["carrier:pigeon"])
+
 	history, err := q.History(t.Context(), 2*time.Hour)
 	require.NoError(t, err)
 	busy := 0

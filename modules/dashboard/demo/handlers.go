@@ -12,7 +12,8 @@ import (
 
 func (s *shop) worker(name string, slots int, queues ...string) (*queue.Worker, error) {
 	w, err := queue.NewWorker(s.queue, queue.WorkerConfig{
-		Name: name + s.mark, Slots: slots, Queues: queues, Grace: 200 * time.Millisecond, Backoff: work.Backoff{Initial: s.backoff},
+		Name: name + s.mark, Slots: slots, Queues: queues,
+		Grace: 200 * time.Millisecond, Backoff: work.Backoff{Initial: s.backoff},
 	})
 	if err != nil {
 		return nil, err
@@ -36,6 +37,7 @@ func (s *shop) worker(name string, slots int, queues ...string) (*queue.Worker, 
 		kind.Handle(w, s.handler(1500*time.Millisecond, 0, nil))
 	}
 	importCatalog.Handle(w, s.importPages)
+	s.handleControlled(w)
 	return w, nil
 }
 
@@ -80,7 +82,8 @@ func (s *shop) importPages(ctx context.Context, t task) error {
 		if page%8 == 3 {
 			queue.Log(ctx).Warn("a product has no price"+s.mark, "sku", fmt.Sprintf("SKU-%d", t.Number+page))
 		}
-		if err = work.Sleep(ctx, time.Second); err == nil {
+		err = work.Sleep(ctx, time.Second)
+		if err == nil {
 			err = queue.SaveCheckpoint(ctx, page+1)
 		}
 	}

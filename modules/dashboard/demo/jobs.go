@@ -17,7 +17,7 @@ const (
 	reportsQueue = "reports" // No worker serves it, so that something needs attention.
 )
 
-// task is the payload of every kind.
+// task is the payload of most kinds.
 type task struct {
 	Number   int    `json:"number"`
 	Customer string `json:"customer"`
@@ -45,6 +45,11 @@ const (
 	exportSales    = queue.Kind[task]("sales.export")
 	syncContact    = queue.Kind[task]("crm.sync")
 	expireSessions = queue.Kind[task]("sessions.expire")
+	postEntry      = queue.Kind[task]("ledger.post")
+	sendText       = queue.Kind[task]("sms.send")
+	archiveOrders  = queue.Kind[task]("orders.archive")
+	handleReturn   = queue.Kind[task]("order.return")
+	fetchFeed      = queue.Kind[feed]("feed.fetch")
 )
 
 // shop makes jobs on one goroutine, and handles them on any.
@@ -61,7 +66,8 @@ type shop struct {
 func (s *shop) task(trouble string) task {
 	s.serial++
 	customer := [...]string{"acme", "initech", "globex", "umbrella", "hooli"}[s.random.IntN(5)]
-	return task{Number: 1000 + s.serial, Customer: customer, Email: fmt.Sprintf("buyer%d@%s.example", s.serial, customer), Note: s.mark, Trouble: trouble}
+	email := fmt.Sprintf("buyer%d@%s.example", s.serial, customer)
+	return task{Number: 1000 + s.serial, Customer: customer, Email: email, Note: s.mark, Trouble: trouble}
 }
 
 func (s *shop) everyday() queue.Spec {
@@ -137,7 +143,8 @@ func (s *shop) open(ctx context.Context) error {
 		importCatalog.Job(s.task(""), queue.Priority(20)),
 		sendMail.Job(s.task(""), queue.On(mailQueue), queue.After(time.Hour), queue.StartWithin(time.Millisecond)))
 	for i := range 12 {
-		specs = append(specs, sendMail.Job(s.task(""), queue.On(mailQueue), queue.After(time.Duration(i+1)*20*time.Minute)), syncContact.Job(s.task(flaky)))
+		later := queue.After(time.Duration(i+1) * 20 * time.Minute)
+		specs = append(specs, sendMail.Job(s.task(""), queue.On(mailQueue), later), syncContact.Job(s.task(flaky)))
 	}
 	_, err := q.Enqueue(ctx, specs...)
 	return errors.Join(err,

@@ -3,6 +3,7 @@ package operate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -147,4 +148,19 @@ func keyOf(scope rules.Scope, found *engine.Key, standings map[rules.Scope]rules
 	slices.Sort(key.Kinds)
 	key.Kinds = slices.Compact(key.Kinds)
 	return key
+}
+
+// Skip cancels a failed job that holds up the ordered jobs of its key, so that they go on. Unlike
+// [queue.Queue.Cancel], it leaves alone a job that someone has retried meanwhile.
+func Skip(ctx context.Context, q *queue.Queue, id queue.ID) error {
+	e, _ := engine.Of(q)
+	refusals, _, err := e.Act(ctx, rules.Cancel, []queue.State{queue.Failed}, []rules.Target{{ID: id}})
+	err = cmp.Or(err, refusals[0])
+	if errors.Is(err, queue.ErrWrongState) {
+		err = fmt.Errorf("%w: it is not a failed job that holds up its key", err)
+	}
+	if err != nil {
+		return fmt.Errorf("skip job %v: %w", id, err)
+	}
+	return nil
 }

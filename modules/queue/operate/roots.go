@@ -15,14 +15,16 @@ type Root struct {
 	Kind  string      `json:"kind,omitempty"`  // Empty if it has been deleted or purged.
 	State queue.State `json:"state,omitempty"` // How it stands, or how it had ended when it went.
 	Sort  string      `json:"sort"`            // One of the constants below.
+	// OfBatch means that Sort is about the jobs in a batch, and that the Root is their follow-up.
+	OfBatch bool `json:"of_batch,omitempty"`
 }
 
 // These are the sorts of [Root].
 const (
 	RootRetry      = "retry"      // It did not succeed, and can be retried.
 	RootKeyTaken   = "key-taken"  // It did not succeed, and cannot be retried while another job holds its unique key.
-	RootGone       = "gone"       // It did not succeed, and is no longer stored. For a batch, the Root is its follow-up.
-	RootNoFailure  = "no-failure" // A job waited for its failure, which never came. For a batch, the Root is its follow-up.
+	RootGone       = "gone"       // It did not succeed, and is no longer stored.
+	RootNoFailure  = "no-failure" // A job waited for its failure, which never came.
 	RootUnfinished = "unfinished" // It has yet to finish, and waits for no other job.
 )
 
@@ -55,7 +57,7 @@ func Diagnose(ctx context.Context, q *queue.Queue, job *queue.Job) (*Diagnosis, 
 	if err := w.visit(ctx, job); err != nil {
 		return nil, err
 	}
-	isItself := len(w.Roots) == 1 && w.Roots[0].ID == job.ID && w.Roots[0].Sort != RootGone && w.Roots[0].Sort != RootNoFailure
+	isItself := len(w.Roots) == 1 && w.Roots[0].ID == job.ID && !w.Roots[0].OfBatch
 	if isItself || len(w.Roots) == 0 && !w.Partial {
 		return nil, nil
 	}
@@ -72,6 +74,10 @@ type rootWalk struct {
 
 func (w *rootWalk) addRoot(job *queue.Job, sort string) {
 	w.Roots = append(w.Roots, Root{ID: job.ID, Kind: job.Kind, State: job.State, Sort: sort})
+}
+
+func (w *rootWalk) addBatchRoot(followUp *queue.Job, sort string) {
+	w.Roots = append(w.Roots, Root{ID: followUp.ID, Kind: followUp.Kind, State: followUp.State, Sort: sort, OfBatch: true})
 }
 
 func (w *rootWalk) visit(ctx context.Context, job *queue.Job) error {
@@ -133,7 +139,7 @@ func (w *rootWalk) visitObstacles(ctx context.Context, job *queue.Job) error {
 	switch batch := job.Batch; {
 	case batch == nil || batch.Unfinished() > 0 || batch.Met():
 	case batch.When == queue.OnFailure:
-		w.addRoot(job, RootNoFailure)
+		w.addBatchRoot(job, RootNoFailure)
 	default:
 		wrongEnds := []queue.State{queue.Failed, queue.Expired, queue.Cancelled}
 		stored, exact, countErr := w.queue.Count(ctx, queue.Filter{Batch: job.ID, States: wrongEnds})
@@ -142,7 +148,7 @@ func (w *rootWalk) visitObstacles(ctx context.Context, job *queue.Job) error {
 			return err
 		}
 		if exact && stored < batch.Failed+batch.Cancelled {
-			w.addRoot(job, RootGone)
+			w.addBatchRoot(job, RootGone)
 		}
 		above = append(above, members...)
 	}

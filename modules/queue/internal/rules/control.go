@@ -76,7 +76,7 @@ func (u *Unit) retry(job *Job, fromStep string) error {
 		links.Batch.Excused = links.Batch.When != 0 && links.Batch.Unfinished() == 0
 	}
 	if obstacle := links.Obstacle(); obstacle != "" {
-		return fmt.Errorf("%w: %s; retry that first", ErrWrongState, obstacle)
+		return fmt.Errorf("%w: %s; %s", ErrWrongState, obstacle, links.advice())
 	}
 	if err := u.retakeKey(job); err != nil {
 		return err

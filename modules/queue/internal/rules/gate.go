@@ -21,6 +21,19 @@ func (l *Links) Obstacle() string {
 	return ""
 }
 
+// advice says what can be done about the job's [Links.Obstacle]. It never suggests repeating work that has succeeded.
+func (l *Links) advice() string {
+	missedFailure := func(parent Parent) bool { return parent.When == OnFailure && parent.endedWrongly() }
+	batchMissedFailure := l.Batch.When == OnFailure && l.Batch.Unfinished() == 0 && !l.Batch.Met()
+	switch {
+	case batchMissedFailure || slices.ContainsFunc(l.Parents, missedFailure):
+		return "without that failure it is not needed"
+	case l.sealed():
+		return "a job that it needs is gone, so enqueue a new one"
+	}
+	return "retry that first"
+}
+
 // sealed reports whether a job that ended the wrong way is gone, so that no retry can help.
 func (l *Links) sealed() bool {
 	return l.Batch.Sealed || slices.ContainsFunc(l.Parents, func(parent Parent) bool { return parent.Gone && parent.endedWrongly() })
