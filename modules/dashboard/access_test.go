@@ -30,7 +30,10 @@ func TestRoles(t *testing.T) {
 			assert.Equal(t, securityPolicy, w.Header().Get("Content-Security-Policy"))
 		}
 	}
-	for _, path := range []string{"jobs/" + job.ID().String() + "/retry", "bulk/delete", "queues/pause", "recurring/run", "limits", "retention"} {
+	for _, path := range []string{
+		"jobs/" + job.ID().String() + "/retry", "jobs/" + job.ID().String() + "/payload", "jobs/" + job.ID().String() + "/skip",
+		"bulk/delete", "queues/pause", "scopes/pause", "recurring/run", "limits", "retention",
+	} {
 		assert.Equal(t, 403, f.post("/api/"+path, "{}", "Role", "read").Code, path)
 		w := f.get("/api/" + path)
 		assert.Equal(t, 405, w.Code, path)

@@ -29,7 +29,8 @@ func TestActionsOnOneJobAreLogged(t *testing.T) {
 	}{{"run", queue.Ready}, {"cancel", queue.Cancelled}, {"retry", queue.Ready}} {
 		assert.Equal(t, 1, decode[outcome](t, f.post(path+step.action, "")).Changed)
 		assert.Equal(t, step.state, f.state(job))
-		assert.Contains(t, f.log.String(), fmt.Sprintf(`INFO msg="dashboard action" user=ada action=%s target="job %v" changed=1`, step.action, job.ID()))
+		line := fmt.Sprintf(`INFO msg="dashboard action" user=ada action=%s target="job %v" changed=1`, step.action, job.ID())
+		assert.Contains(t, f.log.String(), line)
 	}
 	assert.Equal(t, 400, f.post(path+"burn", "").Code)
 	assert.Equal(t, 200, f.post(path+"delete", "").Code)
@@ -59,7 +60,8 @@ func TestAnAgeCountsBackFromTheCount(t *testing.T) {
 		counted := decode[tally](t, f.get("/api/count?action=delete&state=failed&until=1m"))
 		time.Sleep(time.Hour)
 		body := fmt.Sprintf(`{"as_of":%q}`, counted.AsOf.Format(time.RFC3339Nano))
-		assert.Equal(t, []int{1, 1}, []int{counted.Count, decode[outcome](t, f.post("/api/bulk/delete?state=failed&until=1m", body)).Changed})
+		deleted := decode[outcome](t, f.post("/api/bulk/delete?state=failed&until=1m", body))
+		assert.Equal(t, []int{1, 1}, []int{counted.Count, deleted.Changed})
 
 		assert.Equal(t, 200, f.post("/api/bulk/delete?state=failed&text=Password%3Dhunter2", body).Code)
 		assert.NotContains(t, f.log.String(), "hunter2")
@@ -70,10 +72,11 @@ func TestTheButtonsOfASearchKeepToWhatItShowed(t *testing.T) {
 	f := newFixture(t, Config{})
 	exact, longer := fail.Job("no", queue.Unique("order-1")), fail.Job("no", queue.Unique("order-10"))
 	f.run(exact, longer)
-	button := regexp.MustCompile(`data-bulk="delete" data-filter="([^"]+)"`).FindStringSubmatch(f.get("/jobs?state=failed&q=order-1&size=5").Body.String())
+	page := f.get("/jobs?state=failed&q=order-1&size=5").Body.String()
+	button := regexp.MustCompile(`data-bulk="delete" data-filter="([^"]+)"`).FindStringSubmatch(page)
 	require.NotNil(t, button)
 	for _, want := range []int{1, 0} {
-		assert.Equal(t, want, decode[outcome](t, f.post("/api/bulk/delete?"+html.UnescapeString(button[1]), `{"as_of":"2999-01-01T00:00:00Z"}`)).Changed)
+		assert.Equal(t, want, decode[outcome](t, f.post("/api/bulk/delete?"+html.UnescapeString(button[1]), asOfAlways)).Changed)
 	}
 	assert.Equal(t, queue.Failed, f.state(longer))
 	assert.NotContains(t, f.get("/jobs").Body.String(), "data-bulk")
@@ -110,16 +113,20 @@ func TestBadActionsChangeNothing(t *testing.T) {
 	f := newFixture(t, Config{})
 	job := fail.Job("no")
 	f.run(job)
-	const asOf = `{"as_of":"2999-01-01T00:00:00Z"}`
+	const asOf = asOfAlways
 	id := fmt.Sprintf("%q", job.ID())
 	for _, bad := range [][2]string{
-		{"bulk/delete", asOf}, {"bulk/cancel", asOf}, {"bulk/delete?state=failed", "{}"}, {"bulk/delete?state=failed", ""}, {"bulk/delete?state=failed&knd=other", asOf},
+		{"bulk/delete", asOf}, {"bulk/cancel", asOf}, {"bulk/delete?state=failed", "{}"},
+		{"bulk/delete?state=failed", ""}, {"bulk/delete?state=failed&knd=other", asOf},
 		{"bulk/delete?state=failed&kind=%zz", asOf}, {"bulk/delete?state=failed&kind=", asOf}, {"bulk/run?state=failed", asOf},
 		{"bulk/delete?state=failed", `{"ids":[],` + asOf[1:]}, {"bulk/delete?kind=other", `{"ids":[` + id + `]}`},
 		{"bulk/delete", `{"ids":[` + strings.Repeat(id+",", MaxPage) + id + `]}`},
-		{"queues/pause", "{}"}, {"queues/pause", `{"name":"a b","new":true}`}, {"queues/pause", `{"name":"a"}{}`}, {"queues/drop", `{"name":"a"}`},
-		{"bulk/delete?state=failed&q=no", asOf}, {"queues/pause", `{"name":"deft"}`}, {"limits", `{"scope":{"kind":"fial"},"limit":{"concurrency":1}}`},
-		{"limits", `{"scope":{"queue":"default"},"limit":{"concurency":1}}`}, {"limits", `{"scope":{"queue":"default"},"limit":{"rate":1}}`}, {"limits", "{}"},
+		{"queues/pause", "{}"}, {"queues/pause", `{"name":"a b","new":true}`},
+		{"queues/pause", `{"name":"a"}{}`}, {"queues/drop", `{"name":"a"}`},
+		{"bulk/delete?state=failed&q=no", asOf}, {"queues/pause", `{"name":"deft"}`},
+		{"limits", `{"scope":{"kind":"fial"},"limit":{"concurrency":1}}`},
+		{"limits", `{"scope":{"queue":"default"},"limit":{"concurency":1}}`},
+		{"limits", `{"scope":{"queue":"default"},"limit":{"rate":1}}`}, {"limits", "{}"},
 		{"retention", `{"state":"ready","keep_ns":1000000000}`}, {"retention", `{"state":"failed","keep_ns":7}`},
 	} {
 		assert.Equal(t, 400, f.post("/api/"+bad[0], bad[1]).Code, bad)

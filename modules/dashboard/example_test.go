@@ -46,7 +46,7 @@ func Example() {
 	authorize := func(r *http.Request) (string, dashboard.Role) {
 		switch user, ok := signedIn(r); {
 		case !ok:
-			return "", dashboard.None
+			return dashboard.SignInAt(r, "/login")
 		case user.OnCall:
 			return user.Name, dashboard.Operate
 		default:

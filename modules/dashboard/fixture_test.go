@@ -26,6 +26,9 @@ const (
 	fail    = queue.Kind[string]("fail")
 )
 
+// asOfAlways is the body of a bulk action that spares no job.
+const asOfAlways = `{"as_of":"2999-01-01T00:00:00Z"}`
+
 // fixture is a dashboard whose users name their role in a header.
 type fixture struct {
 	*testing.T

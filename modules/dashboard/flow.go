@@ -44,7 +44,8 @@ func timelineOf(job *queue.Job) *timeline {
 		journal.Succeeded: queue.Succeeded, journal.Failed: queue.Failed,
 	}
 	for _, step := range t.Steps[max(len(t.Steps)-maxShownSteps, 0):] {
-		t.Shown = append(t.Shown, shownStep{Step: step, Text: redact.Cut(string(step.Result), maxShownResult), Class: colours[step.State]})
+		text := redact.Cut(string(step.Result), maxShownResult)
+		t.Shown = append(t.Shown, shownStep{Step: step, Text: text, Class: colours[step.State]})
 		switch {
 		case step.State.Final():
 		case step.Kind == journal.Wait:

@@ -80,7 +80,10 @@ func TestTheResultsOfStepsAreRedactedAsPayloadsAre(t *testing.T) {
 			job.Errors[i].Text = strings.ReplaceAll(e.Text, "hunter2", "x")
 		}
 	}
-	for name, cfg := range map[string]Config{"by the hook": {Redact: hook}, "as a secret": {Telemetry: work.Telemetry{Secrets: secrets}}} {
+	for name, cfg := range map[string]Config{
+		"by the hook": {Redact: hook},
+		"as a secret": {Telemetry: work.Telemetry{Secrets: secrets}},
+	} {
 		f := newFixture(t, cfg)
 		id, run := f.startFlow()
 		f.post("/api/jobs/"+id+"/signal", `{"name": "confirmed", "value": "card hunter2"}`)

@@ -80,7 +80,7 @@ func ago(t time.Time) string {
 	case d > 0:
 		return operate.Span(d) + " ago"
 	}
-	return "now"
+	return "just now"
 }
 
 // panicOrigin returns the file and line of the first frame below a stack's panic that is not the runtime's.

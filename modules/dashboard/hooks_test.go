@@ -67,7 +67,8 @@ func TestOtherCallbacksThatCrashEndInAnError(t *testing.T) {
 			require.ErrorContains(t, server.Serve(t.Context(), handler, func(string) { crash() }), "ready function")
 
 			_, err = newService(dependencies{
-				Queue: f.queue, Getenv: func(string) string { return "" }, Routes: []func(*http.ServeMux){func(*http.ServeMux) { crash() }},
+				Queue: f.queue, Getenv: func(string) string { return "" },
+				Routes: []func(*http.ServeMux){func(*http.ServeMux) { crash() }},
 			})
 			require.ErrorContains(t, err, "ProvideRoutes")
 		})

@@ -131,7 +131,9 @@ func (h *Handler) previewStreams(ctx context.Context, action queue.Action, filte
 }
 
 // previewByReading reads the jobs that match for about a second, and says where to go on.
-func (h *Handler) previewByReading(ctx context.Context, action queue.Action, filter queue.Filter, body previewRequest) (*preview, error) {
+func (h *Handler) previewByReading(ctx context.Context, action queue.Action, filter queue.Filter, body previewRequest) (
+	*preview, error,
+) {
 	p := newPreview(body.AsOf)
 	p.Next = body.After
 	size := queue.MaxPage

@@ -67,7 +67,9 @@ func TestAPreviewForetellsWhichDependantsAreCancelled(t *testing.T) {
 			root, bystander, child, inner, after(queue.OnSuccess, child, "grandchild"), after(queue.OnFailure, inner, "alert"),
 			after(queue.OnEnd, root, "cleanup"), after(queue.OnSuccess, bystander, "unrelated"),
 		}
-		for kind, when := range map[queue.Kind[string]]queue.Condition{"all": queue.OnSuccess, "any": queue.OnFailure, "end": queue.OnEnd} {
+		for kind, when := range map[queue.Kind[string]]queue.Condition{
+			"all": queue.OnSuccess, "any": queue.OnFailure, "end": queue.OnEnd,
+		} {
 			batch := kind.Batch(when, "")
 			specs = append(specs, batch, target.Job("", queue.InBatch(batch.ID())))
 		}
@@ -134,7 +136,8 @@ func TestAJobIsChangedOnlyAsItWasSeen(t *testing.T) {
 		assert.Zero(t, answer.Changed)
 		assert.Contains(t, fmt.Sprint(answer.Refused), refused.why)
 	}
-	assert.Equal(t, 1, decode[outcome](t, f.post("/api/bulk/cancel", seenAs(queue.Scheduled, ready))).Changed, "a cancel follows its job")
+	cancelled := decode[outcome](t, f.post("/api/bulk/cancel", seenAs(queue.Scheduled, ready)))
+	assert.Equal(t, 1, cancelled.Changed, "a cancel follows its job")
 	for _, body := range []string{`{"jobs":[]}`, `{"jobs":[{"state":"failed"}]}`, seenAs(queue.Ready, done)} {
 		assert.Equal(t, 400, f.post("/api/bulk/retry", body).Code, body)
 		assert.Equal(t, 400, f.post("/api/preview/retry", body).Code, body)

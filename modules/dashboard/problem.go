@@ -59,7 +59,8 @@ func (h *Handler) explain(err error, otherwise int) *problem {
 	case errors.Is(err, queue.ErrBusy), errors.Is(err, queue.ErrNoReply), errors.Is(err, context.DeadlineExceeded):
 		p.status, p.text = http.StatusServiceUnavailable, "The database did not answer in time: "+p.text
 	case errors.Is(err, queue.ErrUnusable):
-		p.status, p.text = http.StatusServiceUnavailable, "The database can no longer be used: "+p.text
+		// Which call met it first is of no interest.
+		p.status, p.text = http.StatusServiceUnavailable, p.text[max(strings.Index(p.text, queue.ErrUnusable.Error()), 0):]
 	}
 	p.text = inPlainWords(p.text)
 	return p

@@ -36,9 +36,12 @@ func TestItMountsUnderAnyPath(t *testing.T) {
 			assert.NotRegexp(t, `(href|src|action)="(/|http)`, w.Body.String())
 		}
 	}
-	assert.Equal(t, "./jobs/", answer(http.StripPrefix("/admin/jobs", f.handler), request("GET", "/admin/jobs", "")).Header().Get("Location"))
+	withoutSlash := answer(http.StripPrefix("/admin/jobs", f.handler), request("GET", "/admin/jobs", ""))
+	assert.Equal(t, "./jobs/", withoutSlash.Header().Get("Location"))
 	assert.Contains(t, f.get("/a/b/c").Body.String(), `href="./../../assets/app.css`)
-	for _, path := range []string{"/api//jobs", "/assets/../templates/layout.html", "/assets/..%2ftemplates%2flayout.html", "/assets/none.js", "/assets/"} {
+	for _, path := range []string{
+		"/api//jobs", "/assets/../templates/layout.html", "/assets/..%2ftemplates%2flayout.html", "/assets/none.js", "/assets/",
+	} {
 		assert.Equal(t, 404, f.get(path).Code, path)
 	}
 }
@@ -51,7 +54,8 @@ func TestFiltersAndPages(t *testing.T) {
 	pinned := strings.NewReplacer("q=key", "key=key", "q="+first.ID().String(), "id="+first.ID().String(), "q=", "text=")
 	for query, jobs := range map[string]int{
 		"": 4, "state=failed,Scheduled": 3, "state=failed&state=succeeded": 3, "queue=other": 1, "kind=succeed": 2, "until=0s": 3,
-		"since=-1m": 1, "since=7d&until=-2h": 4, "until=2001-01-01T00:00:00Z": 0, "q=DISK": 2, "q=fine": 1, "q=key": 1, "q=" + first.ID().String(): 1,
+		"since=-1m": 1, "since=7d&until=-2h": 4, "until=2001-01-01T00:00:00Z": 0,
+		"q=DISK": 2, "q=fine": 1, "q=key": 1, "q=" + first.ID().String(): 1,
 		fmt.Sprint("failure=", group.ID): 2, "node=7": 0, "batch=" + first.ID().String(): 0,
 	} {
 		assert.Len(t, decode[queue.JobPage](t, f.get("/api/jobs?"+query)).Jobs, jobs, query)
@@ -66,9 +70,11 @@ func TestFiltersAndPages(t *testing.T) {
 
 func TestBadQueriesAreRefused(t *testing.T) {
 	f := newFixture(t, Config{})
-	for _, query := range []string{"size=201", "size=0", "size=x", "state=dead", "kinds=a", "kind=a&kind=b", "since=yesterday", "after=1", "order=up",
-		"failure=0", "node=-1", "batch=" + queue.ID{}.String(), "kind=%zz", "kind=a;b", "q=a&text=b", "id=1", "key=" + strings.Repeat("x", 401),
-		"q=" + strings.Repeat("x", 401)} {
+	for _, query := range []string{
+		"size=201", "size=0", "size=x", "state=dead", "kinds=a", "kind=a&kind=b", "since=yesterday",
+		"after=1", "order=up", "failure=0", "node=-1", "batch=" + queue.ID{}.String(), "kind=%zz", "kind=a;b",
+		"q=a&text=b", "id=1", "key=" + strings.Repeat("x", 401), "q=" + strings.Repeat("x", 401),
+	} {
 		assert.Equal(t, 400, f.get("/jobs?"+query).Code, query)
 		assert.Contains(t, f.get("/api/jobs?"+query).Body.String(), `{"error":`, query)
 	}
@@ -98,12 +104,15 @@ func TestRedactedTextIsNowhere(t *testing.T) {
 			job.Errors[i].Text = "hidden"
 		}
 	}
-	for name, cfg := range map[string]Config{"by the hook": {Redact: hook}, "as a secret": {Telemetry: work.Telemetry{Secrets: secrets}}} {
+	for name, cfg := range map[string]Config{
+		"by the hook": {Redact: hook},
+		"as a secret": {Telemetry: work.Telemetry{Secrets: secrets}},
+	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, cfg)
 			jobs := []queue.Spec{
-				fail.Job("a "+secret, queue.Ordered("user", secret)), fail.Job("a " + secret), succeed.Job("a "+secret, queue.Unique(secret)),
-				succeed.Job("a "+secret, queue.Ordered("user", secret)),
+				fail.Job("a "+secret, queue.Ordered("user", secret)), fail.Job("a " + secret),
+				succeed.Job("a "+secret, queue.Unique(secret)), succeed.Job("a "+secret, queue.Ordered("user", secret)),
 			}
 			f.run(jobs...)
 			f.failOnce(10, "a "+secret)
@@ -119,7 +128,7 @@ func TestRedactedTextIsNowhere(t *testing.T) {
 			for _, search := range []string{"key=" + secret, "text=" + secret, "text=" + secret[:4], "limit_key=user:" + secret} {
 				assert.Empty(t, decode[queue.JobPage](t, f.get("/api/jobs?"+search)).Jobs)
 				assert.Zero(t, decode[tally](t, f.get("/api/count?"+search)).Count)
-				assert.Zero(t, decode[outcome](t, f.post("/api/bulk/delete?state=failed,succeeded&"+search, `{"as_of":"2999-01-01T00:00:00Z"}`)).Changed)
+				assert.Zero(t, decode[outcome](t, f.post("/api/bulk/delete?state=failed,succeeded&"+search, asOfAlways)).Changed)
 			}
 		})
 	}
@@ -281,8 +290,13 @@ func TestHighlight(t *testing.T) {
 	}
 	const document = `{"a":[1,12345678901234567890,{},[],null],"b":{"c":"\u003cé\n\u0001\u202e"},"d":true}`
 	assert.JSONEq(t, document, text(highlight([]byte(document))))
-	assert.Equal(t, []string{`{`, `  "a": [`, `    "<é"`, `  ]`, `}`}, strings.Split(text(highlight([]byte(`{"a":["\u003cé"]}`))), "\n"))
-	for _, huge := range []string{strings.Repeat("[", 9000) + strings.Repeat("]", 9000), `"` + strings.Repeat("é", 1<<20) + `"`, "[" + strings.Repeat("1,", 1<<19) + "1]"} {
+	lines := strings.Split(text(highlight([]byte(`{"a":["\u003cé"]}`))), "\n")
+	assert.Equal(t, []string{`{`, `  "a": [`, `    "<é"`, `  ]`, `}`}, lines)
+	for _, huge := range []string{
+		strings.Repeat("[", 9000) + strings.Repeat("]", 9000),
+		`"` + strings.Repeat("é", 1<<20) + `"`,
+		"[" + strings.Repeat("1,", 1<<19) + "1]",
+	} {
 		shown := highlight(json.RawMessage(huge))
 		assert.True(t, shown.Cut)
 		assert.Less(t, len(text(shown)), maxShownBytes+100)
@@ -291,9 +305,13 @@ func TestHighlight(t *testing.T) {
 
 func TestFormats(t *testing.T) {
 	assert.Equal(t, "0 999 2,500,000", operate.Number(0)+" "+operate.Number(999)+" "+operate.Number(2_500_000))
-	for d, text := range map[time.Duration]string{0: "0ms", 1550 * time.Millisecond: "1.5s", time.Hour: "1h", 61 * time.Second: "1m 1s", 50 * time.Hour: "2d 2h"} {
+	for d, text := range map[time.Duration]string{
+		0: "0ms", 1550 * time.Millisecond: "1.5s", time.Hour: "1h", 61 * time.Second: "1m 1s", 50 * time.Hour: "2d 2h",
+	} {
 		assert.Equal(t, text, operate.Span(d))
 	}
-	assert.Equal(t, "/shop/mail.go:12", panicOrigin("goroutine 1:\npanic({0x1})\n\t/go/panic.go:1 +0x1\nruntime.sigpanic()\n\t/go/signal.go:2\nmain.send()\n\t/shop/mail.go:12 +0x5\n"))
+	const stack = "goroutine 1:\npanic({0x1})\n\t/go/panic.go:1 +0x1\n" +
+		"runtime.sigpanic()\n\t/go/signal.go:2\nmain.send()\n\t/shop/mail.go:12 +0x5\n"
+	assert.Equal(t, "/shop/mail.go:12", panicOrigin(stack))
 	assert.Empty(t, panicOrigin(""))
 }

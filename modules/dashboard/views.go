@@ -86,6 +86,15 @@ func (h *Handler) recurring(ctx context.Context, _ url.Values) (any, error) {
 type kindsView struct {
 	Kinds []operate.Kind `json:"kinds"`
 	Span  string         `json:"span"`
+
+	queues []queue.Status
+}
+
+func (v kindsView) allCounts() queue.Counts { return operate.TotalCounts(v.queues) }
+
+// Unserved reports whether a kind has ready jobs on a queue where no live worker handles it.
+func (v kindsView) Unserved(kind string) bool {
+	return slices.ContainsFunc(v.queues, func(status queue.Status) bool { return slices.Contains(status.Unserved, kind) })
 }
 
 func (h *Handler) kinds(ctx context.Context, query url.Values) (any, error) {
@@ -93,8 +102,9 @@ func (h *Handler) kinds(ctx context.Context, query url.Values) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	kinds, err := operate.Kinds(ctx, h.queue, span.length())
-	return kindsView{orEmpty(kinds), span.name}, err
+	kinds, kindsErr := operate.Kinds(ctx, h.queue, span.length())
+	queues, queuesErr := h.queue.Queues(ctx)
+	return kindsView{orEmpty(kinds), span.name, queues}, errors.Join(kindsErr, queuesErr)
 }
 
 type nodesView struct {

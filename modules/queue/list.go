@@ -235,7 +235,9 @@ func (f *Filter) forEngine() engine.Filter {
 }
 
 // scan reads the list from the page's start on, and hands each part to visit, for as long as that returns true.
-func (q *Queue) scan(ctx context.Context, filter Filter, page Page, split *engine.Split, visit func(*engine.Listing) (bool, error)) error {
+func (q *Queue) scan(
+	ctx context.Context, filter Filter, page Page, split *engine.Split, visit func(*engine.Listing) (bool, error),
+) error {
 	if filter.UniqueKey != "" {
 		if err := checkKey("a unique key", filter.UniqueKey); err != nil {
 			return failed("list jobs", err)

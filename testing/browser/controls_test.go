@@ -64,13 +64,17 @@ func aKindShowsItsFailureRateAndRunTimes(t *trial) {
 	b.sees("#kind-charge .times", "95%: ")
 	b.sees("#kind-charge th", "3 succeeded")
 
+	s.serve(queue.WorkerConfig{}, succeed)
+	b.sees("#kind-charge", "1 worker")
+	s.add(charge.Job("", queue.On("night")))
+	b.sees("#kind-charge", "No worker")
 	b.click("#kind-charge button", "Pause")
 	b.confirm("Pause the kind charge?", "Paused")
-	waiting := charge.Job("", queue.LimitKey("tenant", "acme"))
+	waiting := charge.Job("", queue.LimitKey("tenant", "acme"), queue.On("night"))
 	s.add(waiting)
 	require.NoError(t, s.queue.PauseScope(t.Context(), queue.Scope{Group: "tenant"}))
 	b.open(pageOf(waiting))
-	for _, reason := range []string{"Its kind is paused", "Its key is paused", "No worker is running"} {
+	for _, reason := range []string{"Its kind is paused", "Its key is paused", "No running worker serves its queue"} {
 		b.sees("#hold", reason)
 	}
 	b.follow("#hold a", "See the key")

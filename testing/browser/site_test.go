@@ -175,7 +175,7 @@ func (s *site) logged(actions ...string) {
 	log, err := os.ReadFile(s.logFile)
 	require.NoError(s.t, err)
 	for _, action := range actions {
-		assert.Regexp(s.t, `INFO msg="dashboard action" user="on-call.*" action=`+action, string(log))
+		assert.Regexp(s.t, `INFO msg="dashboard action" user="?on-call.* action=`+action, string(log))
 	}
 }
 

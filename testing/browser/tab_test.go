@@ -159,7 +159,8 @@ func (b *tab) aim(selector, text string) (x, y float64) {
 		const box = e?.getClientRects()[0], at = box && [box.x + box.width / 2, box.y + box.height / 2];
 		return at && e.contains(document.elementFromPoint(...at)) && at;
 	})([...document.querySelectorAll(%q)]
-		.find((e) => e.checkVisibility() && !e.matches(":disabled") && e.textContent.includes(%q)))`, selector, text)
+		.find((e) => e.checkVisibility() && !e.matches(":disabled") && e.textContent.replace(/\s+/g, " ").includes(%q)))`,
+		selector, text)
 	at := eval[[2]float64](b, `aimed`)
 	return at[0], at[1]
 }

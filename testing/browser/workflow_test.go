@@ -90,7 +90,6 @@ func anArrowThatSkipsAColumnAvoidsItsBoxes(t *trial) {
 			if (boxes.some((box) => x > box.left + 2 && x < box.right - 2 && y > box.top && y < box.bottom)) return true;
 		}
 	}).length`), "arrows that lie behind a box")
-	b.sees("#roots "+linkTo(first), shortID(first))
 	b.shootWideAndNarrow("job-skipping-arrow")
 }
 

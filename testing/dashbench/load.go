@@ -100,7 +100,8 @@ func fill(ctx context.Context, q *queue.Queue, jobs int) error {
 	}))
 	for i := 0; i < 20 && err == nil; i++ {
 		name := fmt.Sprint("schedule-", i)
-		if err = kindOf(i).Recur(ctx, q, name, queue.Recurrence{Cron: "@yearly"}, mail{}); err == nil {
+		err = kindOf(i).Recur(ctx, q, name, queue.Recurrence{Cron: "@yearly"}, mail{})
+		if err == nil {
 			_, err = q.RunRecurring(ctx, name)
 		}
 	}

@@ -51,7 +51,8 @@ func run(ctx context.Context, file string, stored, drained, rounds, tabs int) er
 	}
 	defer os.RemoveAll(dir)
 	file = cmp.Or(file, filepath.Join(dir, "jobs.db"))
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", dir, "github.com/jobmill/jobmill/cmd/jobmill").CombinedOutput(); err != nil {
+	build := exec.CommandContext(ctx, "go", "build", "-o", dir, "github.com/jobmill/jobmill/cmd/jobmill")
+	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the command, which needs a checkout as the current directory: %w\n%s", err, output)
 	}
 	store, err := sqlitestore.Open(ctx, file)
@@ -98,17 +99,21 @@ func run(ctx context.Context, file string, stored, drained, rounds, tabs int) er
 			misses = append(misses, fmt.Errorf("%s was never read; raise -rounds or -drained", r.name))
 			continue
 		}
-		fmt.Printf("%-48s %6.1fms %6.1fms %8d\n", r.name, median(r.times).Seconds()*1000, slices.Max(r.times).Seconds()*1000, len(r.times))
+		fmt.Printf("%-48s %6.1fms %6.1fms %8d\n",
+			r.name, inMilliseconds(median(r.times)), inMilliseconds(slices.Max(r.times)), len(r.times))
 		if r != search && median(r.times) > slowestRead {
 			misses = append(misses, fmt.Errorf("%s takes over %v", r.name, slowestRead))
 		}
 	}
-	fmt.Printf("\nWorkers keep %.0f%% of their rate with %d tabs open, and %.0f%% in a drain with one search.\n", 100*median(kept), tabs, 100*median(keptSearching))
+	fmt.Printf("\nWorkers keep %.0f%% of their rate with %d tabs open, and %.0f%% in a drain with one search.\n",
+		100*median(kept), tabs, 100*median(keptSearching))
 	if median(kept) < leastKept {
 		misses = append(misses, fmt.Errorf("workers keep less than %.0f%%", 100*leastKept))
 	}
 	return errors.Join(misses...)
 }
+
+func inMilliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
 func median[T float64 | time.Duration](samples []T) T {
 	return slices.Sorted(slices.Values(samples))[len(samples)/2]

@@ -69,24 +69,27 @@ func listReads(ctx context.Context, q *queue.Queue, base, program, db string) ([
 		return nil, err
 	}
 	fmt.Println("stored:", counts)
-	ids := strings.NewReplacer("BATCH", batches.Jobs[0].ID.String(), "STEP", steps.Jobs[0].ID.String(), "FAILED", groups[0].Latest.ID.String(),
-		"GROUP", fmt.Sprint(groups[0].ID), "DEEP", deep.Next.String())
+	ids := strings.NewReplacer("BATCH", batches.Jobs[0].ID.String(), "STEP", steps.Jobs[0].ID.String(),
+		"FAILED", groups[0].Latest.ID.String(), "GROUP", fmt.Sprint(groups[0].ID), "DEEP", deep.Next.String())
 	var reads []*read
-	for _, path := range strings.Fields(`/ /?span=7d /failures /queues /recurring /nodes /settings
+	for _, path := range strings.Fields(`/ /?span=7d /failures /queues /kinds /keys /recurring /nodes /settings
 		/jobs /jobs?size=200 /jobs?after=DEEP /jobs?state=failed /jobs?state=ready /jobs?state=scheduled
 		/jobs?queue=queue-1&kind=kind-1&since=24h /jobs?failure=GROUP /jobs?node=1 /jobs?q=STEP /jobs?q=the-key
 		/jobs?failure=GROUP&queue=unserved /jobs?failure=GROUP&batch=BATCH
 		/jobs?batch=BATCH /jobs?batch=BATCH&order=oldest /jobs?batch=BATCH&state=failed,expired /jobs?batch=BATCH&queue=unserved
 		/job?id=FAILED /job?id=STEP /job?id=BATCH
-		/api/overview /api/jobs /api/jobs/FAILED /api/failures /api/queues /api/recurring /api/nodes /api/settings
+		/api/overview /api/jobs /api/jobs/FAILED /api/failures /api/queues /api/kinds /api/keys
+		/api/recurring /api/nodes /api/settings
 		/api/count?action=delete&state=succeeded /api/count?action=retry&failure=GROUP`) {
 		reads = append(reads, pageRead(path, base+ids.Replace(path)))
 	}
 	for _, command := range []string{
-		"stats", "queues list", "recurring list", "nodes", "jobs failures", "jobs show FAILED", "jobs show BATCH", "jobs list", "jobs list --json --oldest",
-		"jobs list --state failed --kind kind-0", "jobs list --failure GROUP", "jobs list --batch BATCH", "jobs list --until 1m", "jobs list --search STEP",
+		"stats", "queues list", "recurring list", "nodes", "jobs failures", "jobs show FAILED", "jobs show BATCH",
+		"jobs list", "jobs list --json --oldest", "jobs list --state failed --kind kind-0", "jobs list --failure GROUP",
+		"jobs list --batch BATCH", "jobs list --until 1m", "jobs list --search STEP",
 	} {
-		reads = append(reads, commandRead("jobmill "+command, slices.Concat([]string{program}, strings.Fields(ids.Replace(command)), []string{"--db", db})))
+		line := slices.Concat([]string{program}, strings.Fields(ids.Replace(command)), []string{"--db", db})
+		reads = append(reads, commandRead("jobmill "+command, line))
 	}
 	return reads, nil
 }

@@ -18,6 +18,11 @@ const (
 	skipsOfConcern  = 3
 )
 
+// since writes how long ago something happened, in whole seconds.
+func (c *checkup) since(then time.Time) string {
+	return Span(max(c.now.Sub(then).Truncate(time.Second), time.Second))
+}
+
 func (c *checkup) checkNodes(ctx context.Context) error {
 	for _, node := range c.nodes {
 		if node.Live {
@@ -26,7 +31,7 @@ func (c *checkup) checkNodes(ctx context.Context) error {
 		c.add(Concern{
 			Type: ConcernSilent, Subject: node.Name, Severe: true, Title: "The node " + node.Name + " is silent",
 			Detail: fmt.Sprintf("Last heard %s ago. It holds %s, which a live worker will rescue.",
-				Span(c.now.Sub(node.SeenAt)), Plural(node.Running, "job")),
+				c.since(node.SeenAt), Plural(node.Running, "job")),
 		})
 	}
 	lost, err := c.queue.LostNodes(ctx)
@@ -37,7 +42,7 @@ func (c *checkup) checkNodes(ctx context.Context) error {
 		}
 		named[node.Name] = true
 		detail := fmt.Sprintf("It crashed, froze or lost the database %s ago, while it ran %s.",
-			Span(c.now.Sub(node.SeenAt)), Plural(node.Running, "job"))
+			c.since(node.SeenAt), Plural(node.Running, "job"))
 		if slices.ContainsFunc(c.nodes, func(other queue.Node) bool { return other.Live && other.Name == node.Name }) {
 			detail += " A node of that name is running now."
 		}
@@ -174,7 +179,7 @@ func (c *checkup) checkKinds(ctx context.Context) error {
 		if err == nil && latest != nil && c.now.Sub(latest.At) < failedOfConcern && c.hasRoomFor(ConcernFailed) {
 			err = addQuoting(Concern{
 				Type: ConcernFailed, Title: "The kind " + kind.Name + " has " + Plural(kind.Failed, "failed job"),
-				Detail: "The latest failed " + Span(c.now.Sub(latest.At)) + " ago: ",
+				Detail: "The latest failed " + c.since(latest.At) + " ago: ",
 			}, latest)
 		}
 		if err != nil {
