@@ -69,7 +69,6 @@ func describeType(t reflect.Type) string {
 
 // inPlainWords turns an error of the queue into the start of a sentence for an operator.
 func inPlainWords(text string) string {
-	text = strings.ReplaceAll(text, fmt.Sprint("one of ", queue.States()), nameStates(queue.States()))
 	return capitalize(strings.TrimPrefix(text, "queue: "))
 }
 

@@ -102,7 +102,9 @@ func (h *Handler) addObstacles(ctx context.Context, v *jobView, storedKey string
 // addVerbs offers the actions that the queue would accept now.
 func (h *Handler) addVerbs(ctx context.Context, v *jobView) error {
 	for _, offered := range verbs() {
-		if !slices.Contains(offered.action.States(), v.State) {
+		// A flow that waits for a signal or a child would only go back to waiting.
+		onlyWaits := v.Timeline != nil && len(v.Timeline.WaitsFor) > 0 && !v.Timeline.Sleeps
+		if !slices.Contains(offered.action.States(), v.State) || offered.action == queue.RunNow && onlyWaits {
 			continue
 		}
 		if offered.action == queue.Retry {

@@ -34,7 +34,10 @@ func columnX(column int) int { return column * (stepWidth + columnGap) }
 
 // layOut puts each job one column past its furthest parent, centres the columns, and draws the arrows around the boxes.
 func (w *workflow) layOut() {
+	hasFailed := func(s *step) bool { return s.State == queue.Failed || s.State == queue.Expired }
 	slices.SortFunc(w.Steps, func(a, b *step) int { return a.ID.Compare(b.ID) })
+	failed := slices.DeleteFunc(slices.Clone(w.Steps), func(s *step) bool { return !hasFailed(s) })
+	w.Steps = slices.Concat(failed, slices.DeleteFunc(w.Steps, hasFailed)) // They stand at the top of their columns.
 	columnOf := map[queue.ID]int{}
 	for range w.Steps {
 		for _, e := range w.Edges {
@@ -104,7 +107,12 @@ func (e *edge) draw(columnOf map[queue.ID]int, middles map[slot]int) {
 		}
 		gapX, nextY := columnX(column)-columnGap/2, middles[next]
 		fmt.Fprintf(&path, "C%d %d %d %d %d %dh%d", gapX, y, gapX, nextY, endX, nextY, across)
-		e.LabelX, e.LabelY = gapX, (y+nextY)/2-labelRise
+		switch {
+		case next.passing: // Arrows crowd together in a gap, but each has a way of its own across a column.
+			e.LabelX, e.LabelY = columnX(column)+stepWidth/2, nextY-labelRise/2
+		case column == first+1:
+			e.LabelX, e.LabelY = gapX, (y+nextY)/2-labelRise
+		}
 		y = nextY
 	}
 	const arrowhead = "m-5 -4l5 4l-5 4"

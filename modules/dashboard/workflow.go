@@ -56,14 +56,16 @@ func (h *Handler) workflowAround(ctx context.Context, job *queue.Job, toRoots []
 	leadsToRoot := func(link queue.Link) bool { return slices.Contains(toRoots, link.ID) }
 	bytesRead := 0
 	for _, wanted := range []func(queue.Link) bool{leadsToRoot, func(queue.Link) bool { return true }} {
-		for i := 0; i < len(w.Steps); i++ { // The list grows meanwhile.
-			size, err := h.readStep(ctx, w.Steps[i], bytesRead <= maxGraphRead)
+		for followed := 0; followed < len(w.Steps); { // The list grows meanwhile.
+			next := w.Steps[followed]
+			size, err := h.readStep(ctx, next, bytesRead <= maxGraphRead)
 			if err != nil {
 				return nil, err
 			}
 			bytesRead += size
-			w.Partial = w.Partial || !w.Steps[i].read
-			w.follow(w.Steps[i], wanted)
+			w.Partial = w.Partial || !next.read
+			w.follow(next, wanted)
+			followed++
 		}
 	}
 	if len(w.Steps) == 1 {

@@ -39,6 +39,7 @@ func steeringAFlow(t *trial) {
 
 	runAndOpen()
 	b.sees("#waits", `It waits for the signal "confirmed"`)
+	require.Empty(t, b.texts("#do-run"), "only the signal can move it on")
 	b.click("#do-signal", "")
 	b.fill("#signal [name=value]", "many")
 	b.click("#signal .primary", "")

@@ -43,7 +43,8 @@ func ParseState(name string) (State, error) {
 			return state, nil
 		}
 	}
-	return 0, fmt.Errorf("%.40q is not a job state; use one of %v", name, States())
+	const names = "waiting, scheduled, ready, running, succeeded, failed, cancelled or expired"
+	return 0, fmt.Errorf("%.40q is not a job state; use %s", name, names)
 }
 
 // MarshalText implements [encoding.TextMarshaler].
