@@ -9,16 +9,53 @@ import (
 	"github.com/jobmill/jobmill/modules/queue/driver"
 )
 
+// array shows pgx one field of each row as an array, without a copy of them all.
+type array[Row, Value any] struct {
+	rows  []Row
+	field func(*Row) Value
+}
+
+func (a *array[Row, Value]) Dimensions() []pgtype.ArrayDimension {
+	return []pgtype.ArrayDimension{{Length: int32(len(a.rows)), LowerBound: 1}}
+}
+
+func (a *array[Row, Value]) Index(i int) any { return a.field(&a.rows[i]) }
+
+func (a *array[Row, Value]) IndexType() any {
+	var zero Value
+	return zero
+}
+
 // column returns one field of each row, as the array that a statement takes. With no rows it is NULL.
-func column[Row, Value any](rows []Row, field func(*Row) Value) []Value {
+func column[Row, Value any](rows []Row, field func(*Row) Value) any {
 	if len(rows) == 0 {
 		return nil
 	}
-	values := make([]Value, len(rows))
-	for i := range rows {
-		values[i] = field(&rows[i])
+	return &array[Row, Value]{rows, field}
+}
+
+// shortColumn is [column], but has only one value if all rows agree. A statement reads it with the function nth.
+func shortColumn[Row any, Value comparable](rows []Row, field func(*Row) Value) any {
+	if len(rows) == 0 {
+		return nil
 	}
-	return values
+	first := field(&rows[0])
+	for i := 1; i < len(rows); i++ {
+		if field(&rows[i]) != first {
+			return column(rows, field)
+		}
+	}
+	return column(rows[:1], field)
+}
+
+// documentColumn is [column] for JSON, where the empty text stands for none.
+func documentColumn[Row any](rows []Row, field func(*Row) []byte) any {
+	return column(rows, func(row *Row) []byte {
+		if data := field(row); data != nil {
+			return data
+		}
+		return []byte{}
+	})
 }
 
 func uuidOf[ID ~[16]byte](id ID) pgtype.UUID { return pgtype.UUID{Bytes: id, Valid: true} }

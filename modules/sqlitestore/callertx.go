@@ -19,9 +19,10 @@ type callerTables struct {
 // begin takes the write lock, so that no read can be outdated by another writer.
 func (c callerTables) begin(ctx context.Context) (*txn, error) {
 	s := c.store
-	matched, err := callerTx{ctx, c.tx}.Run(`UPDATE jobmill_schema SET version = version WHERE database_id = ?`, []any{s.databaseID})
-	if err != nil {
-		return nil, fmt.Errorf("the transaction must be open, and able to write to %s: %w", s.path, err)
+	lock := session{runner: callerTx{ctx, c.tx}}
+	matched := lock.exec(`UPDATE jobmill_schema SET version = version WHERE database_id = ?`, s.databaseID)
+	if lock.err != nil {
+		return nil, fmt.Errorf("the transaction must be open, and able to write to %s: %w", s.path, lock.err)
 	} else if matched == 0 {
 		return nil, fmt.Errorf("the transaction is on another database; begin it on %s", s.path)
 	}

@@ -2,7 +2,6 @@ package sqlitestore
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"fmt"
 
@@ -21,42 +20,37 @@ func firstSeq(id driver.ID) int64 {
 
 func preferredSeq(id driver.ID) int64 { return firstSeq(id) + int64(id[15]) }
 
-// neverStarted fills worker and started_at, and takes as many bytes in a row as their real values do.
-const neverStarted = -1 << 62
-
 // maxInline is the longest payload or record that stays in its own row.
 const maxInline = 400
 
 const (
-	jobColumns = `version, state, at, entered_at, ticket, attempt, worker, started_at, crashes, errors, deadline, failure, flags, links,
-		queue, kind, priority, max_attempts, created_at, unique_key, limit_key`
-	payloadColumns = `meta, coalesce(payload, (SELECT data FROM jobmill_overflow o WHERE o.id = overflow))`
-	whereJob       = ` WHERE seq BETWEEN ?1 AND ?1 + 255 AND id = ?2 AND prefix = ?3`
+	jobColumns    = `SELECT version, state, course, queue, kind, options`
+	payloadColumn = `, coalesce(payload, (SELECT data FROM jobmill_overflow o WHERE o.id = overflow))`
+	whereJob      = ` WHERE seq BETWEEN ?1 AND ?1 + 255 AND id = ?2 AND prefix = ?3`
 )
 
 // readJob returns nil if the prefix has no such job.
-func (t *txn) readJob(id driver.ID, payload bool) (job *driver.Job) {
-	query := `SELECT ` + jobColumns + ` FROM jobmill_job` + whereJob
+func (t *txn) readJob(id *driver.ID, payload bool) (job *driver.Job) {
+	query := jobColumns + ` FROM jobmill_job` + whereJob
 	if payload {
-		query = `SELECT ` + jobColumns + `, ` + payloadColumns + ` FROM jobmill_job` + whereJob
+		query = jobColumns + payloadColumn + ` FROM jobmill_job` + whereJob
 	}
-	for row := range t.rows(query, firstSeq(id), id[:], t.prefix) {
-		return t.scanJob(id, row, payload)
+	for row := range t.rows(query, firstSeq(*id), id[:], t.prefix) {
+		return t.scanJob(*id, row, payload)
 	}
 	return nil
 }
 
 func (t *txn) scanJob(id driver.ID, row sqlite.Row, payload bool) *driver.Job {
 	c := columns{row: row}
-	job := &driver.Job{
-		ID: id, Version: driver.Version(c.int64()), State: driver.State(c.int()), At: c.time(), EnteredAt: c.time(),
-		Ticket: driver.Version(c.int64()), Attempt: c.int(), Worker: driver.WorkerID(max(c.int64(), 0)), StartedAt: max(c.time(), 0),
-		Crashes: c.int(), Errors: c.int(), Deadline: c.time(), Failure: c.int64(), Flags: c.int(), Links: c.bytes(),
-		Queue: c.name(&t.lastQueue), Kind: c.name(&t.lastKind), Priority: c.int(), MaxAttempts: c.int(), CreatedAt: c.time(),
-		UniqueKey: c.text(), LimitKey: c.text(),
+	job := &driver.Job{ID: id, Version: driver.Version(c.int64()), State: driver.State(c.int())}
+	whole := unpackCourse(c.raw(), job)
+	job.Queue, job.Kind = c.name(&t.lastQueue), c.name(&t.lastKind)
+	if !unpackOptions(c.raw(), job, payload) || !whole {
+		t.fail(fmt.Errorf("the row of job %v is damaged; change the queue's tables only through its API", job.ID))
 	}
 	if payload {
-		job.Meta, job.Payload = c.bytes(), c.bytes()
+		job.Payload = c.bytes()
 	}
 	return job
 }
@@ -99,21 +93,21 @@ func (c *columns) name(previous *string) string {
 	return *previous
 }
 
-func (t *txn) pinJob(pin driver.JobVersion) {
-	t.guard(t.exists(`SELECT 1 FROM jobmill_job`+whereJob+` AND version = ?4`, firstSeq(pin.ID), pin.ID[:], t.prefix, int64(pin.Version)))
+func (t *txn) pinJob(pin *driver.JobVersion) {
+	const pinned = `SELECT 1 FROM jobmill_job` + whereJob + ` AND version = ?4`
+	t.guard(t.exists(pinned, firstSeq(pin.ID), pin.ID[:], t.prefix, int64(pin.Version)))
 }
 
-func (t *txn) deleteJob(job driver.JobVersion) {
-	t.guard(t.exec(`DELETE FROM jobmill_job`+whereJob+` AND version = ?4`, firstSeq(job.ID), job.ID[:], t.prefix, int64(job.Version)) > 0)
+func (t *txn) deleteJob(job *driver.JobVersion) {
+	const remove = `DELETE FROM jobmill_job` + whereJob + ` AND version = ?4`
+	t.guard(t.exec(remove, firstSeq(job.ID), job.ID[:], t.prefix, int64(job.Version)) > 0)
 }
 
 func (t *txn) updateJob(job *driver.Job, version driver.Version) {
+	t.course = packCourse(t.course[:0], job, t.now)
 	update := func(seq int64) bool {
-		return t.exec(`UPDATE jobmill_job SET version = ?, state = ?, at = ?, entered_at = ?, ticket = ?, attempt = ?, worker = ?,
-			started_at = ?, crashes = ?, errors = ?, deadline = ?, failure = ?, flags = ?, links = ? WHERE seq = ? AND id = ? AND version = ?`,
-			int64(version), int(job.State), t.resolve(job.At), t.resolve(job.EnteredAt), int64(job.Ticket), job.Attempt,
-			cmp.Or(int64(job.Worker), neverStarted), cmp.Or(int64(job.StartedAt), neverStarted), job.Crashes, job.Errors,
-			t.resolve(job.Deadline), job.Failure, job.Flags, sqlite.JSON(job.Links), seq, job.ID[:], int64(job.Version)) > 0
+		return t.exec(`UPDATE jobmill_job SET version = ?, state = ?, course = ? WHERE seq = ? AND id = ? AND version = ?`,
+			int64(version), int(job.State), []byte(t.course), seq, job.ID[:], int64(job.Version)) > 0
 	}
 	if update(preferredSeq(job.ID)) {
 		return
@@ -123,47 +117,27 @@ func (t *txn) updateJob(job *driver.Job, version driver.Version) {
 }
 
 func (t *txn) insertJob(job *driver.Job, version driver.Version) {
+	t.course, t.options = packCourse(t.course[:0], job, t.now), packOptions(t.options[:0], job, t.now)
 	payload, overflow := t.storeText(job.Payload)
 	seq := preferredSeq(job.ID)
-	for tried := 1; !t.insertJobAt(seq, job, version, payload, overflow); tried++ {
-		t.guard(!t.exists(`SELECT 1 FROM jobmill_job WHERE seq BETWEEN ?1 AND ?1 + 255 AND id = ?2`, firstSeq(job.ID), job.ID[:]))
-		if tried == slots {
-			t.fail(fmt.Errorf("more than %d job ids hold the instant of %v; make ids with queue.NewID", slots, job.ID))
-		}
-		if t.err != nil {
+	for range slots {
+		inserted := t.exec(`INSERT OR IGNORE INTO jobmill_job
+			(seq, id, version, state, course, prefix, queue, kind, options, overflow, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+			seq, job.ID[:], int64(version), int(job.State), []byte(t.course), t.prefix, job.Queue, job.Kind, []byte(t.options),
+			overflow, payload)
+		if inserted > 0 || t.err != nil {
 			return
 		}
+		t.guard(!t.exists(`SELECT 1 FROM jobmill_job WHERE seq BETWEEN ?1 AND ?1 + 255 AND id = ?2`, firstSeq(job.ID), job.ID[:]))
 		seq = firstSeq(job.ID) + (seq+1)%slots
 	}
-}
-
-// insertJobAt reports false if the row number is taken.
-func (t *txn) insertJobAt(seq int64, job *driver.Job, version driver.Version, payload, overflow any) bool {
-	const insert = `INSERT OR IGNORE INTO jobmill_job
-		(seq, id, version, state, at, entered_at, ticket, prefix, queue, kind, priority, max_attempts, created_at, overflow, payload`
-	const values = `) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?`
-	t.args = append(t.args[:0], seq, job.ID[:], int64(version), int(job.State), t.resolve(job.At), t.resolve(job.EnteredAt), int64(job.Ticket),
-		t.prefix, job.Queue, job.Kind, job.Priority, job.MaxAttempts, t.resolve(job.CreatedAt), overflow, payload)
-	if isPlain(job) {
-		return t.exec(insert+values+`)`, t.args...) > 0
-	}
-	t.args = append(t.args, job.Attempt, cmp.Or(int64(job.Worker), neverStarted), cmp.Or(int64(job.StartedAt), neverStarted),
-		job.Crashes, job.Errors, t.resolve(job.Deadline), job.Failure, job.Flags, sqlite.JSON(job.Links),
-		job.UniqueKey, job.LimitKey, sqlite.JSON(job.Meta))
-	return t.exec(insert+`, attempt, worker, started_at, crashes, errors, deadline, failure, flags, links, unique_key, limit_key, meta`+
-		values+`, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, t.args...) > 0
-}
-
-// isPlain reports whether a new job leaves every column that has a default at that.
-func isPlain(job *driver.Job) bool {
-	return job.Attempt == 0 && job.Worker == 0 && job.StartedAt == 0 && job.Crashes == 0 && job.Errors == 0 && job.Deadline == 0 &&
-		job.Failure == 0 && job.Flags == 0 && job.Links == nil && job.UniqueKey == "" && job.LimitKey == "" && job.Meta == nil
+	t.fail(fmt.Errorf("more than %d job ids hold the instant of %v; make ids with queue.NewID", slots, job.ID))
 }
 
 // storeText returns the values of the two columns that hold a text: the text itself, or the row to which it has gone.
-func (t *txn) storeText(text []byte) (inline, overflow any) {
+func (t *txn) storeText(text []byte) (inline sqlite.JSON, overflow any) {
 	if len(text) <= maxInline {
-		return sqlite.JSON(text), nil
+		return text, nil
 	}
 	row, _ := t.number(`INSERT INTO jobmill_overflow (data) VALUES (?) RETURNING id`, sqlite.JSON(text))
 	return nil, row

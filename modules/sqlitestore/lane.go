@@ -9,25 +9,26 @@ import (
 	"github.com/jobmill/jobmill/modules/sqlitestore/internal/sqlite"
 )
 
-// placesAtOnce is how many places one statement inserts, which saves most of the cost of each.
-const placesAtOnce = 20
+// placesAtOnce is how many places of one lane and time a statement inserts, which saves most of the cost of each.
+const placesAtOnce = 8
 
-const insertPlace = `INSERT INTO jobmill_place (lane, at, job) VALUES (?, ?, ?)`
+// With OR FAIL, SQLite keeps no journal for the statement alone. A failure undoes the whole change anyway.
+const insertPlace = `INSERT OR FAIL INTO jobmill_place (lane, at, job) VALUES (?1, ?2, ?3)`
 
-var insertPlaces = insertPlace + strings.Repeat(`, (?, ?, ?)`, placesAtOnce-1)
+var insertPlaces = insertPlace + strings.Repeat(`, (?1, ?2, ?)`, placesAtOnce-1)
 
 func (t *txn) addPlaces(places []driver.Place) {
 	for len(places) > 0 {
-		query, count := insertPlace, 1
-		if len(places) >= placesAtOnce {
-			query, count = insertPlaces, placesAtOnce
+		first := &places[0]
+		differs := func(other driver.Place) bool { return other.Lane != first.Lane || other.At != first.At }
+		if len(places) < placesAtOnce || slices.ContainsFunc(places[1:placesAtOnce], differs) {
+			t.exec(insertPlace, first.Lane[:], t.resolve(first.At), first.Job[:])
+			places = places[1:]
+			continue
 		}
-		t.args = t.args[:0]
-		for i := range count {
-			t.args = append(t.args, places[i].Lane[:], t.resolve(places[i].At), places[i].Job[:])
-		}
-		t.exec(query, t.args...)
-		places = places[count:]
+		t.exec(insertPlaces, first.Lane[:], t.resolve(first.At), first.Job[:], places[1].Job[:], places[2].Job[:],
+			places[3].Job[:], places[4].Job[:], places[5].Job[:], places[6].Job[:], places[7].Job[:])
+		places = places[placesAtOnce:]
 	}
 }
 
@@ -73,8 +74,9 @@ func (t *txn) changeLane(index int, lane *driver.LaneChange, written *driver.Wri
 		last := taken[len(taken)-1]
 		t.exec(`DELETE FROM jobmill_place WHERE lane = ? AND (at, job) <= (?, ?)`, lane.ID[:], int64(last.At), last.Job[:])
 	}
-	for _, position := range taken {
-		if job := t.readJob(position.Job, true); job != nil {
+	written.Taken = slices.Grow(written.Taken, len(taken))
+	for i := range taken {
+		if job := t.readJob(&taken[i].Job, true); job != nil {
 			written.Taken = append(written.Taken, driver.Taken{Lane: index, Job: job})
 		}
 	}

@@ -33,8 +33,8 @@ func (t *txn) read(prefix string, query *driver.Query) *driver.Rows {
 			ids = append(ids, record.Job)
 		}
 	}
-	for _, id := range ids {
-		if job := t.readJob(id, query.Payloads); job != nil {
+	for i := range ids {
+		if job := t.readJob(&ids[i], query.Payloads); job != nil {
 			rows.Jobs = append(rows.Jobs, job)
 		}
 	}

@@ -10,8 +10,8 @@ import (
 
 // runner is a connection of the store's own, or a caller's transaction.
 type runner interface {
-	Run(query string, args []any) (changed int, err error)
-	Each(query string, args []any, yield func(sqlite.Row) bool) error
+	Run(query string, args []sqlite.Value) (changed int, err error)
+	Each(query string, args []sqlite.Value, yield func(sqlite.Row) bool) error
 }
 
 // session runs statements until one fails. After that they do nothing and return nothing,
@@ -19,6 +19,7 @@ type runner interface {
 type session struct {
 	runner runner
 	err    error
+	values []sqlite.Value // It is used again for each statement.
 }
 
 func (s *session) fail(err error) {
@@ -32,17 +33,27 @@ func (s *session) exec(query string, args ...any) (changed int) {
 	if s.err != nil {
 		return 0
 	}
-	if changed, s.err = s.runner.Run(query, args); s.err != nil {
+	changed, s.err = s.runner.Run(query, s.valuesOf(args))
+	if s.err != nil {
 		return 0
 	}
 	return changed
+}
+
+// valuesOf converts a statement's arguments. Since they go no further as they are, they need no allocation.
+func (s *session) valuesOf(args []any) []sqlite.Value {
+	s.values = s.values[:0]
+	for _, arg := range args {
+		s.values = append(s.values, sqlite.ValueOf(arg))
+	}
+	return s.values
 }
 
 // rows runs a query. The loop's body must not write to the tables that it reads.
 func (s *session) rows(query string, args ...any) iter.Seq[sqlite.Row] {
 	return func(yield func(sqlite.Row) bool) {
 		if s.err == nil {
-			s.fail(s.runner.Each(query, args, yield))
+			s.fail(s.runner.Each(query, s.valuesOf(args), yield))
 		}
 	}
 }
@@ -66,8 +77,16 @@ type callerTx struct {
 	tx  *sql.Tx
 }
 
-func (c callerTx) Run(query string, args []any) (int, error) {
-	result, err := c.tx.ExecContext(c.ctx, query, args...)
+func driverValues(values []sqlite.Value) []any {
+	args := make([]any, len(values))
+	for i := range values {
+		args[i] = values[i].Plain()
+	}
+	return args
+}
+
+func (c callerTx) Run(query string, args []sqlite.Value) (int, error) {
+	result, err := c.tx.ExecContext(c.ctx, query, driverValues(args)...)
 	if err != nil {
 		return 0, err
 	}
@@ -75,8 +94,8 @@ func (c callerTx) Run(query string, args []any) (int, error) {
 	return int(changed), err
 }
 
-func (c callerTx) Each(query string, args []any, yield func(sqlite.Row) bool) error {
-	rows, err := c.tx.QueryContext(c.ctx, query, args...)
+func (c callerTx) Each(query string, args []sqlite.Value, yield func(sqlite.Row) bool) error {
+	rows, err := c.tx.QueryContext(c.ctx, query, driverValues(args)...)
 	if err != nil {
 		return err
 	}

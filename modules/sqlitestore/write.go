@@ -13,7 +13,7 @@ type txn struct {
 	prefix string
 	now    driver.Time
 
-	args                []any  // It is reused between statements.
+	course, options     packer // They are used again for each job.
 	lastQueue, lastKind string // See [columns.name].
 }
 
@@ -82,11 +82,11 @@ func (t *txn) write(prefix string, change *driver.Change) *driver.Written {
 }
 
 func (t *txn) writeJobs(change *driver.Change) {
-	for _, pin := range change.Pins {
-		t.pinJob(pin)
+	for i := range change.Pins {
+		t.pinJob(&change.Pins[i])
 	}
-	for _, job := range change.Deletes {
-		t.deleteJob(job)
+	for i := range change.Deletes {
+		t.deleteJob(&change.Deletes[i])
 	}
 	for _, job := range change.Updates {
 		t.updateJob(job, change.Version)

@@ -1,3 +1,8 @@
+-- The value of one row in a column. A column in which all rows agree comes as an array of that one value.
+CREATE OR REPLACE FUNCTION $schema.nth(of_column anyarray, of_row bigint) RETURNS anyelement LANGUAGE sql IMMUTABLE AS $$
+  SELECT of_column[least(of_row::int, cardinality(of_column))]
+$$;
+
 -- Applies a driver.Change whole or not at all. Each set of rows comes as one array for each column.
 --
 -- It returns each job that it took, with the index of its lane, and then a row with no job, whose outcome is
@@ -6,20 +11,23 @@
 CREATE OR REPLACE FUNCTION $schema.write(
   in_prefix text, in_version bigint, in_format int, skew bigint,
   in_caller boolean,     -- It runs in a transaction that the store does not end.
+  merge_tallies boolean, -- It merges the rows of its tallies. Otherwise it only adds to them.
   merge_all boolean,     -- It merges even old rows of the tallies, and of the lanes that only grow.
   merge_taken boolean,   -- It merges even old rows of the lanes that it takes from.
   worker_id bigint, worker_expect bigint, worker_data text,
   pin_id uuid[], pin_version bigint[],
   delete_id uuid[], delete_version bigint[],
-  -- New jobs come first, and have the version 0. Only they have the columns from job_queue on.
+  -- New jobs come first, and only they have the columns from job_queue on.
   job_id uuid[], job_version bigint[], job_state smallint[], job_at bigint[], job_entered_at bigint[], job_ticket bigint[],
   job_attempt int[], job_crashes int[], job_errors int[], job_worker bigint[], job_started_at bigint[], job_deadline bigint[],
   job_failure bigint[], job_flags int[], job_links text[],
   job_queue text[], job_kind text[], job_priority smallint[], job_max_attempts int[], job_unique_key text[], job_limit_key text[],
   job_created_at bigint[], job_meta text[], job_payload text[],
   clear_type text[], clear_after text[], clear_before text[],
-  record_action smallint[], record_type text[], record_name text[], record_version bigint[],
-  record_at bigint[], record_due bigint[], record_job uuid[], record_data text[],
+  guard_type text[], guard_name text[], guard_version bigint[], guard_locks boolean[],
+  remove_type text[], remove_name text[],
+  new_records int, -- These come first among the records to put, and must not exist.
+  record_type text[], record_name text[], record_at bigint[], record_due bigint[], record_job uuid[], record_data text[],
   leaving_lane uuid[], leaving_at bigint[], leaving_job uuid[],
   joining_lane uuid[], joining_at bigint[], joining_job uuid[],
   lane_id uuid[], lane_class smallint[], lane_queue text[], lane_kind text[], lane_key text[], lane_rank smallint[],
@@ -32,15 +40,12 @@ RETURNS TABLE (outcome text, now bigint, taken_from bigint,
   t_links text, t_queue text, t_kind text, t_priority smallint, t_max_attempts int, t_unique_key text, t_limit_key text,
   t_created_at bigint, t_meta text, t_payload text) $seeking SET lock_timeout = '50ms' AS $$
 DECLARE
-  put         constant smallint := 1;
-  remove      constant smallint := 2;
-  any_version constant bigint := -1;
   at_head     constant bigint := -1;
   this_minute constant bigint := -1;
   most_merged constant int := 1000;
   conflict    constant text := 'JM001';
 
-  new_jobs    constant int := coalesce(cardinality(job_queue), 0);
+  new_jobs    constant int := coalesce(cardinality(job_payload), 0);
   written_at  constant bigint := $schema.clock(0);
   -- While a session holds an old snapshot, dead rows pile up. Most writes merge only the rows of the last second.
   recent      constant bigint := written_at - 1000000;
@@ -87,13 +92,14 @@ BEGIN
 
     IF cardinality(job_id) > new_jobs THEN
       UPDATE $schema.job j
-      SET version = in_version, state = u.state, at = $schema.resolve(u.at, now), entered_at = $schema.resolve(u.entered_at, now),
-        ticket = u.ticket, attempt = u.attempt, crashes = u.crashes, errors = u.errors, worker = u.worker, started_at = u.started_at,
-        deadline = $schema.resolve(u.deadline, now), failure = u.failure, flags = u.flags, links = u.links
-      FROM unnest(job_id, job_version, job_state, job_at, job_entered_at, job_ticket, job_attempt, job_crashes, job_errors,
-          job_worker, job_started_at, job_deadline, job_failure, job_flags, job_links)
-        AS u (id, version, state, at, entered_at, ticket, attempt, crashes, errors, worker, started_at, deadline, failure, flags, links)
-      WHERE u.version <> 0 AND j.id = u.id AND j.version = u.version;
+      SET version = in_version, state = $schema.nth(job_state, n), at = $schema.resolve($schema.nth(job_at, n), now),
+        entered_at = $schema.resolve($schema.nth(job_entered_at, n), now), ticket = $schema.nth(job_ticket, n),
+        attempt = $schema.nth(job_attempt, n), crashes = $schema.nth(job_crashes, n), errors = $schema.nth(job_errors, n),
+        worker = $schema.nth(job_worker, n), started_at = $schema.nth(job_started_at, n),
+        deadline = $schema.resolve($schema.nth(job_deadline, n), now), failure = $schema.nth(job_failure, n),
+        flags = $schema.nth(job_flags, n), links = $schema.nth(job_links, n)
+      FROM generate_series(new_jobs + 1, cardinality(job_id)) n
+      WHERE j.id = job_id[n] AND j.version = $schema.nth(job_version, n);
       GET DIAGNOSTICS touched = ROW_COUNT;
       IF touched < cardinality(job_id) - new_jobs THEN RAISE USING ERRCODE = conflict; END IF;
     END IF;
@@ -101,17 +107,15 @@ BEGIN
     IF new_jobs > 0 THEN -- An id that is stored already violates the primary key, which counts as a conflict.
       INSERT INTO $schema.job (id, version, state, at, entered_at, ticket, attempt, crashes, errors, worker, started_at, deadline,
         failure, flags, links, prefix, queue, kind, priority, max_attempts, unique_key, limit_key, created_at, meta, payload)
-      SELECT n.id, in_version, n.state, $schema.resolve(n.at, now), $schema.resolve(n.entered_at, now), n.ticket, n.attempt,
-        n.crashes, n.errors, n.worker, n.started_at, $schema.resolve(n.deadline, now), n.failure, n.flags, n.links, in_prefix,
-        n.queue, n.kind, n.priority, n.max_attempts, n.unique_key, n.limit_key, $schema.resolve(n.created_at, now), n.meta, n.payload
-      FROM (
-        SELECT unnest(job_id) id, unnest(job_state) state, unnest(job_at) "at", unnest(job_entered_at) entered_at,
-          unnest(job_ticket) ticket, unnest(job_attempt) attempt, unnest(job_crashes) crashes, unnest(job_errors) errors,
-          unnest(job_worker) worker, unnest(job_started_at) started_at, unnest(job_deadline) deadline, unnest(job_failure) failure,
-          unnest(job_flags) flags, unnest(job_links) links, unnest(job_queue) queue, unnest(job_kind) kind,
-          unnest(job_priority) priority, unnest(job_max_attempts) max_attempts, unnest(job_unique_key) unique_key,
-          unnest(job_limit_key) limit_key, unnest(job_created_at) created_at, unnest(job_meta) meta, unnest(job_payload) payload
-        LIMIT new_jobs) n;
+      SELECT job_id[n], in_version, $schema.nth(job_state, n), $schema.resolve($schema.nth(job_at, n), now),
+        $schema.resolve($schema.nth(job_entered_at, n), now), $schema.nth(job_ticket, n), $schema.nth(job_attempt, n),
+        $schema.nth(job_crashes, n), $schema.nth(job_errors, n), $schema.nth(job_worker, n), $schema.nth(job_started_at, n),
+        $schema.resolve($schema.nth(job_deadline, n), now), $schema.nth(job_failure, n), $schema.nth(job_flags, n),
+        $schema.nth(job_links, n), in_prefix, $schema.nth(job_queue, n), $schema.nth(job_kind, n),
+        $schema.nth(job_priority, n), $schema.nth(job_max_attempts, n), $schema.nth(job_unique_key, n),
+        $schema.nth(job_limit_key, n), $schema.resolve($schema.nth(job_created_at, n), now), $schema.nth(job_meta, n),
+        job_payload[n]
+      FROM (SELECT generate_series(1, new_jobs) AS n) numbers;
     END IF;
 
     IF clear_type IS NOT NULL THEN
@@ -122,56 +126,52 @@ BEGIN
           WHERE prefix = in_prefix AND type = c.type AND name > c.after AND name < c.before ORDER BY name FOR UPDATE) r));
     END IF;
 
-    IF any_version <> ANY (record_version) THEN
-      -- A guarded write locks its record, if there is one. A check does not.
-      PERFORM FROM unnest(record_action, record_type, record_name, record_version) AS w (action, type, name, version)
-      WHERE w.version <> any_version AND w.version <> coalesce(CASE
-        WHEN w.action NOT IN (put, remove) THEN
-          (SELECT version FROM $schema.record WHERE prefix = in_prefix AND type = w.type AND name = w.name)
-        WHEN w.version <> 0 THEN
-          (SELECT version FROM $schema.record WHERE prefix = in_prefix AND type = w.type AND name = w.name FOR UPDATE)
+    IF guard_name IS NOT NULL THEN
+      -- A guarded write locks its record. A check does not.
+      PERFORM FROM unnest(guard_type, guard_name, guard_version, guard_locks) AS g (type, name, version, locks)
+      WHERE g.version <> coalesce(CASE
+        WHEN g.locks THEN
+          (SELECT version FROM $schema.record WHERE prefix = in_prefix AND type = g.type AND name = g.name FOR UPDATE)
+        ELSE (SELECT version FROM $schema.record WHERE prefix = in_prefix AND type = g.type AND name = g.name)
         END, 0)
       LIMIT 1;
       IF FOUND THEN RAISE USING ERRCODE = conflict; END IF;
     END IF;
-    IF remove = ANY (record_action) THEN
+    IF remove_name IS NOT NULL THEN
       DELETE FROM $schema.record WHERE ctid = ANY (ARRAY(
-        SELECT r.ctid FROM unnest(record_action, record_type, record_name) AS w (action, type, name)
-        CROSS JOIN LATERAL (SELECT ctid FROM $schema.record WHERE prefix = in_prefix AND type = w.type AND name = w.name FOR UPDATE) r
-        WHERE w.action = remove));
+        SELECT r.ctid FROM unnest(remove_type, remove_name) AS w (type, name)
+        CROSS JOIN LATERAL (
+          SELECT ctid FROM $schema.record WHERE prefix = in_prefix AND type = w.type AND name = w.name FOR UPDATE) r));
     END IF;
-    IF put = ANY (record_action) THEN
+    IF new_records > 0 THEN
       -- Under REPEATABLE READ, DO NOTHING fails the transaction if the record is newer than its snapshot, as it must.
-      WITH w AS (
-        SELECT * FROM unnest(record_action, record_type, record_name, record_version, record_at, record_due, record_job, record_data)
-          AS w (action, type, name, version, at, due, job, data)
-        WHERE w.action = put
-      ), replaced AS (
-        INSERT INTO $schema.record (prefix, type, name, version, at, due, job, data)
-        SELECT in_prefix, w.type, w.name, in_version, $schema.resolve(w.at, now), $schema.resolve(w.due, now), w.job, w.data
-        FROM w WHERE w.version <> 0
-        ON CONFLICT (prefix, type, name) DO UPDATE
-        SET version = in_version, at = excluded.at, due = excluded.due, job = excluded.job, data = excluded.data
-      ), added AS (
-        INSERT INTO $schema.record (prefix, type, name, version, at, due, job, data)
-        SELECT in_prefix, w.type, w.name, in_version, $schema.resolve(w.at, now), $schema.resolve(w.due, now), w.job, w.data
-        FROM w WHERE w.version = 0 ORDER BY w.name -- The order keeps two writers of the same keys from a deadlock.
-        ON CONFLICT DO NOTHING RETURNING 1
-      )
-      SELECT (SELECT count(*) FROM w WHERE w.version = 0) - (SELECT count(*) FROM added) INTO touched;
-      IF touched > 0 THEN RAISE USING ERRCODE = conflict; END IF;
+      INSERT INTO $schema.record (prefix, type, name, version, at, due, job, data)
+      SELECT in_prefix, $schema.nth(record_type, n), record_name[n], in_version, $schema.resolve($schema.nth(record_at, n), now),
+        $schema.resolve($schema.nth(record_due, n), now), $schema.nth(record_job, n), record_data[n]
+      FROM generate_series(1, new_records) n
+      ON CONFLICT DO NOTHING;
+      GET DIAGNOSTICS touched = ROW_COUNT;
+      IF touched < new_records THEN RAISE USING ERRCODE = conflict; END IF;
+    END IF;
+    IF cardinality(record_name) > new_records THEN
+      INSERT INTO $schema.record (prefix, type, name, version, at, due, job, data)
+      SELECT in_prefix, $schema.nth(record_type, n), record_name[n], in_version, $schema.resolve($schema.nth(record_at, n), now),
+        $schema.resolve($schema.nth(record_due, n), now), $schema.nth(record_job, n), record_data[n]
+      FROM generate_series(new_records + 1, cardinality(record_name)) n
+      ON CONFLICT (prefix, type, name) DO UPDATE
+      SET version = in_version, at = excluded.at, due = excluded.due, job = excluded.job, data = excluded.data;
     END IF;
 
     IF leaving_lane IS NOT NULL THEN
-      DELETE FROM $schema.place p USING unnest(leaving_lane, leaving_at, leaving_job) AS l (lane, at, job)
-      WHERE p.lane = l.lane AND p.at = l.at AND p.job = l.job;
+      DELETE FROM $schema.place p USING generate_series(1, cardinality(leaving_job)) n
+      WHERE p.lane = $schema.nth(leaving_lane, n) AND p.at = $schema.nth(leaving_at, n) AND p.job = leaving_job[n];
       GET DIAGNOSTICS touched = ROW_COUNT;
-      IF touched < cardinality(leaving_lane) THEN RAISE USING ERRCODE = conflict; END IF;
+      IF touched < cardinality(leaving_job) THEN RAISE USING ERRCODE = conflict; END IF;
     END IF;
     IF joining_lane IS NOT NULL THEN
       INSERT INTO $schema.place (lane, at, job)
-      SELECT j.lane, $schema.resolve(j.at, now), j.job
-      FROM (SELECT unnest(joining_lane) lane, unnest(joining_at) "at", unnest(joining_job) job) j;
+      SELECT $schema.nth(joining_lane, n), $schema.resolve($schema.nth(joining_at, n), now), joining_job[n]
+      FROM (SELECT generate_series(1, cardinality(joining_job)) AS n) numbers;
     END IF;
 
     IF 0 < ANY (lane_take) THEN
@@ -219,7 +219,12 @@ BEGIN
       WHERE s.jobs <> 0 OR head.at IS NOT NULL;
     END IF;
 
-    IF tally_measure IS NOT NULL THEN
+    IF tally_measure IS NOT NULL AND NOT (merge_tallies AND may_merge) THEN
+      INSERT INTO $schema.tally (prefix, measure, item, queue, kind, stamp, amount)
+      SELECT in_prefix, tally_measure[n], CASE tally_item[n] WHEN this_minute THEN now / 60000000 ELSE tally_item[n] END,
+        tally_queue[n], tally_kind[n], written_at, tally_amount[n]
+      FROM (SELECT generate_series(1, cardinality(tally_measure)) AS n) numbers;
+    ELSIF tally_measure IS NOT NULL THEN
       WITH t AS (
         SELECT measure, queue, kind, CASE item WHEN this_minute THEN now / 60000000 ELSE item END AS item, amount
         FROM unnest(tally_measure, tally_queue, tally_kind, tally_item, tally_amount) AS t (measure, queue, kind, item, amount)
@@ -227,7 +232,7 @@ BEGIN
         DELETE FROM $schema.tally WHERE ctid = ANY (ARRAY(
           SELECT r.ctid FROM t CROSS JOIN LATERAL (
             SELECT ctid FROM $schema.tally
-            WHERE may_merge AND prefix = in_prefix AND measure = t.measure AND item = t.item AND queue = t.queue AND kind = t.kind
+            WHERE prefix = in_prefix AND measure = t.measure AND item = t.item AND queue = t.queue AND kind = t.kind
               AND stamp >= CASE WHEN merge_all THEN 0 ELSE recent END
             LIMIT most_merged FOR UPDATE SKIP LOCKED) r))
         RETURNING measure, queue, kind, item, amount
@@ -261,9 +266,11 @@ BEGIN
           coalesce(string_agg(int4send(lane::int) || uuid_send(id) || int8send(ticket), ''), '')
         FROM claimed
       )
-      SELECT NULL::text, now, lane,
-        id, version, state, at, entered_at, ticket, attempt, crashes, errors, worker, started_at, deadline, failure,
-        flags, links, queue, kind, priority, max_attempts, unique_key, limit_key, created_at, meta, payload
+      -- NULL stands for zero or the empty text, since it costs much less to send.
+      SELECT NULL::text, NULL::bigint, nullif(lane, 0), id, version, state, at, entered_at, ticket, nullif(attempt, 0),
+        nullif(crashes, 0), nullif(errors, 0), nullif(worker, 0), nullif(started_at, 0), nullif(deadline, 0), nullif(failure, 0),
+        nullif(flags, 0), nullif(links, ''), queue, kind, nullif(priority, 0::smallint), max_attempts, nullif(unique_key, ''),
+        nullif(limit_key, ''), created_at, nullif(meta, ''), payload
       FROM claimed;
     END IF;
   END IF;

@@ -32,7 +32,8 @@ type Reader interface {
 type Tables interface {
 	Reader
 	// Write applies a change whole or not at all, in one round trip. Outside a caller's transaction the
-	// change is on disk when Write returns. Write must not alter the change, which may be sent again.
+	// change is on disk when Write returns. Write must not alter the change, which may be sent again,
+	// nor keep it after a success.
 	//
 	// An error that wraps [ErrNoReply] leaves it open whether the change was stored. After any other
 	// it was not, and a caller's transaction stays usable after [ErrConflict] and [ErrLocked].

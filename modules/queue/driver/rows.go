@@ -30,7 +30,7 @@ type Job struct {
 	State     State
 	At        Time    // Its place in its lanes: its due time if it is Scheduled, or else when it entered its state.
 	EnteredAt Time    // When it entered its state, or was replaced.
-	Ticket    Version // The change that last made it Ready. A claim holds the job while this stays the same.
+	Ticket    Version // The change that last moved it. A claim holds the job while this stays the same.
 	Attempt   int     // Attempts that have ended and were not given back.
 	Crashes   int
 	Errors    int      // How many errors it has had.

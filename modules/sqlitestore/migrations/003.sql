@@ -10,35 +10,19 @@ INSERT INTO jobmill_schema SELECT 0, 0, random() WHERE NOT EXISTS (SELECT 1 FROM
 UPDATE jobmill_schema SET version = 3, usable_from = 3;
 
 -- States: 1 waiting, 2 scheduled, 3 ready or running, 5 succeeded, 6 failed, 7 cancelled, 8 expired.
+-- SQLite spends time on each column, so the fields that no statement looks at are packed into two.
 CREATE TABLE jobmill_job (
-  seq          INTEGER PRIMARY KEY, -- It is derived from id, which therefore needs no index.
-  id           BLOB NOT NULL,
-  version      INTEGER NOT NULL,
-  state        INTEGER NOT NULL,
-  at           INTEGER NOT NULL,
-  entered_at   INTEGER NOT NULL,
-  ticket       INTEGER NOT NULL,
-  attempt      INTEGER NOT NULL DEFAULT 0,
-  -- These two are negative before the first attempt, so that a success does not make the row longer.
-  worker       INTEGER NOT NULL DEFAULT -4611686018427387904,
-  started_at   INTEGER NOT NULL DEFAULT -4611686018427387904,
-  crashes      INTEGER NOT NULL DEFAULT 0,
-  errors       INTEGER NOT NULL DEFAULT 0,
-  deadline     INTEGER NOT NULL DEFAULT 0,
-  failure      INTEGER NOT NULL DEFAULT 0,
-  flags        INTEGER NOT NULL DEFAULT 0,
-  links        TEXT,
-  prefix       TEXT NOT NULL,
-  queue        TEXT NOT NULL,
-  kind         TEXT NOT NULL,
-  priority     INTEGER NOT NULL,
-  max_attempts INTEGER NOT NULL,
-  created_at   INTEGER NOT NULL,
-  unique_key   TEXT NOT NULL DEFAULT '',
-  limit_key    TEXT NOT NULL DEFAULT '',
-  overflow     INTEGER,             -- The row of jobmill_overflow that has the payload, if that is large.
-  meta         TEXT,
-  payload      TEXT
+  seq      INTEGER PRIMARY KEY, -- It is derived from id, which therefore needs no index.
+  id       BLOB NOT NULL,
+  version  INTEGER NOT NULL,
+  state    INTEGER NOT NULL,
+  course   BLOB NOT NULL,       -- The other fields that an update writes.
+  prefix   TEXT NOT NULL,
+  queue    TEXT NOT NULL,
+  kind     TEXT NOT NULL,
+  options  BLOB NOT NULL,       -- The other fields that are written once.
+  overflow INTEGER,             -- The row of jobmill_overflow that has the payload, if that is large.
+  payload  TEXT
 );
 
 CREATE TABLE jobmill_place (

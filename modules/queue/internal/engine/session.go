@@ -85,6 +85,7 @@ type Reply struct {
 
 // exchange is one write of a session.
 type exchange struct {
+	unit     *rules.Unit
 	change   *driver.Change
 	effects  rules.Effects
 	plan     *rules.Plan
@@ -139,6 +140,7 @@ func (s *Session) Exchange(ctx context.Context, request Request) (*Reply, error)
 		written, err := s.e.Store.Write(ctx, s.e.Prefix, x.change)
 		if err == nil {
 			s.accept(x, written, reply)
+			x.unit.Recycle()
 			return reply, nil
 		}
 		s.view = nil
@@ -201,6 +203,7 @@ func (s *Session) compose(ctx context.Context, request Request, reply *Reply, tr
 	} else if err != nil {
 		return nil, err
 	}
+	x.unit = unit
 	x.change, x.effects = d.change(unit)
 	x.change.Worker = &driver.WorkerWrite{ID: s.ID, Expect: s.version}
 	if !request.Leave || len(holds) > 0 {

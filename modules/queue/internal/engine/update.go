@@ -54,6 +54,7 @@ func (e *Engine) decide(ctx context.Context, tables driver.Reader, d *decision) 
 			}
 			return unit, cmp.Or(unit.Err(), err)
 		}
+		unit.Recycle()
 		query.Urgent = d.urgent
 		rows, err := tables.Read(ctx, e.Prefix, query)
 		if err != nil {
@@ -145,6 +146,8 @@ func (e *Engine) tryOnce(ctx context.Context, d *decision) error {
 	if errors.Is(err, driver.ErrNoReply) {
 		d.unanswered = true
 		err = e.resend(ctx, change, err)
+	} else if err == nil {
+		unit.Recycle()
 	}
 	if err == nil {
 		e.publish(effects)

@@ -36,7 +36,9 @@ type Effects struct {
 func (u *Unit) Change() (*driver.Change, Effects) {
 	w := writer{Unit: u, change: &driver.Change{Version: u.version, Worker: u.evicted, Clears: u.clears, DropTallies: u.droppedTallies}}
 	w.effects.Noted = u.putNotes()
-	w.change.Joining = make([]driver.Place, 0, len(u.jobOrder))
+	if u.workspace != nil {
+		w.change.Joining = u.workspace.joining
+	}
 	for _, job := range u.jobOrder {
 		w.addJob(job)
 	}

@@ -95,9 +95,7 @@ func (u *Unit) move(job *Job, state driver.State, at driver.Time) {
 	u.edit(job)
 	job.State, job.At, job.EnteredAt = state, at, driver.Now
 	job.Flags &^= Returned | FixedDue
-	if state == driver.Ready {
-		job.Ticket = u.version
-	}
+	job.Ticket = u.version
 	if state != driver.Cancelled {
 		job.Flags &^= Revivable
 	}

@@ -29,6 +29,7 @@ type Unit struct {
 	jobs           map[driver.ID]*Job // A nil entry does not exist, or has not been read.
 	jobOrder       []*Job
 	spare          []Job // Room for jobs, which saves an allocation for each.
+	workspace      *workspace
 	records        map[driver.RecordKey]*record
 	recordOrder    []*record
 	retried        []*Job
@@ -54,13 +55,6 @@ func NewUnit(prefix string, snapshot *Snapshot) *Unit {
 		jobs:     map[driver.ID]*Job{},
 		lanes:    laneEdits{prefix: prefix},
 	}
-}
-
-// Reserve makes room for the given number of jobs. Call it first, if at all.
-func (u *Unit) Reserve(jobs int) {
-	u.jobs = make(map[driver.ID]*Job, jobs)
-	u.jobOrder = make([]*Job, 0, jobs)
-	u.spare = make([]Job, jobs)
 }
 
 // Wants returns what the rules asked for and the snapshot lacks, or nil. Unless it is nil,

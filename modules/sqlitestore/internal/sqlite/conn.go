@@ -7,9 +7,7 @@ package sqlite
 
 import (
 	"context"
-	"database/sql/driver"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
@@ -26,6 +24,7 @@ type statement struct {
 	tail   string // The text after the first statement.
 	cached bool
 	busy   bool
+	bound  []Value // The short values that its parameters still have.
 }
 
 const maxCachedStatements = 256
@@ -74,7 +73,7 @@ func (c *Conn) borrow(query string) (*statement, error) {
 	if err != nil || prepared == nil {
 		return nil, err
 	}
-	stmt := &statement{Stmt: prepared, tail: tail, busy: true, cached: known == nil}
+	stmt := &statement{Stmt: prepared, tail: tail, busy: true, cached: known == nil, bound: make([]Value, prepared.BindCount())}
 	if stmt.cached {
 		c.makeRoom()
 		c.cache[query] = stmt
@@ -102,51 +101,13 @@ func (s *statement) giveBack() error {
 	return s.Reset()
 }
 
-// JSON is a parameter that is stored as text, or as NULL if it is nil.
-type JSON []byte
-
-// Value implements [driver.Valuer], for a transaction of another driver.
-func (j JSON) Value() (driver.Value, error) {
-	if j == nil {
-		return nil, nil
-	}
-	return string(j), nil
-}
-
-func (s *statement) bind(index int, value any) error {
-	switch v := value.(type) {
-	case int64:
-		return s.BindInt64(index, v)
-	case int:
-		return s.BindInt(index, v)
-	case string:
-		return s.BindText(index, v)
-	case []byte:
-		return s.BindBlob(index, v)
-	case JSON:
-		if v == nil {
-			return s.BindNull(index)
-		}
-		return s.BindRawText(index, v)
-	case bool:
-		return s.BindBool(index, v)
-	case nil:
-		return s.BindNull(index)
-	case float64:
-		return s.BindFloat(index, v)
-	case time.Time:
-		return s.BindTime(index, v, sqlite3.TimeFormatDefault)
-	}
-	return fmt.Errorf("parameter %d has the type %T, which SQLite cannot store", index, value)
-}
-
-func (c *Conn) borrowBound(query string, args []any) (*statement, error) {
+func (c *Conn) borrowBound(query string, args []Value) (*statement, error) {
 	stmt, err := c.borrow(query)
 	if err != nil {
 		return nil, err
 	}
-	for i, arg := range args {
-		if err := stmt.bind(i+1, arg); err != nil {
+	for i := range args {
+		if err := stmt.bind(i+1, &args[i]); err != nil {
 			return nil, errors.Join(err, stmt.giveBack())
 		}
 	}
@@ -154,7 +115,7 @@ func (c *Conn) borrowBound(query string, args []any) (*statement, error) {
 }
 
 // Run executes one statement and returns the number of rows that it changed.
-func (c *Conn) Run(query string, args []any) (int, error) {
+func (c *Conn) Run(query string, args []Value) (int, error) {
 	stmt, err := c.borrowBound(query, args)
 	if err != nil {
 		return 0, err
@@ -176,7 +137,7 @@ type Row interface {
 }
 
 // Each executes one statement and calls yield for each row, until that returns false.
-func (c *Conn) Each(query string, args []any, yield func(Row) bool) error {
+func (c *Conn) Each(query string, args []Value, yield func(Row) bool) error {
 	stmt, err := c.borrowBound(query, args)
 	if err != nil {
 		return err

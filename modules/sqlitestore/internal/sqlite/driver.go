@@ -127,7 +127,7 @@ func (c *driverConn) next(query string, args []driver.NamedValue, used int) (*st
 		if at < 0 || at >= len(args) {
 			err = fmt.Errorf("no argument was given for parameter %d of the statement", index)
 		} else {
-			err = stmt.bind(index, args[at].Value)
+			err = stmt.bind(index, new(ValueOf(args[at].Value)))
 		}
 	}
 	if err == nil && used+stmt.BindCount() < len(args) && !named && blank(stmt.tail) && !strings.ContainsAny(query, "$") {
