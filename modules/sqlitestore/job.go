@@ -41,6 +41,35 @@ func (t *txn) readJob(id *driver.ID, payload bool) (job *driver.Job) {
 	return nil
 }
 
+// readJobsAt reads the jobs of some places, with their payloads. Jobs that follow each other in a lane mostly
+// do so in the table too, and are then read in one pass.
+func (t *txn) readJobsAt(places []driver.Position, found func(*driver.Job)) {
+	const pass = jobColumns + payloadColumn + `, id FROM jobmill_job WHERE seq >= ?`
+	const idColumn, worthAPass = 7, 3
+	for len(places) >= worthAPass {
+		read := 0
+		for row := range t.rows(pass, preferredSeq(places[0].Job)) {
+			if !bytes.Equal(row.ColumnRawBlob(idColumn), places[read].Job[:]) {
+				break
+			}
+			found(t.scanJob(places[read].Job, row, true))
+			read++
+			if read == len(places) {
+				break
+			}
+		}
+		places = places[read:]
+		if read < worthAPass {
+			break
+		}
+	}
+	for i := range places {
+		if job := t.readJob(&places[i].Job, true); job != nil {
+			found(job)
+		}
+	}
+}
+
 func (t *txn) scanJob(id driver.ID, row sqlite.Row, payload bool) *driver.Job {
 	c := columns{row: row}
 	job := &driver.Job{ID: id, Version: driver.Version(c.int64()), State: driver.State(c.int())}

@@ -64,34 +64,40 @@ func (t *txn) positions(query string, args ...any) (positions []driver.Position)
 
 // changeLane takes a lane's first jobs, and writes its row.
 func (t *txn) changeLane(index int, lane *driver.LaneChange, written *driver.Written) {
-	onlyGrows := lane.Take == 0 && lane.Added > 0 && lane.Wake == driver.Open && lane.From.At == driver.Never
-	if onlyGrows && t.exec(`UPDATE jobmill_lane SET jobs = jobs + ? WHERE id = ? AND wake = 0 AND head_at <= ?`, lane.Added, lane.ID[:], int64(t.now)) > 0 {
-		return // Its head stays as it is.
+	const grow = `UPDATE jobmill_lane SET jobs = jobs + ? WHERE id = ? AND wake = ? AND head_at <= ?`
+	keepsHead := lane.Take == 0 && lane.Added > 0 && lane.Wake != driver.AtHead && lane.From.At == driver.Never
+	if keepsHead && t.exec(grow, lane.Added, lane.ID[:], int64(lane.Wake), int64(t.now)) > 0 {
+		return
 	}
 	first := t.positions(`SELECT at, job FROM jobmill_place WHERE lane = ? ORDER BY at, job LIMIT +?`, lane.ID[:], lane.Take+1)
 	taken, rest := first[:min(len(first), lane.Take)], first[min(len(first), lane.Take):]
 	if len(taken) > 0 {
-		last := taken[len(taken)-1]
+		last := &taken[len(taken)-1]
 		t.exec(`DELETE FROM jobmill_place WHERE lane = ? AND (at, job) <= (?, ?)`, lane.ID[:], int64(last.At), last.Job[:])
-	}
-	written.Taken = slices.Grow(written.Taken, len(taken))
-	for i := range taken {
-		if job := t.readJob(&taken[i].Job, true); job != nil {
-			written.Taken = append(written.Taken, driver.Taken{Lane: index, Job: job})
-		}
+		t.readJobsAt(taken, func(job *driver.Job) { written.Taken = append(written.Taken, driver.Taken{Lane: index, Job: job}) })
 	}
 	if len(rest) == 0 {
 		t.exec(`DELETE FROM jobmill_lane WHERE id = ?`, lane.ID[:])
 		return
 	}
-	head, wake := rest[0], lane.Wake
+	t.putLane(lane, lane.Added-len(taken), &rest[0])
+}
+
+func (t *txn) putLane(lane *driver.LaneChange, added int, head *driver.Position) {
+	wake := lane.Wake
 	if wake == driver.AtHead {
 		wake = head.At
 	}
+	// A statement that does not set the indexed columns leaves the pages of their indexes alone.
+	const advance = `UPDATE jobmill_lane SET jobs = jobs + ?, head_job = ? WHERE id = ? AND wake = ? AND head_at = ?`
+	if lane.Take > 1 && t.exec(advance, added, head.Job[:], lane.ID[:], int64(wake), int64(head.At)) > 0 {
+		return
+	}
 	t.exec(`INSERT INTO jobmill_lane (id, prefix, class, queue, kind, key, rank, jobs, head_at, head_job, wake)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?8, ?9, ?10, ?11) ON CONFLICT DO UPDATE SET jobs = jobs + ?8, head_at = ?9, head_job = ?10, wake = ?11`,
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?8, ?9, ?10, ?11)
+		ON CONFLICT DO UPDATE SET jobs = jobs + ?8, head_at = ?9, head_job = ?10, wake = ?11`,
 		lane.ID[:], t.prefix, int(lane.Class), lane.Queue, lane.Kind, lane.Key, lane.Rank,
-		lane.Added-len(taken), int64(head.At), head.Job[:], int64(wake))
+		added, int64(head.At), head.Job[:], int64(wake))
 }
 
 const selectLane = `SELECT id, class, queue, kind, key, rank, jobs, head_at, head_job, wake FROM jobmill_lane `
@@ -116,7 +122,7 @@ func (t *txn) readLanes(query string, args ...any) (lanes []driver.LaneRow) {
 
 func (t *txn) readOpenLanes(q *driver.OpenQuery) (lanes []driver.LaneRow) {
 	const open = selectLane + `INDEXED BY jobmill_lane_by_head WHERE wake = 0 AND prefix = ?1 AND queue = ?2 AND class <> ?3`
-	const inOrder = ` ORDER BY rank DESC, head_at, head_job`
+	const inOrder = ` ORDER BY rank DESC, head_at`
 	query, args := open+inOrder, []any{t.prefix, "", int(q.ExceptClass)}
 	if len(q.ExceptKeys) > 0 {
 		keys, err := json.Marshal(q.ExceptKeys)

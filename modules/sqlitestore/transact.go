@@ -147,6 +147,8 @@ func (s *Store) finish(conn *sqlite.Conn, body func(*txn)) (err error) {
 	t := s.newTxn(conn)
 	t.checkFormat()
 	body(t)
-	t.exec("COMMIT")
-	return t.err
+	if t.err != nil {
+		return t.err
+	}
+	return conn.Commit()
 }

@@ -46,7 +46,7 @@ CREATE TABLE jobmill_lane (
   head_job BLOB NOT NULL,
   wake     INTEGER NOT NULL
 ) WITHOUT ROWID;
-CREATE INDEX jobmill_lane_by_head ON jobmill_lane (prefix, queue, rank DESC, head_at, head_job) WHERE wake = 0;
+CREATE INDEX jobmill_lane_by_head ON jobmill_lane (prefix, queue, rank DESC, head_at) WHERE wake = 0;
 CREATE INDEX jobmill_lane_by_wake ON jobmill_lane (prefix, wake) WHERE wake > 0;
 CREATE INDEX jobmill_lane_by_class ON jobmill_lane (prefix, class);
 

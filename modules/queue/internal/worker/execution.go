@@ -96,13 +96,23 @@ func (s *shift) start(claim *rules.Claim) {
 		s.starting <- e
 		return
 	}
-	// A goroutine stays for later jobs, since growing a fresh stack costs more than a small job.
-	go func() {
-		for e != nil && e.run() {
-			e = <-s.starting
-		}
-	}()
+	go s.serve(e)
 }
+
+// serve runs a job and stays for later ones, since growing a fresh stack costs more than a small job.
+func (s *shift) serve(e *Execution) {
+	// The collector halves a stack that is three quarters empty, and the next job would grow it again.
+	var stackInUse [2 << 10]byte
+	for e != nil && e.run() {
+		e = <-s.starting
+	}
+	keep(stackInUse[:])
+}
+
+// keep makes the compiler keep a variable that nothing else uses.
+//
+//go:noinline
+func keep([]byte) {}
 
 // run reports whether the handler returned before the shift gave up on it.
 func (e *Execution) run() (inTime bool) {

@@ -8,15 +8,18 @@ package sqlite
 import (
 	"context"
 	"errors"
+	"net/url"
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
+	"github.com/ncruces/go-sqlite3/vfs"
 )
 
 // Conn is one connection. It is not safe for concurrent use.
 type Conn struct {
 	*sqlite3.Conn
 	cache map[string]*statement
+	files *joiningVFS
 }
 
 type statement struct {
@@ -32,11 +35,14 @@ const maxCachedStatements = 256
 // Open connects to the file at path, which is never read as a URI, and runs setup on it.
 // The connection waits up to a minute for a lock, or until its interrupt context ends.
 func Open(ctx context.Context, path string, flags sqlite3.OpenFlag, setup string) (*Conn, error) {
-	raw, err := sqlite3.OpenFlags(path, flags)
+	files := registerJoiningVFS()
+	uri := url.URL{Scheme: "file", Opaque: url.PathEscape(path), RawQuery: "vfs=" + files.name}
+	raw, err := sqlite3.OpenFlags(uri.String(), flags|sqlite3.OPEN_URI)
 	if err != nil {
+		vfs.Unregister(files.name)
 		return nil, err
 	}
-	c := &Conn{Conn: raw, cache: map[string]*statement{}}
+	c := &Conn{Conn: raw, cache: map[string]*statement{}, files: files}
 	defer c.Watch(ctx)()
 	if err = raw.BusyTimeout(time.Minute); err == nil {
 		err = raw.Exec(setup)
@@ -59,6 +65,7 @@ func (c *Conn) Close() error {
 		_ = stmt.Close() // This only repeats the statement's last error.
 	}
 	clear(c.cache)
+	defer vfs.Unregister(c.files.name)
 	return c.Conn.Close()
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"time"
+	"unsafe"
 
 	"github.com/ncruces/go-sqlite3"
 )
@@ -115,7 +116,7 @@ func (v *Value) bindTo(stmt *sqlite3.Stmt, index int) error {
 	case text:
 		return stmt.BindText(index, v.text)
 	case jsonText:
-		return stmt.BindRawText(index, v.bytes)
+		return stmt.BindText(index, unsafe.String(unsafe.SliceData(v.bytes), len(v.bytes))) // SQLite makes its own copy at once.
 	case blob:
 		return stmt.BindBlob(index, v.bytes)
 	}
