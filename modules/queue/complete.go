@@ -20,25 +20,21 @@ import (
 // Keep effect short, since it holds database locks. Only ctx limits its time. It must write only through tx,
 // and neither commit nor roll it back. It runs on another goroutine, and again if its transaction is undone.
 func Complete(ctx context.Context, effect func(tx *sql.Tx) error) error {
-	if call := worker.CurrentCall(ctx); call != nil {
-		return worker.CompleteCall(ctx, call, call.Store().Transact, effect)
-	}
-	e, err := worker.Running(ctx, "Complete")
+	completer, err := worker.CompleterOf(ctx)
 	if err != nil {
 		return err
 	}
-	return worker.Complete(ctx, e, e.Engine().Store.Transact, effect)
+	return worker.Complete(ctx, completer, completer.Store().Transact, effect)
 }
 
 // CompleteIn is [Complete] for a transaction that is no *sql.Tx. A store that has such transactions
 // supplies transact, and wraps this function, as pgstore's Complete does for a pgx.Tx.
-func CompleteIn[Tx any](ctx context.Context, transact func(context.Context, func(Tx, driver.Tables) error) error, effect func(Tx) error) error {
-	if call := worker.CurrentCall(ctx); call != nil {
-		return worker.CompleteCall(ctx, call, transact, effect)
-	}
-	e, err := worker.Running(ctx, "Complete")
+func CompleteIn[Tx any](
+	ctx context.Context, transact func(context.Context, func(Tx, driver.Tables) error) error, effect func(Tx) error,
+) error {
+	completer, err := worker.CompleterOf(ctx)
 	if err != nil {
 		return err
 	}
-	return worker.Complete(ctx, e, transact, effect)
+	return worker.Complete(ctx, completer, transact, effect)
 }

@@ -34,7 +34,7 @@ func (k Kind[T]) HandleMany(w *Worker, most int, handler work.Handler[[]T], opti
 		if len(payloads) == 0 {
 			return nil
 		}
-		return call.Reconcile(work.Recover(func() error { return handler(ctx, payloads) }))
+		return call.Conclude(work.Recover(func() error { return handler(ctx, payloads) }))
 	}
 	cfg := w.runnerConfig(name, h)
 	cfg.Describe = worker.DescribeCall

@@ -1,6 +1,9 @@
 package driver
 
-import "cmp"
+import (
+	"bytes"
+	"cmp"
+)
 
 // Version tells one write of a row from every other. Each [Change] has a random one, which all the rows
 // that it writes take. Zero stands for a row that does not exist.
@@ -64,13 +67,24 @@ type Position struct {
 
 // Compare orders two stored positions.
 func (p Position) Compare(other Position) int {
-	return cmp.Or(cmp.Compare(p.At, other.At), p.Job.Compare(other.Job))
+	if p.At != other.At {
+		return cmp.Compare(p.At, other.At)
+	}
+	return p.Job.Compare(other.Job)
 }
 
 // Place is a job's position in one lane.
 type Place struct {
 	Lane LaneID
 	Position
+}
+
+// Compare orders places by the bytes of their lanes' ids, and then by position.
+func (p Place) Compare(other Place) int {
+	if p.Lane != other.Lane {
+		return bytes.Compare(p.Lane[:], other.Lane[:])
+	}
+	return p.Position.Compare(other.Position)
 }
 
 // LaneRow describes a lane that is not empty. A store may keep several rows for a lane, so that

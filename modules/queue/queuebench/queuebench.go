@@ -49,7 +49,7 @@ type Figures struct {
 // BulkSize is the number of jobs in one call of the bulk workload.
 const BulkSize = 1000
 
-const callers, callsEach = 32, 100
+const callers, callsEach = 32, 300
 
 // Measure runs the four workloads in order. It runs every job of its kind that q has, and leaves its
 // own as Succeeded, so give it a queue with a database or a prefix to itself.

@@ -84,7 +84,8 @@ func Complete[Tx any](ctx context.Context, e *Engine, cause string, transact Tra
 }
 
 func (e *Engine) storeSuccesses(ctx context.Context, tables driver.Tables, cause string, successes []*rules.Outcome) (rules.Effects, error) {
-	d := &decision{cause: cause, known: rules.NewSnapshot(len(successes)), rule: func(u *rules.Unit) (err error) {
+	d := &decision{cause: cause, known: rules.NewSnapshot(len(successes)), jobs: len(successes)}
+	d.rule = func(u *rules.Unit) (err error) {
 		for _, success := range successes { // It goes on after an error, so that all missing rows are read at once.
 			job := u.Job(success.Job)
 			if job != nil && job.State == driver.Succeeded && success.Ended(&job.Job) {
@@ -95,7 +96,7 @@ func (e *Engine) storeSuccesses(ctx context.Context, tables driver.Tables, cause
 			}
 		}
 		return err
-	}}
+	}
 	for _, success := range successes {
 		d.known.AddJob(success.LatestRow())
 	}

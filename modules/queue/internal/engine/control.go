@@ -21,7 +21,6 @@ func (e *Engine) Act(ctx context.Context, action rules.Action, states []driver.S
 
 	refusals = make([]error, len(targets))
 	d := &decision{rule: func(u *rules.Unit) error {
-		u.Reserve(len(targets))
 		var shut []int
 		for _, i := range order {
 			refusals[i] = u.Act(action, states, targets[i])

@@ -47,7 +47,7 @@ func (e *Engine) Enqueue(ctx context.Context, jobs []rules.NewJob) ([]rules.Rece
 
 // EnqueueIn stores jobs inside a caller's transaction.
 func (e *Engine) EnqueueIn(ctx context.Context, tables driver.Tables, jobs []rules.NewJob) (receipts []rules.Receipt, err error) {
-	_, err = e.inside(ctx, tables, &decision{assumeNew: true, rule: func(u *rules.Unit) (err error) {
+	_, err = e.inside(ctx, tables, &decision{assumeNew: true, jobs: len(jobs), rule: func(u *rules.Unit) (err error) {
 		receipts, err = u.Insert(jobs)
 		return err
 	}})
@@ -86,13 +86,13 @@ func (e *Engine) insertDecision(calls []*insertion) *decision {
 		keyed = keyed || call.jobs[0].UniqueKey != ""
 	}
 	d := &decision{
+		jobs:       jobs,
 		assumeNew:  !keyed || !e.duplicatesLikely.Load(),
 		timeout:    CallTimeout + time.Duration(jobs)*time.Millisecond/2,
 		unanswered: slices.ContainsFunc(calls, func(call *insertion) bool { return call.unanswered }),
 	}
 	leftOut := map[*insertion]bool{} // The calls that were refused after they had made edits.
 	d.rule = func(u *rules.Unit) error {
-		u.Reserve(jobs)
 		for _, call := range calls {
 			if leftOut[call] {
 				continue

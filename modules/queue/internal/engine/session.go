@@ -186,8 +186,7 @@ func (s *Session) compose(ctx context.Context, request Request, reply *Reply, tr
 			snapshot.AddJob(outcome.LatestRow())
 		}
 	}
-	d := &decision{known: snapshot, cause: s.Cause, urgent: true, rule: func(u *rules.Unit) error {
-		u.Reserve(len(x.outcomes))
+	d := &decision{known: snapshot, cause: s.Cause, urgent: true, jobs: len(x.outcomes), rule: func(u *rules.Unit) error {
 		x.taken = u.Claim(x.plan, s.settings)
 		u.CountStarts(x.started, x.waited)
 		for _, outcome := range x.outcomes {
@@ -236,7 +235,7 @@ func (s *Session) holdsAfter(outcomes []*rules.Outcome) []rules.Hold {
 	for _, outcome := range outcomes {
 		ending[outcome.Claim] = true
 	}
-	var holds []rules.Hold
+	holds := make([]rules.Hold, 0, len(s.holds))
 	for claim := range s.holds {
 		if !ending[claim] {
 			holds = append(holds, claim.Hold)

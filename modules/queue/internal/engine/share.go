@@ -60,8 +60,7 @@ func (e *Engine) commitOrHalve(ctx context.Context, shares []*Share) {
 
 func (e *Engine) commitShares(ctx context.Context, shares []*Share, commit func(context.Context, *decision) error) error {
 	leftOut := map[*Share]bool{} // Those that were refused after they had made edits.
-	d := &decision{known: rules.NewSnapshot(len(shares)), rule: func(u *rules.Unit) error {
-		u.Reserve(len(shares))
+	d := &decision{known: rules.NewSnapshot(len(shares)), jobs: len(shares), rule: func(u *rules.Unit) error {
 		for _, share := range shares {
 			if leftOut[share] {
 				continue

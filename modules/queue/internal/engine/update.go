@@ -29,6 +29,10 @@ type decision struct {
 	known     *rules.Snapshot
 	assumeNew bool
 
+	// jobs is set for a decision that is made very often, to about how many it touches. Its rule must keep
+	// no job or record of a unit, since their memory is used again.
+	jobs int
+
 	urgent  bool
 	yields  bool          // After a conflict it gives up: another process is doing the same work.
 	timeout time.Duration // Zero means CallTimeout.
@@ -44,7 +48,7 @@ func (e *Engine) decide(ctx context.Context, tables driver.Reader, d *decision) 
 		snapshot = rules.NewSnapshot(0)
 	}
 	for {
-		unit := rules.NewUnit(e.Prefix, snapshot)
+		unit := d.newUnit(e.Prefix, snapshot)
 		unit.AssumeNew, unit.Cause, unit.Settings = d.assumeNew, d.cause, e.settings.Load()
 		err := d.rule(unit)
 		query := unit.Wants()
@@ -62,6 +66,13 @@ func (e *Engine) decide(ctx context.Context, tables driver.Reader, d *decision) 
 		}
 		snapshot.Add(query, rows)
 	}
+}
+
+func (d *decision) newUnit(prefix string, snapshot *rules.Snapshot) *rules.Unit {
+	if d.jobs > 0 {
+		return rules.NewBusyUnit(prefix, snapshot, d.jobs)
+	}
+	return rules.NewUnit(prefix, snapshot)
 }
 
 // change returns a unit's change, and remembers what follows from it.
@@ -217,6 +228,9 @@ func (e *Engine) inside(ctx context.Context, tables driver.Tables, d *decision) 
 			var change *driver.Change
 			change, effects = d.change(unit)
 			_, err = tables.Write(ctx, e.Prefix, change)
+		}
+		if err == nil {
+			unit.Recycle()
 		}
 		d.startOver()
 		delay := conflictDelay(tries)

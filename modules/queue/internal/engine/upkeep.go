@@ -119,7 +119,6 @@ func (e *Engine) Promote(ctx context.Context) (progress bool, _ error) {
 func (e *Engine) forEachJob(ctx context.Context, jobs []driver.ID, rule func(*rules.Unit, driver.ID)) (blocked []driver.ID, _ error) {
 	return aroundLocks(jobs, func(some []driver.ID) error {
 		d := &decision{rule: func(u *rules.Unit) error {
-			u.Reserve(len(some))
 			for _, id := range some {
 				rule(u, id)
 			}

@@ -34,14 +34,15 @@ type Effects struct {
 
 // Change returns the unit's edits as one guarded write. Call it once, when [Unit.Wants] is nil.
 func (u *Unit) Change() (*driver.Change, Effects) {
-	w := writer{Unit: u, change: &driver.Change{Version: u.version, Worker: u.evicted, Clears: u.clears, DropTallies: u.droppedTallies}}
+	w := writer{Unit: u}
+	w.change.Version, w.change.Worker, w.change.Clears, w.change.DropTallies = u.version, u.evicted, u.clears, u.droppedTallies
 	w.effects.Noted = u.putNotes()
-	if u.workspace != nil {
-		w.change.Joining = u.workspace.joining
-	}
 	for _, job := range u.jobOrder {
 		w.addJob(job)
 	}
+	// A store writes places fastest in the order in which it keeps them.
+	slices.SortFunc(w.change.Leaving, driver.Place.Compare)
+	slices.SortFunc(w.change.Joining, driver.Place.Compare)
 	for _, record := range u.recordOrder {
 		if record.Action != 0 {
 			w.change.Records = append(w.change.Records, record.RecordWrite)
@@ -63,7 +64,7 @@ func (u *Unit) Change() (*driver.Change, Effects) {
 			w.change.Tallies = append(w.change.Tallies, tally)
 		}
 	}
-	return w.change, w.effects
+	return &w.change, w.effects
 }
 
 // storesWaitingTime reports whether the change has a time that would hold up work if the clock were ahead.
@@ -76,10 +77,7 @@ func (w *writer) storesWaitingTime() bool {
 // writer turns each job's rows before and after into writes, so that no rule has to keep lanes or counts.
 type writer struct {
 	*Unit
-	change        *driver.Change
-	effects       Effects
-	tallies       map[driver.Tally]int // The index in the change of each counter.
-	before, after []place
+	effects Effects
 }
 
 func (w *writer) addJob(job *Job) {
@@ -115,7 +113,7 @@ func (w *writer) addJob(job *Job) {
 		}
 	}
 	if job.stored != nil && (job.deleted || job.State.Finished()) {
-		w.effects.Finished = append(w.effects.Finished, job.ID)
+		w.effects.Finished = append(slices.Grow(w.effects.Finished, len(w.jobOrder)-len(w.effects.Finished)), job.ID)
 	}
 }
 

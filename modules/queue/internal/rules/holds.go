@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"encoding/binary"
 	"slices"
 	"time"
 
@@ -15,7 +16,7 @@ type Profile struct {
 	Kinds  []string `json:"kinds"`
 }
 
-// WorkerData is the JSON of a worker's row.
+// WorkerData is what a worker's row says.
 type WorkerData struct {
 	Profile
 	StartedAt driver.Time   `json:"started_at,omitempty"` // Zero in the worker's first write, which is its start.
@@ -24,7 +25,7 @@ type WorkerData struct {
 	// Flows has the kinds whose handlers have used durable steps on this worker. Its holds on their jobs are armed.
 	Flows []string `json:"flows,omitempty"`
 
-	Holds []Hold  `json:"holds,omitempty"` // The jobs of earlier exchanges that it still runs.
+	Holds []Hold  `json:"-"`               // The jobs of earlier exchanges that it still runs. See [storedWorker].
 	Taken []Owner `json:"taken,omitempty"` // What the lanes of the row's own claims are, by index.
 }
 
@@ -38,11 +39,11 @@ type Owner struct {
 // Hold is a worker's right to settle one attempt at a job. It counts against limits until the worker
 // gives it up, even if the job has been cancelled.
 type Hold struct {
-	Job       driver.ID       `json:"j"`
-	Ticket    driver.Version  `json:"t"`
-	StartedAt driver.Time     `json:"s"`
-	Worker    driver.WorkerID `json:"-"`
-	Armed     bool            `json:"-"` // It stands for [Flow.Armed], which saves each attempt a write.
+	Job       driver.ID
+	Ticket    driver.Version
+	StartedAt driver.Time
+	Worker    driver.WorkerID
+	Armed     bool // It stands for [Flow.Armed], which saves each attempt a write.
 	Owner
 }
 
@@ -67,14 +68,56 @@ type Worker struct {
 // Expires returns when the worker's lease runs out.
 func (w *Worker) Expires() driver.Time { return w.SeenAt.Add(w.Lease) }
 
+// storedWorker is the JSON of a worker's row. Each exchange writes every hold again, so they are packed.
+type storedWorker struct {
+	*WorkerData
+	Owners []Owner `json:"owners,omitempty"`
+	// Packed has for each hold the index of its owner in 4 bytes, its job in 16, and its ticket and its start in 8 each.
+	Packed []byte `json:"holds,omitempty"`
+}
+
+const packedHold = 4 + 16 + 8 + 8
+
 // Encode returns the stored form.
-func (d *WorkerData) Encode() []byte { return encode(d) }
+func (d *WorkerData) Encode() []byte {
+	stored := storedWorker{WorkerData: d, Packed: make([]byte, 0, len(d.Holds)*packedHold)}
+	indexes := map[Owner]int{}
+	for i := range d.Holds {
+		hold := &d.Holds[i]
+		index, known := indexes[hold.Owner]
+		if !known {
+			index = len(stored.Owners)
+			indexes[hold.Owner], stored.Owners = index, append(stored.Owners, hold.Owner)
+		}
+		stored.Packed = append(binary.BigEndian.AppendUint32(stored.Packed, uint32(index)), hold.Job[:]...)
+		stored.Packed = binary.BigEndian.AppendUint64(stored.Packed, uint64(hold.Ticket))
+		stored.Packed = binary.BigEndian.AppendUint64(stored.Packed, uint64(hold.StartedAt))
+	}
+	return encode(&stored)
+}
+
+func (s *storedWorker) holds() (holds []Hold) {
+	for packed := range slices.Chunk(s.Packed, packedHold) {
+		if len(packed) < packedHold || int(binary.BigEndian.Uint32(packed)) >= len(s.Owners) {
+			return nil
+		}
+		holds = append(holds, Hold{
+			Owner:     s.Owners[binary.BigEndian.Uint32(packed)],
+			Job:       driver.ID(packed[4:20]),
+			Ticket:    driver.Version(binary.BigEndian.Uint64(packed[20:])),
+			StartedAt: driver.Time(binary.BigEndian.Uint64(packed[28:])),
+		})
+	}
+	return holds
+}
 
 // DecodeWorker reads a worker's row. One that is unreadable has no lease and no holds.
 func DecodeWorker(row driver.Worker) *Worker {
 	worker := &Worker{ID: row.ID, Version: row.Version, SeenAt: row.At}
 	var reader Unit
-	reader.decode("worker", row.Data, &worker.WorkerData)
+	stored := storedWorker{WorkerData: &worker.WorkerData}
+	reader.decode("worker", row.Data, &stored)
+	worker.Holds = stored.holds()
 	if worker.StartedAt == 0 {
 		worker.StartedAt = row.At
 	}

@@ -3,7 +3,6 @@ package rules
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"hash/crc32"
 	"strconv"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
@@ -112,14 +111,14 @@ func LaneID(prefix string, lane driver.Lane) driver.LaneID {
 	text := append(buffer[:0], byte(lane.Class))
 	text = append(append(text, prefix...), 0)
 	text = append(append(text, lane.Queue...), 0)
-	neighbourhood := crc32.ChecksumIEEE(text)
+	neighbourhood := sha256.Sum256(text)
 	text = append(append(text, lane.Kind...), 0)
 	text = append(append(text, lane.Key...), 0)
 	text = binary.BigEndian.AppendUint32(text, uint32(int32(lane.Rank)))
 	sum := sha256.Sum256(text)
 
 	var id driver.LaneID
-	binary.BigEndian.PutUint16(id[:], uint16(neighbourhood))
+	copy(id[:2], neighbourhood[:])
 	copy(id[2:], sum[:])
 	return id
 }

@@ -128,7 +128,7 @@ func (u *Unit) assumeAbsent(key driver.RecordKey) {
 }
 
 func (u *Unit) trackRecord(key driver.RecordKey, guard driver.Version) *record {
-	tracked := &record{}
+	tracked := u.recordRoom.next()
 	tracked.RecordKey, tracked.Version = key, guard
 	set(&u.records, key, tracked)
 	u.recordOrder = append(u.recordOrder, tracked)

@@ -26,12 +26,7 @@ type Unit struct {
 	wanting  bool
 	damage   error // A stored row that could not be decoded.
 
-	jobs           map[driver.ID]*Job // A nil entry does not exist, or has not been read.
-	jobOrder       []*Job
-	spare          []Job // Room for jobs, which saves an allocation for each.
-	workspace      *workspace
-	records        map[driver.RecordKey]*record
-	recordOrder    []*record
+	*workspace
 	retried        []*Job
 	clears         []driver.RecordRange
 	evicted        *driver.WorkerWrite
@@ -40,21 +35,16 @@ type Unit struct {
 	notedJobs      map[driver.ID]bool
 	batchNews      map[driver.ID]*batchNews
 	newChildren    map[driver.ID][]driver.ID // The links that this unit has added, by parent.
-	history        map[counter]int64
-	lanes          laneEdits
 	decoded        map[string]*Links
 	edits          int
 }
 
 // NewUnit returns a unit that has made no edit yet.
-func NewUnit(prefix string, snapshot *Snapshot) *Unit {
-	return &Unit{
-		prefix:   prefix,
-		snapshot: snapshot,
-		version:  driver.Version(1<<62 | rand.Int64()),
-		jobs:     map[driver.ID]*Job{},
-		lanes:    laneEdits{prefix: prefix},
-	}
+func NewUnit(prefix string, snapshot *Snapshot) *Unit { return newUnit(prefix, snapshot, &workspace{}) }
+
+func newUnit(prefix string, snapshot *Snapshot, w *workspace) *Unit {
+	w.lanes.prefix = prefix
+	return &Unit{prefix: prefix, snapshot: snapshot, version: driver.Version(1<<62 | rand.Int64()), workspace: w}
 }
 
 // Wants returns what the rules asked for and the snapshot lacks, or nil. Unless it is nil,
@@ -94,7 +84,7 @@ func (u *Unit) Job(id driver.ID) *Job {
 		u.wanting = true
 	}
 	if stored == nil {
-		u.jobs[id] = nil
+		set(&u.jobs, id, nil)
 		return nil
 	}
 	return u.track(stored, stored)
@@ -102,13 +92,9 @@ func (u *Unit) Job(id driver.ID) *Job {
 
 // track adds a job to the unit. A new job has no stored row.
 func (u *Unit) track(row, stored *driver.Job) *Job {
-	if len(u.spare) == 0 {
-		u.spare = make([]Job, min(max(len(u.jobOrder), 1), 256))
-	}
-	job := &u.spare[0]
-	u.spare = u.spare[1:]
+	job := u.jobRoom.next()
 	job.Job, job.stored = *row, stored
-	u.jobs[job.ID] = job
+	set(&u.jobs, job.ID, job)
 	u.jobOrder = append(u.jobOrder, job)
 	return job
 }

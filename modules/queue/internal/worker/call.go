@@ -2,16 +2,10 @@ package worker
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 
-	"github.com/jobmill/jobmill/modules/queue/driver"
-	"github.com/jobmill/jobmill/modules/queue/internal/engine"
-	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
@@ -24,8 +18,7 @@ type Call struct {
 	items    []*Execution // The jobs whose payloads the handler has, in the same order.
 	failures map[*Execution]error
 
-	completing, completed atomic.Bool
-	completeErr           atomic.Pointer[error]
+	completion
 }
 
 type callKey struct{}
@@ -40,9 +33,6 @@ func CurrentCall(ctx context.Context) *Call {
 func DescribeCall(ctx context.Context) []slog.Attr {
 	return []slog.Attr{slog.Int("jobs", CurrentCall(ctx).size)}
 }
-
-// Store returns the store of the call's queue.
-func (c *Call) Store() driver.Store { return c.shift.engine.Store }
 
 // Sift fails each job for which check fails, and takes it out of the call.
 func (c *Call) Sift(check func(*Execution) error) {
@@ -76,49 +66,10 @@ func (c *Call) sound() []*Execution {
 	return slices.DeleteFunc(slices.Clone(c.items), func(e *Execution) bool { return c.failures[e] != nil })
 }
 
-// Reconcile makes the handler's error agree with what Complete did.
-func (c *Call) Reconcile(err error) error {
-	if c.completed.Load() {
-		return nil
-	}
-	if rolledBack := c.completeErr.Load(); err == nil && rolledBack != nil {
-		return *rolledBack
-	}
-	return err
-}
-
-// CompleteCall stores the success of a call's sound jobs in one transaction with whatever effect writes.
-func CompleteCall[Tx any](ctx context.Context, c *Call, transact engine.Transact[Tx], effect func(Tx) error) error {
-	if c.completed.Load() || !c.completing.CompareAndSwap(false, true) {
-		return errors.New("queue: Complete was called twice in one call; do all the writes in one")
-	}
-	defer c.completing.Store(false)
-
-	var jobs []*Execution
-	var effectErr error
-	noted, err := engine.Complete(ctx, c.shift.engine, c.shift.cause, transact, func(tx Tx) (successes []*rules.Outcome, _ error) {
-		effectErr = work.Isolate(func() error { return effect(tx) })
-		jobs = c.sound()
-		for _, e := range jobs {
-			successes = append(successes, new(e.outcomeOf(work.Result{Verdict: work.Succeeded})))
-		}
-		return successes, effectErr
-	})
-	if err != nil {
-		if effectErr == nil {
-			err = fmt.Errorf("queue: complete the jobs: %w", err)
-		}
-		c.completeErr.Store(&err)
-		return err
-	}
-	c.completed.Store(true)
-	for _, e := range jobs {
-		e.completed.Store(true)
-	}
-	if noted {
-		c.shift.chores.followUp()
-	}
-	return nil
+// Conclude returns the error of a call whose handler has returned err.
+func (c *Call) Conclude(err error) error {
+	log := func() *slog.Logger { return c.shift.log.With("kind", c.items[0].claim.Kind, "jobs", c.size) }
+	return c.reconcile(err, log, &c.shift.cfg.Telemetry)
 }
 
 func (g *group) run() {

@@ -4,43 +4,92 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"sync/atomic"
 
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/queue/internal/engine"
 	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 	"github.com/jobmill/jobmill/modules/work"
 )
 
-// Complete stores the job's success in one transaction with whatever effect writes.
-func Complete[Tx any](ctx context.Context, e *Execution, transact engine.Transact[Tx], effect func(Tx) error) error {
-	if e.completed.Load() || !e.completing.CompareAndSwap(false, true) {
-		return errors.New("queue: Complete was called twice for one job; do all the writes in one call")
-	}
-	defer e.completing.Store(false)
-	if err := e.halted(); err != nil {
-		return err
-	}
+// completion is what Complete has done so far, for one job or for a call with many.
+type completion struct {
+	completing  atomic.Bool           // Complete is running.
+	completed   atomic.Bool           // Complete has stored the success.
+	completeErr atomic.Pointer[error] // Why the latest Complete was rolled back.
+}
 
+// Completer is the job, or the call with many jobs, whose handler calls Complete.
+type Completer struct {
+	*completion
+	shift *shift
+	jobs  func() []*Execution // Those that are to succeed.
+	lost  func()              // It is called if one of them is no longer this worker's.
+}
+
+// CompleterOf returns what the handler that received ctx can complete.
+func CompleterOf(ctx context.Context) (Completer, error) {
+	if call := CurrentCall(ctx); call != nil {
+		return Completer{completion: &call.completion, shift: call.shift, jobs: call.sound, lost: func() {}}, nil
+	}
+	e, err := Running(ctx, "Complete")
+	if err != nil {
+		return Completer{}, err
+	}
+	return Completer{
+		completion: &e.completion, shift: e.shift,
+		jobs: func() []*Execution { return []*Execution{e} },
+		lost: func() { e.cancel(rules.ErrLeaseLost) },
+	}, e.halted()
+}
+
+// Store returns the store of the jobs' queue.
+func (c Completer) Store() driver.Store { return c.shift.engine.Store }
+
+// Complete stores the jobs' success in one transaction with whatever effect writes.
+func Complete[Tx any](ctx context.Context, c Completer, transact engine.Transact[Tx], effect func(Tx) error) error {
+	if c.completed.Load() || !c.completing.CompareAndSwap(false, true) {
+		return errors.New("queue: Complete was called twice in one call of a handler; do all the writes in one")
+	}
+	defer c.completing.Store(false)
+	c.shift.completing.Add(1)
+	defer c.shift.completing.Add(-1)
+
+	var jobs []*Execution
 	var effectErr error
-	noted, err := engine.Complete(ctx, e.shift.engine, e.shift.cause, transact, func(tx Tx) ([]*rules.Outcome, error) {
+	noted, err := engine.Complete(ctx, c.shift.engine, c.shift.cause, transact, func(tx Tx) ([]*rules.Outcome, error) {
 		// The store may call this on a goroutine that serves other jobs too.
 		effectErr = work.Isolate(func() error { return effect(tx) })
-		success := e.outcomeOf(work.Result{Verdict: work.Succeeded})
-		return []*rules.Outcome{&success}, effectErr
-	})
-	if err == nil {
-		e.completed.Store(true)
-		if noted {
-			e.shift.chores.followUp()
+		jobs = c.jobs()
+		successes := make([]*rules.Outcome, len(jobs))
+		for i, e := range jobs {
+			successes[i] = new(e.outcomeOf(work.Result{Verdict: work.Succeeded}))
 		}
-		return nil
+		return successes, effectErr
+	})
+	if err != nil {
+		return c.fail(err, effectErr == nil)
 	}
+	c.completed.Store(true)
+	for _, e := range jobs {
+		e.completed.Store(true)
+	}
+	if noted {
+		c.shift.chores.followUp()
+	}
+	return nil
+}
+
+// fail remembers why Complete was rolled back. The effect's own error stays as it is.
+func (c Completer) fail(err error, fromQueue bool) error {
 	if errors.Is(err, rules.ErrLeaseLost) {
-		e.cancel(rules.ErrLeaseLost)
+		c.lost()
 	}
-	if effectErr == nil {
+	if fromQueue {
 		err = fmt.Errorf("queue: complete the job: %w", err)
 	}
-	e.completeErr.Store(&err)
+	c.completeErr.Store(&err)
 	return err
 }
 
@@ -62,15 +111,15 @@ func (e *Execution) SetResult(result []byte) error {
 	return nil
 }
 
-// Reconcile makes a handler's error agree with what Complete did.
-func (e *Execution) Reconcile(err error) error {
-	if e.completed.Load() {
+// reconcile makes a handler's error agree with what Complete did.
+func (c *completion) reconcile(err error, log func() *slog.Logger, telemetry *work.Telemetry) error {
+	if c.completed.Load() {
 		if err != nil {
-			e.Log().Warn("the handler failed after Complete; the job has succeeded all the same", e.shift.cfg.Telemetry.ErrorAttr(err))
+			log().Warn("the handler failed after Complete; the job has succeeded all the same", telemetry.ErrorAttr(err))
 		}
 		return nil
 	}
-	if rolledBack := e.completeErr.Load(); err == nil && rolledBack != nil {
+	if rolledBack := c.completeErr.Load(); err == nil && rolledBack != nil {
 		return *rolledBack
 	}
 	return err

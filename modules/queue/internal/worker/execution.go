@@ -23,9 +23,7 @@ type Execution struct {
 	cancel context.CancelCauseFunc
 	group  *group // Set if its handler takes many jobs at once.
 
-	completing  atomic.Bool           // Complete is running.
-	completed   atomic.Bool           // Complete has stored the success.
-	completeErr atomic.Pointer[error] // Why the latest Complete was rolled back.
+	completion
 
 	result       atomic.Pointer[[]byte]
 	reported     atomic.Bool // It has given the reporter something.

@@ -57,10 +57,11 @@ func (e *Execution) FirstRenewal() time.Time { return e.renewAt }
 
 // Conclude returns the error of an attempt whose handler has returned err.
 func (e *Execution) Conclude(ctx context.Context, err error) error {
+	err = e.reconcile(err, e.Log, &e.shift.cfg.Telemetry)
 	if flow := e.flow.Load(); flow != nil && !e.completed.Load() {
-		return (*flow).Conclude(ctx, e.Reconcile(err))
+		return (*flow).Conclude(ctx, err)
 	}
-	return e.Reconcile(err)
+	return err
 }
 
 // Recount returns the number that the attempt which received ctx counts as: 1, if a step has succeeded in it.
@@ -114,27 +115,4 @@ type transactionKey struct{}
 // InTransaction marks the context of a step that runs inside a transaction, for [InsideComplete].
 func InTransaction(ctx context.Context) context.Context {
 	return context.WithValue(ctx, transactionKey{}, true)
-}
-
-// A worker lets this many commits of steps pass before an exchange, and waits for no longer than this.
-const yieldCommits, longestYield = 4, 20 * time.Millisecond
-
-// yieldToSteps returns when to make an exchange that is wanted now. While a good part of the slots have flows
-// that are storing steps, some end at almost every commit. An exchange for each few would double the commits,
-// so the worker gathers their outcomes for a moment.
-func (s *shift) yieldToSteps(now time.Time) time.Time {
-	latest := s.engine.LatestShared()
-	if latest == nil {
-		return now
-	}
-	span := min(yieldCommits*latest.Took, longestYield)
-	if s.yieldsUntil.IsZero() {
-		s.yieldsUntil = now.Add(span)
-	}
-	busy := len(s.running) > 0 && 4*latest.Shares > s.cfg.Slots-len(s.running) && now.Sub(latest.Began) < span
-	if !busy || !now.Before(s.yieldsUntil) || s.renewAt.Before(s.yieldsUntil) {
-		s.yieldsUntil = time.Time{}
-		return now
-	}
-	return now.Add(min(latest.Took, s.yieldsUntil.Sub(now)))
 }

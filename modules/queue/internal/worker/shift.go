@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jobmill/jobmill/modules/queue/combine"
 	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/queue/internal/engine"
 	"github.com/jobmill/jobmill/modules/queue/internal/rules"
@@ -67,7 +66,7 @@ type shift struct {
 	hungry      bool // The store may have something for this worker.
 	renewAt     time.Time
 	dueAt       time.Time // Zero if no job is coming.
-	yieldsUntil time.Time // See [shift.yieldToSteps].
+	yieldsUntil time.Time // See [shift.yieldToHandlers].
 	failures    int       // Exchanges that have failed in a row.
 	retryAt     time.Time
 	settling    int // Outcomes that the settler has.
@@ -80,11 +79,12 @@ type shift struct {
 
 	gatherer gatherer
 
-	busy      atomic.Bool // The store may think that this worker holds jobs.
-	flowKinds flowKinds
-	contact   contact
-	reporter  reporter
-	chores    chores
+	busy       atomic.Bool  // The store may think that this worker holds jobs.
+	completing atomic.Int64 // The handlers that are inside Complete.
+	flowKinds  flowKinds
+	contact    contact
+	reporter   reporter
+	chores     chores
 
 	woken    chan struct{} // There may be jobs.
 	finished chan struct{} // Something has been handed back.
@@ -231,24 +231,6 @@ func (s *shift) work(lingerOver <-chan struct{}) {
 	}
 }
 
-// awaitQuickHandlers lets handlers that are about to return join the next exchange. If most have returned at once,
-// the rest are likely waiting for a processor, and are worth a small part of the time that an exchange takes.
-func (s *shift) awaitQuickHandlers(exchangeTook time.Duration) {
-	combine.Gather(len(s.running), s.countDone)
-	if done := s.countDone(); done == len(s.running) || 4*done < len(s.running) || exchangeTook < time.Millisecond {
-		return
-	}
-	patience := time.NewTimer(min(exchangeTook/4, time.Millisecond))
-	defer patience.Stop()
-	for s.countDone() < len(s.running) {
-		select {
-		case <-s.finished:
-		case <-patience.C:
-			return
-		}
-	}
-}
-
 // nextExchange returns when the worker next has something to tell or ask its store.
 func (s *shift) nextExchange(now time.Time) time.Time {
 	switch {
@@ -257,7 +239,7 @@ func (s *shift) nextExchange(now time.Time) time.Time {
 	case s.contact.wanted():
 		return now
 	case s.hungry, s.session.Pending():
-		return s.yieldToSteps(now)
+		return s.yieldToHandlers(now)
 	case !s.dueAt.IsZero() && s.dueAt.Before(s.renewAt):
 		return s.dueAt
 	}
