@@ -146,13 +146,13 @@ func (t *txn) updateJob(job *driver.Job, version driver.Version) {
 }
 
 func (t *txn) insertJob(job *driver.Job, version driver.Version) {
-	t.course, t.options = packCourse(t.course[:0], job, t.now), packOptions(t.options[:0], job, t.now)
+	t.course, t.packed = packCourse(t.course[:0], job, t.now), packOptions(t.packed[:0], job, t.now)
 	payload, overflow := t.storeText(job.Payload)
 	seq := preferredSeq(job.ID)
 	for range slots {
 		inserted := t.exec(`INSERT OR IGNORE INTO jobmill_job
 			(seq, id, version, state, course, prefix, queue, kind, options, overflow, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-			seq, job.ID[:], int64(version), int(job.State), []byte(t.course), t.prefix, job.Queue, job.Kind, []byte(t.options),
+			seq, job.ID[:], int64(version), int(job.State), []byte(t.course), t.prefix, job.Queue, job.Kind, []byte(t.packed),
 			overflow, payload)
 		if inserted > 0 || t.err != nil {
 			return

@@ -66,10 +66,10 @@ func (t *txn) addRecords(query *driver.Query, rows *driver.Rows) {
 
 func (t *txn) addLanes(query *driver.Query, rows *driver.Rows) {
 	for i := range query.Places {
-		rows.Places[i] = t.readPlaces(&query.Places[i])
+		t.eachPlace(&query.Places[i], func(found driver.Position) { rows.Places[i] = append(rows.Places[i], found) })
 	}
 	for i := range query.Counts {
-		rows.Counts[i] = t.countPlaces(&query.Counts[i])
+		t.eachPlace(&query.Counts[i], func(driver.Position) { rows.Counts[i]++ })
 	}
 	if query.Open != nil {
 		rows.Open = t.readOpenLanes(query.Open)

@@ -19,62 +19,77 @@ const (
 	settleTime = 200 * time.Millisecond
 	// longestSleep bounds the harm of a slower flush, or of a file system that reports no writes.
 	longestSleep = time.Second
-	// firstLook is about how soon after a write its commit can show.
-	firstLook = time.Millisecond
+	// After a write, the looks come after firstLook and then at twice the distance each time. Further writes
+	// go unheard until that distance is listenAgain, so that a busy database causes few looks.
+	firstLook, listenAgain = time.Millisecond, 8 * time.Millisecond
 )
 
-// Watch implements [driver.Watcher]. On Linux it sleeps while nothing writes to the database's log.
+// Watch implements [driver.Watcher]. On Linux the kernel tells it of each write to the database's log.
 func (s *Store) Watch(ctx context.Context, _ string, interval time.Duration, look func()) {
 	log := logWatch{path: s.liveness.path + logSuffix}
 	defer log.close()
-	for delay := interval; work.Sleep(ctx, delay) == nil; {
-		look()
+	for delay := interval; ctx.Err() == nil; look() {
+		written := false
+		if delay < min(listenAgain, interval) {
+			_ = work.Sleep(ctx, delay)
+		} else {
+			written = log.await(ctx, delay)
+		}
 		delay = min(2*delay, interval)
-		if log.settled() && log.await(ctx, longestSleep) {
+		if written {
 			delay = min(firstLook, interval)
 		}
 	}
 }
 
-// logWatch listens for writes only while it waits, so a busy database pays nothing for it.
+// logWatch listens for writes only while it waits, so a busy database pays little for it.
 type logWatch struct {
 	path    string
 	watcher *fsnotify.Watcher
 }
 
-// settled is false if the clock and the file's time disagree, as under testing/synctest, where a wait for
-// the kernel would stop the clock. By a real clock, a worker's own renewals keep the log's age below a day.
-func (l *logWatch) settled() bool {
-	if runtime.GOOS != "linux" {
-		return false
-	}
+// age returns how long ago the log was written. It is not known if the clock and the file's time disagree,
+// as under testing/synctest, where a wait for the kernel would stop the clock. By a real clock,
+// a worker's own renewals keep the log's age below a day.
+func (l *logWatch) age() (_ time.Duration, known bool) {
 	info, err := os.Stat(l.path)
 	if err != nil {
-		return false
+		return 0, false
 	}
 	age := time.Since(info.ModTime())
-	return settleTime <= age && age < 24*time.Hour
+	return age, -time.Second < age && age < 24*time.Hour
 }
 
-// await waits for a write, for no longer than limit. It reports false if it did not wait at all,
-// as when the system has no watch to spare.
-func (l *logWatch) await(ctx context.Context, limit time.Duration) (waited bool) {
+// listen starts the watch, and reports whether that is possible. The system may have no watch to spare.
+func (l *logWatch) listen() bool {
+	if _, known := l.age(); !known || runtime.GOOS != "linux" {
+		return false
+	}
 	if l.watcher == nil {
 		l.watcher, _ = fsnotify.NewWatcher()
 	}
-	if l.watcher == nil || l.watcher.Add(l.path) != nil {
+	return l.watcher != nil && l.watcher.Add(l.path) == nil
+}
+
+// await waits for the given time, or for longer if the log has settled. It returns early after a write, and says so.
+func (l *logWatch) await(ctx context.Context, limit time.Duration) (written bool) {
+	if !l.listen() {
+		_ = work.Sleep(ctx, limit)
 		return false
 	}
 	defer func() { _ = l.watcher.Remove(l.path) }() // It fails only if the watch is gone already.
-	if l.settled() {                                // Else a write came just before the watch.
-		select {
-		case <-l.watcher.Events:
-		case <-l.watcher.Errors: //nolint:errcheck // It may have hidden a write, so it counts as one.
-		case <-time.After(limit):
-		case <-ctx.Done():
-		}
+	if age, _ := l.age(); age >= settleTime {
+		limit = max(limit, longestSleep)
 	}
-	return true
+	select {
+	case <-l.watcher.Events:
+		return true
+	case <-l.watcher.Errors: //nolint:errcheck // It may have hidden a write, so it counts as one.
+		return true
+	case <-time.After(limit):
+	case <-ctx.Done():
+	}
+	return false
 }
 
 func (l *logWatch) close() {

@@ -13,7 +13,10 @@ type txn struct {
 	prefix string
 	now    driver.Time
 
-	course, options     packer // They are used again for each job.
+	// These are used again for each row.
+	course, packed packer
+	runJobs        []driver.ID
+
 	lastQueue, lastKind string // See [columns.name].
 }
 
@@ -64,9 +67,7 @@ func (t *txn) write(prefix string, change *driver.Change) *driver.Written {
 	for i := range change.Records {
 		t.writeRecord(&change.Records[i], change.Version)
 	}
-	for i := range change.Leaving {
-		t.removePlace(&change.Leaving[i])
-	}
+	t.removePlaces(change.Leaving)
 	t.addPlaces(change.Joining)
 	written := &driver.Written{Now: t.now}
 	for i := range change.Lanes {

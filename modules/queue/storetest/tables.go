@@ -23,6 +23,7 @@ func tableCases() []testCase {
 		{"OnlyOneOfRacingChangesIsStored", onlyOneOfRacingChangesIsStored},
 		{"RecordsAreFoundByNameRangeAndDue", recordsAreFoundByNameRangeAndDue},
 		{"PlacesAreOrderedByTimeAndID", placesAreOrderedByTimeAndID},
+		{"PlacesMatchASortedList", placesMatchASortedList},
 		{"LanesFollowTheirPlaces", lanesFollowTheirPlaces},
 		{"OpenLanesComeInOrder", openLanesComeInOrder},
 		{"TalliesAddUp", talliesAddUp},

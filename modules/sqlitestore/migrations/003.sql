@@ -25,11 +25,13 @@ CREATE TABLE jobmill_job (
   payload  TEXT
 );
 
+-- A row is a run of places that have the same lane and time.
 CREATE TABLE jobmill_place (
-  lane BLOB NOT NULL,
-  at   INTEGER NOT NULL,
-  job  BLOB NOT NULL,
-  PRIMARY KEY (lane, at, job)
+  lane         BLOB NOT NULL,
+  at           INTEGER NOT NULL,
+  last_job     BLOB NOT NULL,
+  earlier_jobs BLOB, -- The ids of its other jobs, in their order, one after the other.
+  PRIMARY KEY (lane, at, last_job)
 ) WITHOUT ROWID;
 
 -- SQLite has one writer at a time, so a lane has one row.

@@ -30,6 +30,8 @@ type Engine struct {
 
 	settings atomic.Pointer[rules.Settings] // The latest that were read.
 	waiters  waiters
+	wakeUps  atomic.Int64 // How often this process has woken its workers.
+	handover atomic.Pointer[handover]
 
 	mu        sync.Mutex
 	listeners []*Listener
@@ -63,6 +65,7 @@ func (e *Engine) Listen(listener *Listener) (stop func()) {
 
 // WakeWorkers makes this process's workers look for jobs now, ahead of their next poll.
 func (e *Engine) WakeWorkers() {
+	e.wakeUps.Add(1)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, listener := range e.listeners {
@@ -72,6 +75,7 @@ func (e *Engine) WakeWorkers() {
 
 // Reconfigured makes this process's workers see a changed setting or recurring job now.
 func (e *Engine) Reconfigured() {
+	e.wakeUps.Add(1)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, listener := range e.listeners {

@@ -34,6 +34,9 @@ type lookout struct {
 	viewUsage rules.Usage // That of the other workers.
 	viewUntil time.Time
 	fresh     bool // The view has not served an exchange yet.
+
+	foundNothing bool  // The latest look showed no job that the worker could ever take,
+	lookedAfter  int64 // and came after this many wake-ups.
 }
 
 // plan sets an exchange's plan, and returns the rows that it rests on.
@@ -49,6 +52,13 @@ func (s *Session) plan(ctx context.Context, request Request, holds []rules.Hold,
 	demand := rules.Demand{
 		Slots: request.Slots, Sharing: request.Sharing, Queues: s.data.Queues, Kinds: s.data.Kinds, Suspect: request.Suspect, Turns: s.turns, Skip: s.skip,
 	}
+	if view := s.handedView(demand); view != nil {
+		s.view, s.viewUntil, s.foundNothing, s.fresh = view, time.Time{}, false, false
+		reply.More = true // A look must follow, since another process may have woken the worker too.
+		var err error
+		x.plan, err = s.planFromView(ctx, demand, holds)
+		return rules.NewSnapshot(len(x.outcomes)), err
+	}
 	if s.view != nil && time.Now().Before(s.viewUntil) {
 		plan, err := s.planFromView(ctx, demand, holds)
 		if err == nil && plan.Slots == demand.Slots && !demand.Sharing.Wanted() && !plan.NeedsFreshView() {
@@ -58,6 +68,7 @@ func (s *Session) plan(ctx context.Context, request Request, holds []rules.Hold,
 	}
 
 	began := time.Now()
+	s.foundNothing, s.lookedAfter = false, s.e.wakeUps.Load()
 	plan, err := s.planAfresh(ctx, demand, holds, reply)
 	if err != nil {
 		s.view = nil
@@ -70,7 +81,7 @@ func (s *Session) plan(ctx context.Context, request Request, holds []rules.Hold,
 		reply.NextDue = Sooner(reply.NextDue, skipDelay)
 	}
 	if plan.Idle() {
-		s.skip = nil
+		s.skip, s.foundNothing = nil, !plan.Blocked && !plan.Skipped && !plan.Cut && !reply.Due
 	}
 	return s.viewRows, nil
 }

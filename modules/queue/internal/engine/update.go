@@ -153,11 +153,12 @@ func (e *Engine) tryOnce(ctx context.Context, d *decision) error {
 		return err
 	}
 	change, effects := d.change(unit)
-	_, err = e.Store.Write(ctx, e.Prefix, change)
+	written, err := e.Store.Write(ctx, e.Prefix, change)
 	if errors.Is(err, driver.ErrNoReply) {
 		d.unanswered = true
 		err = e.resend(ctx, change, err)
 	} else if err == nil {
+		e.handOver(change, written.Now)
 		unit.Recycle()
 	}
 	if err == nil {

@@ -122,3 +122,11 @@ func (v *Value) bindTo(stmt *sqlite3.Stmt, index int) error {
 	}
 	return stmt.BindNull(index)
 }
+
+// ClearBindings sets every parameter to NULL.
+func (s *statement) ClearBindings() error {
+	for i := range s.bound {
+		s.bound[i].kind = unknown
+	}
+	return s.Stmt.ClearBindings()
+}
