@@ -167,7 +167,7 @@ func (f *wholeFile) copyBeside(ctx context.Context, path string) (draft string, 
 			_ = os.Remove(file.Name() + journalSuffix)
 		}
 	}()
-	if _, err := f.Run(`VACUUM INTO ?`, []any{file.Name()}); err != nil {
+	if _, err := f.Run(`VACUUM INTO ?`, []sqlite.Value{sqlite.ValueOf(file.Name())}); err != nil {
 		return "", explainFile(ctx, err)
 	}
 	if err := checkIntegrity(ctx, file.Name()); err != nil {

@@ -28,12 +28,15 @@ const (
 func (s *Store) Watch(ctx context.Context, _ string, interval time.Duration, look func()) {
 	log := logWatch{path: s.liveness.path + logSuffix}
 	defer log.close()
-	for delay := interval; ctx.Err() == nil; look() {
+	for delay := interval; ; look() {
 		written := false
 		if delay < min(listenAgain, interval) {
 			_ = work.Sleep(ctx, delay)
 		} else {
 			written = log.await(ctx, delay)
+		}
+		if ctx.Err() != nil {
+			return
 		}
 		delay = min(2*delay, interval)
 		if written {

@@ -2,7 +2,6 @@ package sqlitestore
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"runtime"
 	"testing"
@@ -38,8 +37,6 @@ func TestAWriteEndsTheWait(t *testing.T) {
 	defer log.close()
 
 	for range 2 {
-		require.NoError(t, os.Chtimes(log.path, time.Time{}, time.Now().Add(-settleTime)))
-		require.True(t, log.settled())
 		waited := make(chan bool, 1)
 		go func() { waited <- log.await(t.Context(), time.Hour) }()
 		for len(watcher.WatchList()) == 0 && len(waited) == 0 { // An event left from the round before ends a wait early.

@@ -101,7 +101,7 @@ func firstJoining(change *driver.Change) map[driver.LaneID][]driver.Position {
 		at := slices.IndexFunc(known, func(first driver.Position) bool { return (first.At < 0) == (place.At < 0) })
 		if at < 0 {
 			firsts[place.Lane] = append(known, place.Position)
-		} else if place.Compare(known[at]) < 0 {
+		} else if place.Position.Compare(known[at]) < 0 {
 			known[at] = place.Position
 		}
 	}
