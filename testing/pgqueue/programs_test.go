@@ -41,22 +41,35 @@ func TestTheRecipeForMovingToAServer(t *testing.T) {
 	programtest.FollowRecipe(t, "../../docs/recipes/server.md", "DATABASE_URL="+newDatabase(t))
 }
 
-func TestAShortSoak(t *testing.T) {
+// soak runs the soak, and returns all that it has printed.
+func soak(t *testing.T, args ...string) (string, error) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the soak needs Linux")
 	}
-	soak := exec.CommandContext(t.Context(), programtest.Build(t, "testing/soak"), "-postgres", newDatabase(t),
-		"-jobs", "30000", "-kills", "100", "-pace", "100ms")
-	soak.Stdout, soak.Stderr = t.Output(), t.Output()
-	require.NoError(t, soak.Run())
+	output, err := exec.CommandContext(t.Context(), programtest.Build(t, "testing/soak"), args...).CombinedOutput()
+	t.Logf("%s", output)
+	return string(output), err
 }
 
-func TestTheSoakCatchesJobsOutOfOrder(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("the soak needs Linux")
+func TestAShortSoak(t *testing.T) {
+	env.Cluster(t) // It skips the test on a machine that cannot start a server.
+	output, err := soak(t, "-crashes", "3", "-jobs", "30000", "-kills", "100", "-pace", "100ms")
+	require.NoError(t, err)
+	assert.Contains(t, output, "crashes:3")
+}
+
+func TestTheSoakCatchesPlantedBugs(t *testing.T) {
+	for bug, want := range map[string]string{
+		"order":       "the jobs of a key ran out of order",
+		"step":        "a stored step ran again",
+		"signal":      "a signal was lost",
+		"transaction": "a transactional step did not happen once",
+		"undo":        "compensations did not run in order",
+	} {
+		t.Run(bug, func(t *testing.T) {
+			output, err := soak(t, "-postgres", newDatabase(t), "-jobs", "1000", "-kills", "0", "-pace", "300ms", "-plant", bug)
+			require.Error(t, err)
+			assert.Contains(t, output, want)
+		})
 	}
-	args := []string{"-postgres", newDatabase(t), "-jobs", "1000", "-kills", "3", "-pace", "300ms", "-plant", "order"}
-	output, err := exec.CommandContext(t.Context(), programtest.Build(t, "testing/soak"), args...).CombinedOutput()
-	require.Error(t, err)
-	assert.Contains(t, string(output), "the jobs of a key ran out of order")
 }

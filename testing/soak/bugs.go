@@ -34,7 +34,8 @@ type buggyStore struct {
 
 func (s *buggyStore) Write(ctx context.Context, prefix string, change *rows.Change) (*rows.Written, error) {
 	spoiled := *change
-	spoiled.Inserts, spoiled.Joining, spoiled.Records = slices.Clone(change.Inserts), slices.Clone(change.Joining), slices.Clone(change.Records)
+	spoiled.Inserts, spoiled.Joining = slices.Clone(change.Inserts), slices.Clone(change.Joining)
+	spoiled.Records = slices.Clone(change.Records)
 	for i, job := range spoiled.Inserts {
 		switch copied := *job; {
 		case s.bug == "lose" && job.Kind == string(limited):

@@ -12,6 +12,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/pgstore"
@@ -29,11 +30,12 @@ const (
 	plain   = queue.Kind[int64]("plain")
 	writing = queue.Kind[int64]("writing") // Its effect must happen exactly once.
 	limited = queue.Kind[int64]("limited")
+	grouped = queue.Kind[int64]("grouped") // Its handler takes many jobs at once, and has an effect for each.
 	child   = queue.Kind[int64]("child")
 	tick    = queue.Kind[int64]("tick")
 )
 
-const tenantLimit, mostBacklog = 2, 5000
+const tenantLimit, mostBacklog, mostInCall = 2, 5000, 50
 
 type store interface {
 	queue.Store
@@ -116,6 +118,7 @@ func serve(ctx context.Context, q *queue.Queue, lease time.Duration) error {
 	plain.Handle(worker, ran)
 	writing.Handle(worker, write)
 	ordered.Handle(worker, takeTurn)
+	grouped.HandleMany(worker, mostInCall, writeMany)
 	limited.Handle(worker, func(ctx context.Context, n int64) error {
 		return errors.Join(work.Sleep(ctx, time.Millisecond), ran(ctx, n))
 	})
@@ -135,6 +138,31 @@ func serve(ctx context.Context, q *queue.Queue, lease time.Duration) error {
 		return write(ctx, -info.Tick.Unix())
 	})
 	return worker.Run(ctx)
+}
+
+// writeMany fails some jobs by themselves, and now and then the whole call.
+func writeMany(ctx context.Context, numbers []int64) error {
+	var values []string
+	for i, n := range numbers {
+		firstAttempt := func() bool {
+			info, _ := queue.Current(queue.Item(ctx, i))
+			return info.Attempt == 1
+		}
+		switch {
+		case n%499 == 0 && firstAttempt():
+			return errors.New("a call fails")
+		case n%97 == 0 && firstAttempt():
+			queue.FailItem(ctx, i, errors.New("a first attempt fails"))
+		default:
+			values = append(values, fmt.Sprintf("(%d)", n))
+		}
+	}
+	if len(values) == 0 {
+		return nil
+	}
+	return queue.Complete(ctx, func(tx *sql.Tx) error {
+		return execAll(ctx, tx, `INSERT INTO soak_effect (n) VALUES `+strings.Join(values, ", "))
+	})
 }
 
 // produce never returns. It reports a job only once Enqueue has.
@@ -177,8 +205,10 @@ func produce(ctx context.Context, q *queue.Queue, life int64, planted bug, rando
 				job(plain, key)
 			case mix < 16:
 				job(plain, queue.After(time.Duration(random.IntN(50))*time.Millisecond))
-			case mix < 35:
+			case mix < 25:
 				job(writing)
+			case mix < 40:
+				job(grouped)
 			case mix >= 97:
 				add(func(n int64) queue.Spec { return turns.job(n, planted, random) })
 			default:

@@ -23,7 +23,9 @@ import (
 type driver struct {
 	config
 	database, childDatabase string
-	proxy                   *testenv.Proxy // Nil on SQLite.
+	proxy                   *testenv.Proxy   // Nil on SQLite.
+	cluster                 *testenv.Cluster // Nil unless the run has a server of its own.
+	serverUp                sync.RWMutex     // A crash locks it, so that the driver's own reads need not ride one out.
 	store                   store
 	q, flows                *queue.Queue
 	ledger                  *ledger
@@ -43,18 +45,29 @@ func soak(ctx context.Context, cfg config, out io.Writer) error {
 	defer os.RemoveAll(dir)
 	d := &driver{config: cfg, ledger: newLedger(), random: rand.New(rand.NewPCG(cfg.seed, 0)), done: map[string]int{}}
 	d.database, d.childDatabase = filepath.Join(dir, "jobs.db"), filepath.Join(dir, "jobs.db")
-	if cfg.server != "" {
+	if cfg.crashes > 0 {
+		// A crash wipes the counts by which autovacuum chooses tables, so it must look between any two.
+		d.cluster, err = testenv.NewCluster(ctx, "autovacuum_naptime=1s", "max_wal_size=256MB")
+		if err != nil {
+			return err
+		}
+		defer func() { _ = d.cluster.Remove() }() // The verdict matters more.
+		d.server = d.cluster.URL
+	}
+	if d.server != "" {
 		proxy := testenv.ProxySQLServer
-		if pgstore.IsConnectionString(cfg.server) {
+		if pgstore.IsConnectionString(d.server) {
 			proxy = testenv.ProxyPostgres
 		}
-		if d.proxy, d.childDatabase, err = proxy(cfg.server); err != nil {
+		d.proxy, d.childDatabase, err = proxy(d.server)
+		if err != nil {
 			return err
 		}
 		defer d.proxy.Close()
-		d.database = cfg.server
+		d.database = d.server
 	}
-	if d.store, d.q, err = openQueue(ctx, d.database, cfg.plant); err != nil {
+	d.store, d.q, err = openQueue(ctx, d.database, cfg.plant)
+	if err != nil {
 		return err
 	}
 	defer d.store.Close()
@@ -68,7 +81,7 @@ func soak(ctx context.Context, cfg config, out io.Writer) error {
 	verdict := d.ledger.audit(stored)
 	fmt.Fprintf(out, "%d jobs accepted in %v, %d ticks, %d runs repeated after a fault; faults: %v\n",
 		d.ledger.accepted, time.Since(began).Round(time.Second), len(d.ledger.ticks), d.ledger.reruns, d.done)
-	for _, name := range []string{"memory", "goroutines", "file size"} {
+	for _, name := range []string{"memory", "goroutines", "database size"} {
 		before, after, _ := d.ledger.growth(name)
 		fmt.Fprintf(out, "%s: peak %d in the first half, %d in the second\n", name, before, after)
 	}
@@ -109,7 +122,10 @@ func (d *driver) run(ctx context.Context) (stored int, err error) {
 
 func (d *driver) every(ctx context.Context, interval time.Duration, look func(context.Context) error) {
 	for work.Sleep(ctx, interval) == nil {
-		if err := look(context.WithoutCancel(ctx)); err != nil {
+		d.serverUp.RLock()
+		err := look(context.WithoutCancel(ctx))
+		d.serverUp.RUnlock()
+		if err != nil {
 			d.ledger.locked(func() { d.ledger.broken("the database could not be read", err) })
 		}
 	}
@@ -124,13 +140,19 @@ func (d *driver) storm(ctx context.Context) error {
 		}
 		d.children = append(d.children, p)
 	}
-	for accepted, ticks, progress := 0, 0, time.Now(); accepted < d.jobs || d.done["kills"] < d.kills || ticks < 2; {
+	accepted, ticks, progress := 0, 0, time.Now()
+	for accepted < d.jobs || d.done["kills"] < d.kills || d.done["crashes"] < d.crashes || ticks < 2 {
 		time.Sleep(time.Duration(d.random.Int64N(int64(2 * d.pace))))
-		if err := d.fault(ctx); err != nil {
+		fault := d.fault
+		if d.crashIsDue(accepted) {
+			fault = d.crashServer
+		}
+		if err := fault(ctx); err != nil {
 			return err
 		}
 		before := accepted
-		if d.ledger.locked(func() { accepted, ticks = d.ledger.accepted, d.ledger.tickJobs }); accepted > before {
+		d.ledger.locked(func() { accepted, ticks = d.ledger.accepted, d.ledger.tickJobs })
+		if accepted > before {
 			progress = time.Now()
 		} else if time.Since(progress) > max(d.settle, time.Minute) {
 			return errors.New("no job has been accepted for a minute or more")
@@ -181,19 +203,33 @@ func (d *driver) checkLimits(ctx context.Context) error {
 		if job.State != queue.Running {
 			continue
 		}
-		if running[job.LimitKey]++; running[job.LimitKey] == tenantLimit+1 {
+		running[job.LimitKey]++
+		if running[job.LimitKey] == tenantLimit+1 {
 			d.ledger.locked(func() { d.ledger.broken("a limit was exceeded", job.LimitKey) })
 		}
 	}
 	return nil
 }
 
-// harvest moves the effects into the ledger, so that their table stays small, and notes the file's size.
+// harvest moves the effects into the ledger, so that their table stays small, and notes the database's size.
 func (d *driver) harvest(ctx context.Context) error {
-	if info, err := os.Stat(d.database); err == nil {
-		d.ledger.locked(func() { d.ledger.series["file size"] = append(d.ledger.series["file size"], info.Size()) })
+	return errors.Join(
+		d.noteSize(ctx),
+		d.empty(ctx, "soak_effect", d.ledger.effect),
+		d.empty(ctx, "soak_step", func(n int64) { d.ledger.story(n).writes++ }))
+}
+
+func (d *driver) noteSize(ctx context.Context) error {
+	query := `SELECT page_count * page_size FROM pragma_page_count, pragma_page_size`
+	if pgstore.IsConnectionString(d.server) {
+		query = `SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relkind = 'r' AND relnamespace = 'jobmill'::regnamespace`
+	} else if d.server != "" {
+		return nil // A SQL Server login needs further rights to see it.
 	}
-	return errors.Join(d.empty(ctx, "soak_effect", d.ledger.effect), d.empty(ctx, "soak_step", func(n int64) { d.ledger.story(n).writes++ }))
+	var size int64
+	err := d.store.DB().QueryRowContext(ctx, query).Scan(&size)
+	d.ledger.locked(func() { d.ledger.series["database size"] = append(d.ledger.series["database size"], size) })
+	return err
 }
 
 // empty deletes the rows of a table, and hands each to the ledger.

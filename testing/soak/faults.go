@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -53,6 +54,27 @@ func (p *process) kill() {
 	<-p.ended
 }
 
+// A roll of the dice chooses the first fault that it is below. Cuts are for a server, and full disks for SQLite.
+const killBelow, freezeBelow, cutBelow, fullDiskBelow, rolls = 960, 975, 988, 995, 1000
+
+// crashIsDue spreads the crashes evenly over the jobs.
+func (d *driver) crashIsDue(accepted int) bool {
+	return d.done["crashes"] < d.crashes && accepted >= (d.done["crashes"]+1)*d.jobs/(d.crashes+1)
+}
+
+// crashServer ends the server at once, and starts it again.
+func (d *driver) crashServer(ctx context.Context) error {
+	d.serverUp.Lock()
+	defer d.serverUp.Unlock()
+	d.done["crashes"]++
+	if err := errors.Join(d.cluster.Crash(ctx), d.cluster.Start(ctx)); err != nil {
+		return err
+	}
+	d.store.DB().SetMaxIdleConns(0) // That closes the connections which the crash has broken.
+	d.store.DB().SetMaxIdleConns(2)
+	return nil
+}
+
 // fault does one thing at random. One that lasts is undone later, so faults overlap.
 func (d *driver) fault(ctx context.Context) (err error) {
 	at := d.random.IntN(len(d.children))
@@ -65,18 +87,20 @@ func (d *driver) fault(ctx context.Context) (err error) {
 			action()
 		})
 	}
-	switch roll := d.random.IntN(1000); {
-	case roll < 960 && victim.role == "elder":
-	case roll < 960:
+	switch roll := d.random.IntN(rolls); {
+	case roll < killBelow && victim.role == "elder":
+	case roll < killBelow:
 		victim.kill()
 		d.done["kills"]++
 		d.children[at], err = d.spawn(victim.role)
-	case roll < 975:
+	case roll < freezeBelow:
 		_ = victim.cmd.Process.Signal(syscall.SIGSTOP)
 		undo("freezes", span, func() { _ = victim.cmd.Process.Signal(syscall.SIGCONT) })
-	case d.proxy != nil:
+	case d.proxy != nil && roll < cutBelow:
 		undo("cuts", span, d.proxy.CutOff())
-	case roll < 995:
+	case d.proxy != nil:
+		undo("silences", 2*span, d.proxy.Swallow())
+	case roll < fullDiskBelow:
 		// No file can be written past its first byte, as on a full disk.
 		var own unix.Rlimit
 		if unix.Prlimit(victim.cmd.Process.Pid, unix.RLIMIT_FSIZE, nil, &own) == nil && own.Cur > 1 {

@@ -57,7 +57,8 @@ func (l *ledger) hearFlow(line string) {
 	case flowStored:
 		earliest(&story.firstStored)
 	case flowToken:
-		if story.token = cmp.Or(story.token, value); story.token != value {
+		story.token = cmp.Or(story.token, value)
+		if story.token != value {
 			l.broken("a stored step ran again", n)
 		}
 	case flowSignalled:

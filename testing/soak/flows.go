@@ -134,7 +134,8 @@ func produceFlows(ctx context.Context, q *queue.Queue, life int64) {
 
 // prepareFlows sets up an empty database.
 func (d *driver) prepareFlows(ctx context.Context) (err error) {
-	if d.flows, err = openFlows(d.store, ""); err != nil {
+	d.flows, err = openFlows(d.store, "")
+	if err != nil {
 		return err
 	}
 	_, err = d.store.DB().ExecContext(ctx, `CREATE TABLE soak_step (n bigint NOT NULL)`)

@@ -48,7 +48,10 @@ type ledger struct {
 }
 
 func newLedger() *ledger {
-	return &ledger{jobs: map[int64][]mark{}, flows: map[int64]*flowStory{}, ticks: map[int64]int{}, series: map[string][]int64{}, faults: map[string]int{}, examples: map[string]string{}}
+	return &ledger{
+		jobs: map[int64][]mark{}, flows: map[int64]*flowStory{}, ticks: map[int64]int{},
+		series: map[string][]int64{}, faults: map[string]int{}, examples: map[string]string{},
+	}
 }
 
 func (l *ledger) locked(do func()) {
@@ -58,7 +61,8 @@ func (l *ledger) locked(do func()) {
 }
 
 func (l *ledger) broken(promise string, example any) {
-	if l.faults[promise]++; l.faults[promise] == 1 {
+	l.faults[promise]++
+	if l.faults[promise] == 1 {
 		l.examples[promise] = fmt.Sprint(example)
 	}
 }
@@ -135,7 +139,8 @@ func (l *ledger) audit(stored int) error {
 	}
 	times := slices.Sorted(maps.Keys(l.ticks))
 	for i, at := range times {
-		if done += l.ticks[at]; l.ticks[at] != 1 || i > 0 && at != times[i-1]+1 {
+		done += l.ticks[at]
+		if l.ticks[at] != 1 || i > 0 && at != times[i-1]+1 {
 			l.broken("a tick did not make exactly one job", at)
 		}
 	}

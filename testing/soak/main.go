@@ -22,8 +22,9 @@ func main() {
 		flag.IntVar(&cfg.jobs, "jobs", 100_000, "go on until this many jobs have been accepted,")
 		flag.IntVar(&cfg.kills, "kills", 150, "and this many processes killed")
 		flag.Uint64Var(&cfg.seed, "seed", 1, "seed of the faults and of the mix of jobs")
-		flag.StringVar(&cfg.server, "sqlserver", os.Getenv("SQLSERVER"), "ADO.NET connection string of an empty database, in place of a SQLite file")
-		flag.StringVar(&cfg.server, "postgres", cmp.Or(os.Getenv("POSTGRES"), cfg.server), "URL of an empty PostgreSQL database, in place of a SQLite file")
+		flag.StringVar(&cfg.server, "sqlserver", os.Getenv("SQLSERVER"), "connection string of an empty SQL Server database to use")
+		flag.StringVar(&cfg.server, "postgres", cmp.Or(os.Getenv("POSTGRES"), cfg.server), "URL of an empty PostgreSQL database to use")
+		flag.IntVar(&cfg.crashes, "crashes", 0, "start a PostgreSQL server, use that, and crash it this many times")
 		flag.DurationVar(&cfg.pace, "pace", 40*time.Millisecond, "mean time between faults")
 		flag.DurationVar(&cfg.lease, "lease", time.Second, "the workers' lease")
 		flag.StringVar(&cfg.plant, "plant", "", "a bug to plant, such as order, to see that the run fails")
@@ -38,6 +39,7 @@ func main() {
 
 type config struct {
 	jobs, kills int
+	crashes     int // If it is set, the run has a PostgreSQL server of its own.
 	seed        uint64
 	server      string // A PostgreSQL URL or a SQL Server connection string, or empty for SQLite.
 	pace, lease time.Duration

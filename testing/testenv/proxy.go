@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"strconv"
 	"sync"
@@ -140,11 +141,19 @@ func (p *Proxy) Hold() (release func()) {
 }
 
 // Swallow makes the connections that are open now drop all traffic, for good, without closing.
-func (p *Proxy) Swallow() {
+// The returned function closes them, as their ends do once their keep-alives have gone unanswered.
+func (p *Proxy) Swallow() (timeOut func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for l := range p.links {
+	swallowed := maps.Clone(p.links)
+	for l := range swallowed {
 		l.swallowed.Store(true)
+	}
+	return func() {
+		for l := range swallowed {
+			l.client.Close()
+			l.server.Close()
+		}
 	}
 }
 
