@@ -3,12 +3,13 @@ package main
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"sync/atomic"
@@ -16,20 +17,27 @@ import (
 
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/queuebench"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
-const roleVariable, stuck = "JOBMILL_BENCH_ROLE", "stuck"
+const childVariable, stuck = "JOBMILL_BENCH_CHILD", "stuck"
+
+// part is what a child is to do. It gets that as JSON, in childVariable.
+type part struct {
+	location
+	Slots   int
+	Waiters int // How many callers wait for jobs meanwhile.
+}
 
 // playChild is a worker in a process of its own. It prints 0 once it is ready, starts at a line of input,
 // and at the end of its input prints how many jobs it ran. For each timed job it prints the wait.
 // The first attempt of a stuck job never ends.
-func playChild(ctx context.Context, _ string, args []string) error {
-	slog.SetLogLoggerLevel(slog.LevelError)
-	slots, err := strconv.Atoi(args[1])
-	if err != nil {
+func playChild(ctx context.Context, encoded string) error {
+	var p part
+	if err := json.Unmarshal([]byte(encoded), &p); err != nil {
 		return err
 	}
-	d, err := openDatabase(ctx, args[0], queuebench.Workload{Slots: slots})
+	d, err := openDatabase(ctx, p.location, queuebench.Workload{Slots: p.Slots})
 	if err != nil {
 		return err
 	}
@@ -39,14 +47,12 @@ func playChild(ctx context.Context, _ string, args []string) error {
 		if m.Sent != 0 {
 			fmt.Println(time.Now().UnixNano() - m.Sent)
 		}
-		if m.To == stuck {
-			if info, _ := queue.Current(ctx); info.Attempt == 1 {
-				<-ctx.Done()
-			}
+		if m.To == stuck && work.Attempt(ctx) == 1 {
+			<-ctx.Done()
 		}
 		return nil
 	}}, &ran)
-	if err != nil {
+	if err := errors.Join(err, d.startWaiters(p.Waiters)); err != nil {
 		return err
 	}
 	fmt.Println(0)
@@ -62,6 +68,15 @@ func playChild(ctx context.Context, _ string, args []string) error {
 	return err
 }
 
+// startWaiters starts callers that each wait for a job of their own, until the process ends.
+func (d *database) startWaiters(callers int) error {
+	receipts, err := sendMail.EnqueueMany(d.ctx, d.q, make([]mail, callers), queue.After(day))
+	for _, receipt := range receipts {
+		go func() { _, _ = queue.Await[any](d.ctx, d.q, receipt.ID) }()
+	}
+	return err
+}
+
 // child is the parent's end of playChild.
 type child struct {
 	cmd    *exec.Cmd
@@ -69,13 +84,15 @@ type child struct {
 	output *bufio.Reader
 }
 
-func (d *database) newChild() (_ *child, err error) {
-	self, err := os.Executable()
-	if err != nil {
+func (d *database) newChild(p part) (_ *child, err error) {
+	p.Kind, p.Address, p.Schema, p.Slots = d.location.Kind, d.location.Address, d.location.Schema, d.load.Slots
+	self, selfErr := os.Executable()
+	encoded, encodeErr := json.Marshal(p)
+	if err := errors.Join(selfErr, encodeErr); err != nil {
 		return nil, err
 	}
-	c := &child{cmd: exec.CommandContext(d.ctx, self, d.store.Path(), strconv.Itoa(d.load.Slots))}
-	c.cmd.Env, c.cmd.Stderr = append(os.Environ(), roleVariable+"=worker"), os.Stderr
+	c := &child{cmd: exec.CommandContext(d.ctx, self)}
+	c.cmd.Env, c.cmd.Stderr = append(os.Environ(), childVariable+"="+string(encoded)), os.Stderr
 	output, outputErr := c.cmd.StdoutPipe()
 	c.input, err = c.cmd.StdinPipe()
 	if err := errors.Join(err, outputErr, c.cmd.Start()); err != nil {
@@ -108,8 +125,28 @@ func (c *child) peakMegabytes() (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.cmd.Process.Pid))
 	peak := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)
 	if peak == nil {
-		return 0, errors.Join(errors.New("memory is measured only on Linux"), err)
+		return 0, errors.Join(fmt.Errorf("%w: memory is measured only on Linux", errSkipped), err)
 	}
 	kilobytes, err := strconv.ParseFloat(string(peak[1]), 64)
 	return kilobytes * 1024 / 1e6, err
+}
+
+// processorTime reads Linux's account of the time that the child's threads have run.
+func (c *child) processorTime() (total time.Duration, _ error) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", c.cmd.Process.Pid))
+	if len(threads) == 0 {
+		return 0, fmt.Errorf("%w: processor time is measured only on Linux", errSkipped)
+	}
+	for _, path := range threads {
+		var nanoseconds int64
+		stat, err := os.ReadFile(path)
+		if err == nil {
+			_, err = fmt.Sscan(string(stat), &nanoseconds)
+		}
+		if err != nil {
+			return 0, err
+		}
+		total += time.Duration(nanoseconds)
+	}
+	return total, nil
 }

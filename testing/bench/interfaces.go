@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"time"
+
+	"github.com/jobmill/jobmill/modules/queue"
 )
 
 func interfaceCases() []benchCase {
 	return []benchCase{
-		{"channel", channelRate}, {"servicebus", serviceBusRate}, {"eventhub", eventHubRate}, {"lookups", cachedLookups},
-		{"start", jobStart}, {"filehash", fileHashing}, {"lines", enqueueLines}, {"reads", operatorReads},
+		{"channel", channelRate}, {"servicebus", serviceBusRate}, {"eventhub", eventHubRate}, {"sends", concurrentSends},
+		{"lookups", cachedLookups},
+		{"start", jobStart}, {"filehash", fileHashing}, {"lines", enqueueLines}, {"reads", operatorReads}, {"search", textSearch},
 	}
 }
 
@@ -46,6 +50,21 @@ func eventHubRate(b *bench) ([]row, error) {
 		share("Event Hubs, one at a time", r["EventHub/single"].rate(), r["EventHub/bare"].rate(), 90, "a bare SDK loop"),
 		share("Event Hubs, in batches", r["EventHub/batch"].rate(), r["EventHub/bare"].rate(), 90, "a bare SDK loop"),
 	}, nil
+}
+
+func concurrentSends(b *bench) ([]row, error) {
+	r, err := b.goBench("testing/brokers", "Send", "5000x")
+	if err != nil {
+		return nil, err
+	}
+	var rows []row
+	for _, broker := range []struct{ name, title string }{{"servicebus", "Service Bus"}, {"eventhub", "Event Hubs"}} {
+		rate := func(how string) float64 { return r["Send/"+broker.name+"/"+how].rate() }
+		rows = append(rows,
+			share(broker.title+", sending from one caller", rate("jobmill/1"), rate("bare/1"), 90, "a bare SDK loop"),
+			share(broker.title+", sending from 64 callers", rate("jobmill/64"), rate("bare/64"), 300, "one SDK call each"))
+	}
+	return rows, nil
 }
 
 func cachedLookups(b *bench) ([]row, error) {
@@ -99,4 +118,33 @@ func operatorReads(b *bench) ([]row, error) {
 		under("The slowest read command, while workers drain", slowestOf("jobmill "), 100, "ms"),
 		judged("Drain with ten pages or commands a second", kept[1]+"%", "90% of the plain drain", percent >= 90),
 	}, nil
+}
+
+// textSearch looks for the oldest of many small jobs.
+func textSearch(b *bench) (rows []row, _ error) {
+	const jobs, needle = 200_000, "needle@example.com"
+	err := b.onFresh(func(d *database) error {
+		_, err := sendMail.Enqueue(d.ctx, d.q, mail{To: needle})
+		if err := errors.Join(err, backlog(shape{})(d, jobs-1)); err != nil {
+			return err
+		}
+		took, err := b.medians(func() ([]float64, error) {
+			began := time.Now()
+			for page := (queue.Page{}); ; {
+				found, err := d.q.List(d.ctx, queue.Filter{Text: needle}, page)
+				if err != nil || len(found.Jobs) > 0 {
+					return []float64{milliseconds(time.Since(began))}, err
+				}
+				if found.Next == nil {
+					return nil, errors.New("the search has missed the job")
+				}
+				page.After = found.Next
+			}
+		})
+		if err == nil {
+			rows = []row{under("A search for text in 200,000 small payloads", took[0], 1000, "ms")}
+		}
+		return err
+	})
+	return rows, err
 }

@@ -77,9 +77,9 @@ func fileHashing(b *bench) ([]row, error) {
 		return nil, err
 	}
 	return []row{
-		within("filehash, 10,000 files of 4 KiB", small[0], small[1], "ms", 4, "find and sha256sum"),
-		within("filehash, 4 files of 128 MiB", large[0], large[1], "ms", 1, "find and sha256sum"),
-		within("filehash, 10,000 unchanged files", small[2], small[3], "ms", 3, "find with stat"),
+		within("filehash, 10,000 files of 4 KiB", small[0], small[1], "ms", 2, "find and sha256sum"),
+		within("filehash, 4 files of 128 MiB", large[0], large[1], "ms", 1.0/3, "find and sha256sum"),
+		within("filehash, 10,000 unchanged files", small[2], small[3], "ms", 2, "find with stat"),
 	}, nil
 }
 

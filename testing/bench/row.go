@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 )
 
 // row is a figure beside its target.
@@ -27,8 +26,8 @@ func under(title string, value, limit float64, unit string) row {
 
 // within compares a time with its baseline, of which it may take the given multiple.
 func within(title string, took, baseline float64, unit string, times float64, of string) row {
-	return judged(title, fmt.Sprintf("%.0f %s, %.2fx of %.0f %s", took, unit, took/baseline, baseline, unit),
-		fmt.Sprintf("within %gx of %s", times, of), took <= times*baseline)
+	return judged(title, fmt.Sprintf("%.4g %s, %.2fx of %.4g %s", took, unit, took/baseline, baseline, unit),
+		fmt.Sprintf("within %.3gx of %s", times, of), took <= times*baseline)
 }
 
 func perSecond(rate float64) string {
@@ -38,6 +37,9 @@ func perSecond(rate float64) string {
 	return fmt.Sprintf("%.0fk/s", rate/1000)
 }
 
-func printRow(out io.Writer, title, figure, target, verdict string) {
-	fmt.Fprintf(out, "%-52s %-36s %-34s %s\n", title, figure, target, verdict)
+func printHeading(title string) {
+	fmt.Printf("\n%s\n", title)
+	printRow(row{"Case", "Figure", "Target", ""})
 }
+
+func printRow(r row) { fmt.Printf("%-62s %-46s %-34s %s\n", r.title, r.figure, r.target, r.verdict) }

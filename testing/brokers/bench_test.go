@@ -5,12 +5,14 @@ package brokers
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azeventhubs/v2"
+	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -141,4 +143,60 @@ func BenchmarkEventHub(b *testing.B) {
 		}
 		reportRate(b)
 	})
+}
+
+// BenchmarkSend sends b.N items, from one caller and from many. The bare loop makes one call of the SDK for each.
+func BenchmarkSend(b *testing.B) {
+	type send = func(context.Context, order) error
+	encoding := func(sendBody func(context.Context, []byte) error) send {
+		return func(ctx context.Context, item order) error {
+			body, err := json.Marshal(item)
+			return errors.Join(err, sendBody(ctx, body))
+		}
+	}
+	senders := map[string]func(*testing.B) send{
+		"servicebus/jobmill": func(b *testing.B) send { return busSender[order](b, newBus(b).senderConfig()).Send },
+		"eventhub/jobmill":   func(b *testing.B) send { return hubSender[order](b, newHub(b)).Send },
+		"servicebus/bare": func(b *testing.B) send {
+			bus := newBus(b)
+			sender, err := bus.client.NewSender(bus.cfg.QueueName, nil)
+			require.NoError(b, err)
+			return encoding(func(ctx context.Context, body []byte) error {
+				return sender.SendMessage(ctx, &azservicebus.Message{Body: body}, nil)
+			})
+		},
+		"eventhub/bare": func(b *testing.B) send {
+			producer := newHub(b).producer
+			return encoding(func(ctx context.Context, body []byte) error {
+				batch, err := producer.NewEventDataBatch(ctx, nil)
+				if err != nil {
+					return err
+				}
+				return errors.Join(batch.AddEventData(&azeventhubs.EventData{Body: body}, nil), producer.SendEventDataBatch(ctx, batch, nil))
+			})
+		},
+	}
+	for name, newSender := range senders {
+		for _, callers := range []int{1, 64} {
+			b.Run(fmt.Sprint(name, "/", callers), func(b *testing.B) { sendFrom(b, callers, newSender(b)) })
+		}
+	}
+}
+
+func sendFrom(b *testing.B, callers int, send func(context.Context, order) error) {
+	var item order
+	require.NoError(b, json.Unmarshal(body(0), &item))
+	require.NoError(b, send(b.Context(), item)) // The first send connects.
+	b.ResetTimer()
+	var sent atomic.Int64
+	var group sync.WaitGroup
+	for range callers {
+		group.Go(func() {
+			for sent.Add(1) <= int64(b.N) {
+				assert.NoError(b, send(b.Context(), item))
+			}
+		})
+	}
+	group.Wait()
+	reportRate(b)
 }

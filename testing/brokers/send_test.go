@@ -35,14 +35,14 @@ func (b *bus) senderConfig() servicebus.SenderConfig {
 	return servicebus.SenderConfig{Sending: sending, QueueName: b.cfg.QueueName}
 }
 
-func busSender[T any](t *testing.T, cfg servicebus.SenderConfig) *servicebus.Sender[T] {
+func busSender[T any](t testing.TB, cfg servicebus.SenderConfig) *servicebus.Sender[T] {
 	sender, err := servicebus.NewSender[T](cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, sender.Close(context.Background())) })
 	return sender
 }
 
-func hubSender[T any](t *testing.T, h *hub) *eventhub.Sender[T] {
+func hubSender[T any](t testing.TB, h *hub) *eventhub.Sender[T] {
 	sender, err := eventhub.NewSender[T](eventhub.SenderConfig{
 		Sending: broker.Sending{Connection: h.cfg.Connection, Telemetry: h.cfg.Telemetry}, EventHubName: h.cfg.EventHubName,
 	})

@@ -186,10 +186,20 @@ func (d *driver) calm(ctx context.Context) error {
 		case least < 0 || left < least:
 			least, progress = left, time.Now()
 		case time.Since(progress) > d.settle:
-			d.ledger.locked(func() { d.ledger.broken("jobs are stranded", fmt.Sprint(counts, ", and of the flows ", flows)) })
-			return nil
+			some, err := d.describeUnfinished(ctx)
+			d.ledger.locked(func() { d.ledger.broken("jobs are stranded", fmt.Sprint(counts, ", and of the flows ", flows, some)) })
+			return err
 		}
 	}
+}
+
+func (d *driver) describeUnfinished(ctx context.Context) (description string, _ error) {
+	unfinished := queue.Filter{States: []queue.State{queue.Waiting, queue.Scheduled, queue.Ready, queue.Running}}
+	page, err := d.q.List(ctx, unfinished, queue.Page{Size: 10})
+	for _, job := range page.Jobs {
+		description += fmt.Sprintf("\n\t%v %s %v, attempt %d, key %q", job.ID, job.Kind, job.State, job.Attempt, job.LimitKey)
+	}
+	return description, err
 }
 
 // checkLimits counts the running jobs of each key in one snapshot, from their rows and not from the limit's counters.
