@@ -34,7 +34,9 @@ type Rows struct {
 	Ranges  [][]Record
 	Due     [][]Record
 	Workers []Worker // In any order.
-	Jobs    []*Job   // In any order. It includes the jobs that Records point to, and may repeat one.
+	// Jobs is in any order, and may repeat one. It includes the jobs that Records point to,
+	// but may lack that of a record which has changed during the read.
+	Jobs []*Job
 
 	Places [][]Position
 	Counts []int

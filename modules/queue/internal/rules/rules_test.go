@@ -241,3 +241,15 @@ func TestAKeyTakesFromItsGroupTheBoundsThatItDoesNotSet(t *testing.T) {
 	key := Setting{Scope: KeyScope("tenant:a"), Default: Limit{Rate: 10, Per: time.Second}}
 	assert.Equal(t, map[string]int{"tenant:a": 1}, newWorld(t).plan(10, nil, []driver.LaneRow{laneOf("tenant:a", 0, 20)}, group, key))
 }
+
+// A store reads a record and the job that it points to one after the other, and the record may change in between.
+func TestAJobThatDidNotComeWithItsRecordIsNotTakenForGone(t *testing.T) {
+	pointer := driver.Record{RecordKey: FirstKey("tenant:acme"), Job: driver.NewID()}
+	snapshot := NewSnapshot(0)
+	snapshot.Add(&driver.Query{Records: []driver.RecordKey{pointer.RecordKey}}, &driver.Rows{Records: []driver.Record{pointer}})
+
+	u := NewUnit("", snapshot)
+	u.pointedTo(pointer.RecordKey)
+	require.NotNil(t, u.Wants())
+	assert.Equal(t, []driver.ID{pointer.Job}, u.Wants().Jobs)
+}

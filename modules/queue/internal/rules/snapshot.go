@@ -37,13 +37,8 @@ func (s *Snapshot) Add(query *driver.Query, rows *driver.Rows) {
 	for _, key := range query.Records {
 		set(&s.records, key, nil)
 	}
-	for i := range rows.Records {
-		record := &rows.Records[i]
-		set(&s.records, record.RecordKey, record)
-		if !record.Job.IsZero() {
-			s.jobs[record.Job] = nil
-		}
-	}
+	// A job that a record points to may exist although it did not come with it, so only a read by its id proves it gone.
+	s.AddRecords(rows.Records)
 	for _, job := range rows.Jobs {
 		s.jobs[job.ID] = job
 	}
