@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
@@ -48,7 +49,7 @@ func (s *Store) flushCompletions(ctx context.Context, calls []*completion) (hand
 			c.err = shared.run(c)
 			handled++
 		}
-		shared.flushTallies()
+		shared.finish()
 	})
 	switch {
 	case err == nil:
@@ -70,12 +71,14 @@ func (s *Store) flushCompletions(ctx context.Context, calls []*completion) (hand
 	return handled
 }
 
-// sharedTables is the tables inside a transaction that several completions share. It writes their tallies once.
+// sharedTables is the tables inside a transaction that several completions share. It writes their tallies at the end,
+// all at once, and so too the places of jobs that have only left a worker's hands. No later completion needs either.
 type sharedTables struct {
 	*txn
 	writer  *writer
 	pending []prefixedTally // Those of the completion that is running.
 	sums    map[prefixedTally]int64
+	places  []driver.Place
 }
 
 type prefixedTally struct {
@@ -88,6 +91,7 @@ func (s *sharedTables) run(c *completion) error {
 		return context.Cause(c.ctx)
 	}
 	s.pending = s.pending[:0]
+	earlierPlaces := len(s.places)
 	s.exec("SAVEPOINT jobmill_effect")
 	err := s.writer.lend(func(tx *sql.Tx) error { return c.body(tx, s) })
 	if s.writer.conn.GetAutocommit() {
@@ -95,7 +99,7 @@ func (s *sharedTables) run(c *completion) error {
 	}
 	if err != nil {
 		s.exec("ROLLBACK TO jobmill_effect")
-		s.pending = nil
+		s.pending, s.places = nil, s.places[:earlierPlaces]
 	}
 	s.exec("RELEASE jobmill_effect")
 	for _, tally := range s.pending {
@@ -106,7 +110,9 @@ func (s *sharedTables) run(c *completion) error {
 	return err
 }
 
-func (s *sharedTables) flushTallies() {
+func (s *sharedTables) finish() {
+	slices.SortFunc(s.places, driver.Place.Compare)
+	s.addPlaces(s.places)
 	for tally, amount := range s.sums {
 		tally.Amount = amount
 		s.addTallies(tally.prefix, []driver.Tally{tally.Tally})
@@ -122,7 +128,11 @@ func (s *sharedTables) Write(_ context.Context, prefix string, change *driver.Ch
 	if s.writer.conn.GetAutocommit() { // Each statement would be committed by itself.
 		s.fail(sqlite.ErrRolledBack)
 	}
-	write := func() { written = s.write(prefix, change) }
+	now, later := *change, []driver.Place(nil)
+	if conflictsOnlyAtFirst(change) && len(change.Lanes) == 0 {
+		now.Joining, later = nil, change.Joining
+	}
+	write := func() { written = s.write(prefix, &now) }
 	intact := s.err == nil
 	if conflictsOnlyAtFirst(change) {
 		write()
@@ -136,6 +146,7 @@ func (s *sharedTables) Write(_ context.Context, prefix string, change *driver.Ch
 	if err != nil {
 		return nil, err
 	}
+	s.places = append(s.places, later...)
 	for _, tally := range change.Tallies {
 		s.pending = append(s.pending, prefixedTally{prefix, tally})
 	}
