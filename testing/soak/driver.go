@@ -22,6 +22,7 @@ import (
 // driver starts the children, harms them and watches the database.
 type driver struct {
 	config
+	out                     io.Writer
 	database, childDatabase string
 	proxy                   *testenv.Proxy   // Nil on SQLite.
 	cluster                 *testenv.Cluster // Nil unless the run has a server of its own.
@@ -43,7 +44,7 @@ func soak(ctx context.Context, cfg config, out io.Writer) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	d := &driver{config: cfg, ledger: newLedger(), random: rand.New(rand.NewPCG(cfg.seed, 0)), done: map[string]int{}}
+	d := &driver{config: cfg, out: out, ledger: newLedger(), random: rand.New(rand.NewPCG(cfg.seed, 0)), done: map[string]int{}}
 	d.database, d.childDatabase = filepath.Join(dir, "jobs.db"), filepath.Join(dir, "jobs.db")
 	if cfg.crashes > 0 {
 		// A crash wipes the counts by which autovacuum chooses tables, so it must look between any two.
@@ -81,7 +82,7 @@ func soak(ctx context.Context, cfg config, out io.Writer) error {
 	verdict := d.ledger.audit(stored)
 	fmt.Fprintf(out, "%d jobs accepted in %v, %d ticks, %d runs repeated after a fault; faults: %v\n",
 		d.ledger.accepted, time.Since(began).Round(time.Second), len(d.ledger.ticks), d.ledger.reruns, d.done)
-	for _, name := range []string{"memory", "goroutines", "database size"} {
+	for _, name := range seriesNames() {
 		before, after, _ := d.ledger.growth(name)
 		fmt.Fprintf(out, "%s: peak %d in the first half, %d in the second\n", name, before, after)
 	}
@@ -102,6 +103,7 @@ func (d *driver) run(ctx context.Context) (stored int, err error) {
 	var watchers sync.WaitGroup
 	watchers.Go(func() { d.every(watching, d.store.PollInterval(), d.checkLimits) })
 	watchers.Go(func() { d.every(watching, time.Second, d.harvest) })
+	watchers.Go(func() { d.every(watching, time.Minute, d.reportProgress) })
 
 	err = d.storm(ctx)
 	d.undoing.Wait()
@@ -130,6 +132,21 @@ func (d *driver) every(ctx context.Context, interval time.Duration, look func(co
 		}
 	}
 }
+
+func (d *driver) reportProgress(context.Context) error {
+	d.ledger.locked(func() {
+		fmt.Fprintf(d.out, "%d jobs accepted, %d promises broken", d.ledger.accepted, len(d.ledger.faults))
+		for _, name := range seriesNames() {
+			if samples := d.ledger.series[name]; len(samples) > 0 {
+				fmt.Fprintf(d.out, ", %s %d", name, samples[len(samples)-1])
+			}
+		}
+		fmt.Fprintln(d.out)
+	})
+	return nil
+}
+
+func seriesNames() []string { return []string{"memory", "goroutines", "database size"} }
 
 // storm runs faults until the goals are met. The elder is a worker that is never killed, so its leaks would show.
 func (d *driver) storm(ctx context.Context) error {
