@@ -159,9 +159,9 @@ func parsePage(query url.Values) (queue.Page, error) {
 	return page, nil
 }
 
-// beginSearch bounds the searches for text that run at once. Call end when the filter has been used.
+// beginSearch bounds the searches that go through all jobs and run at once. Call end when the filter has been used.
 func (h *Handler) beginSearch(filter queue.Filter) (end func(), _ error) {
-	if filter.Text == "" {
+	if filter.Text == "" && filter.IDPart == "" {
 		return func() {}, nil
 	}
 	select {

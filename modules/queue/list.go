@@ -22,7 +22,7 @@ type Filter struct {
 	Node         WorkerID  // The jobs that this worker is running.
 	Failure      FailureID // The failed jobs in this group.
 	ID           ID        // The job with this id.
-	IDPart       string    // The jobs whose ids start or end with this. It reads no other jobs.
+	IDPart       string    // The jobs whose ids start or end with this. It goes through all ids, but reads no other jobs.
 	UniqueKey    string    // The jobs that hold this key now.
 	LimitKey     string    // The jobs of one limit key, written "group:key", or of a whole group.
 
@@ -164,7 +164,7 @@ func (q *Queue) splitOf(ctx context.Context, filter Filter, page Page) (*engine.
 		return &engine.Split{At: page.After.split}, nil
 	}
 	oneState := len(filter.States) == 1 || filter.Failure != 0 || filter.Node != 0
-	named := !filter.ID.IsZero() || filter.UniqueKey != ""
+	named := !filter.ID.IsZero() || filter.IDPart != "" || filter.UniqueKey != ""
 	if !page.Steady || page.After != nil || oneState || named {
 		return nil, nil
 	}

@@ -61,24 +61,25 @@ func meaningsOf(filter Filter, typed string) (meanings []Filter) {
 	return meanings
 }
 
-// idSearchTime is how long [Queue.Search] looks through the ids of jobs, of which it gets through about a million a second.
+// idSearchTime is how long [Queue.Search] goes through the ids of all jobs before it tries another meaning.
 const idSearchTime = 4 * time.Second
 
 // firstMatch returns some job that matches, or nil if it has found none in the time that a search has.
 func (q *Queue) firstMatch(ctx context.Context, filter Filter) (*Job, error) {
-	giveUp := time.Now().Add(idSearchTime)
-	for page := (Page{Size: 1}); ; {
-		found, err := q.List(ctx, filter, page)
-		switch {
-		case err != nil:
-			return nil, err
-		case len(found.Jobs) > 0:
-			return found.Jobs[0], nil
-		case found.Next == nil || filter.IDPart == "" || time.Now().After(giveUp):
-			return nil, nil
-		}
-		page.After = found.Next
+	searching := ctx
+	if filter.IDPart != "" {
+		var cancel context.CancelFunc
+		searching, cancel = context.WithTimeout(ctx, idSearchTime)
+		defer cancel()
 	}
+	found, err := q.List(searching, filter, Page{Size: 1, Steady: true}) // Unfinished jobs are the likeliest.
+	switch {
+	case err == nil && len(found.Jobs) > 0:
+		return found.Jobs[0], nil
+	case searching.Err() != nil:
+		return nil, ctx.Err()
+	}
+	return nil, err
 }
 
 // ShortIDLength is how much of the start or the end of an id a search needs. Ids that are close in time start alike,

@@ -72,6 +72,9 @@ func partOfAnIDOrALimitKeyIsFoundWithoutText(f *fixture) {
 		f.Empty(filter.Text, typed)
 		f.Equal([]queue.ID{keyed}, f.pageThrough(filter, queue.Page{Size: 1}), typed)
 	}
+	for _, impossible := range []string{id + "0", "-" + id[:12], "xxxxxxxx", "é"} {
+		f.Empty(f.pageThrough(queue.Filter{IDPart: impossible}, queue.Page{}), impossible)
+	}
 	f.Contains(f.pageThrough(queue.Filter{IDPart: id[:queue.ShortIDLength]}, queue.Page{Size: 7}), keyed)
 
 	hidden, err := f.q.Search(f.ctx, queue.Filter{Redact: func(job *queue.Job) { job.LimitKey = "" }}, "tenant:acme")

@@ -150,34 +150,26 @@ func (e *Engine) List(ctx context.Context, reader driver.Reader, filter Filter, 
 	return listing, err
 }
 
-// placesAtOnce is how many places one read looks through for part of an id. Their jobs are not read.
-const placesAtOnce = 20_000
-
 // positionsOf returns the positions of a page in its order, and where the next page starts.
 func (e *Engine) positionsOf(ctx context.Context, reader driver.Reader, filter *Filter, page Page, rows *driver.Rows) (
 	positions []driver.Position, next *driver.Position, err error,
 ) {
-	wanted := page.Limit
-	if filter.IDPart != "" {
-		page.Limit = placesAtOnce
-	}
-	if page.Split != nil {
+	bounds := filter.bounds(page)
+	running := filter.running(rules.HoldsOf(rows.Workers), bounds)
+	switch {
+	case page.Split != nil:
 		positions, err = e.steadyPositions(ctx, reader, filter, page, rows)
-	} else {
-		bounds := filter.bounds(page)
+	case filter.IDPart != "":
+		positions, err = e.idPartPositions(ctx, reader, filter.IDPart, e.lanesOf(filter, bounds, rows), running)
+	default:
 		positions, err = e.merge(ctx, reader, e.lanesOf(filter, bounds, rows), page.Limit, !page.Ascending)
-		positions = append(positions, filter.running(rules.HoldsOf(rows.Workers), bounds)...)
-	}
-	keepFirst := func(limit int) {
-		if len(positions) >= limit {
-			positions = positions[:limit]
-			next = new(positions[limit-1])
-		}
+		positions = append(positions, running...)
 	}
 	slices.SortFunc(positions, order(!page.Ascending))
-	keepFirst(page.Limit)
-	positions = slices.DeleteFunc(positions, func(position driver.Position) bool { return !filter.admitsID(position.Job) })
-	keepFirst(wanted)
+	if len(positions) >= page.Limit {
+		positions = positions[:page.Limit]
+		next = new(positions[page.Limit-1])
+	}
 	return slices.Compact(positions), next, err
 }
 

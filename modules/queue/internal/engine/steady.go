@@ -14,7 +14,7 @@ import (
 type Split struct {
 	At driver.Time
 
-	recent []driver.Position // Nil until they have been read. Later parts of the same scan use them again.
+	recent []driver.Position // Sorted, and nil until they have been read. Later parts of the same scan use them again.
 }
 
 // MaxSteady is the most unfinished jobs that a list can keep steady, since each of its pages reads the place of every one.
@@ -22,14 +22,25 @@ const MaxSteady = 50_000
 
 // NewSplit returns the split for a list that begins now, or nil if too many of its jobs are unfinished.
 func (e *Engine) NewSplit(ctx context.Context, reader driver.Reader, filter Filter) (*Split, error) {
-	rows, err := e.Read(ctx, reader, &driver.Query{Tallies: []driver.TallyQuery{jobTallies}})
+	query := &driver.Query{Tallies: []driver.TallyQuery{jobTallies}}
+	if filter.byKeyLanes() {
+		query.Classes = keyedClasses()
+	}
+	rows, err := e.Read(ctx, reader, query)
 	if err != nil {
 		return nil, err
 	}
-	var unfinished int64
+	unfinished := 0
 	for _, tally := range rows.Tallies[0] {
-		if !driver.State(tally.Item).Finished() && filter.admits(tally.Queue, tally.Kind) {
-			unfinished += tally.Amount
+		state := driver.State(tally.Item)
+		inKeyLanes := state == driver.Ready && filter.byKeyLanes()
+		if !state.Finished() && !inKeyLanes && filter.admits(tally.Queue, tally.Kind) {
+			unfinished += int(tally.Amount)
+		}
+	}
+	for _, lane := range slices.Concat(rows.Classes...) {
+		if filter.admitsKey(lane.Key) {
+			unfinished += lane.Jobs
 		}
 	}
 	if unfinished > MaxSteady {
@@ -81,12 +92,17 @@ func (e *Engine) steadyPositions(ctx context.Context, reader driver.Reader, filt
 		split.recent, err = e.recentPositions(ctx, reader, filter, split.At)
 	}
 	bounds := new(Filter).bounds(page)
-	for _, position := range split.recent {
-		if within(bounds, position) {
-			positions = append(positions, position)
-		}
+	first, wasListed := slices.BinarySearchFunc(split.recent, bounds.After, driver.Position.Compare)
+	if wasListed {
+		first++
 	}
-	return positions, err
+	end, _ := slices.BinarySearchFunc(split.recent, bounds.Before, driver.Position.Compare)
+	if page.Ascending {
+		end = min(end, first+page.Limit)
+	} else {
+		first = max(first, end-page.Limit)
+	}
+	return append(positions, split.recent[min(first, end):end]...), err
 }
 
 // recentPositions finds the jobs that had not finished by a time. It looks twice, because a job that moves
