@@ -25,6 +25,7 @@ func everyPage(t *trial) {
 	s, b := newShop(t, mark)
 	for _, stop := range s.tour(mark) {
 		b.open(stop.path)
+		b.searchOn()
 		b.sees(stop.selector, stop.text)
 		for _, width := range []int64{375, 1024, 1280} {
 			b.look(width, "light")
@@ -112,11 +113,13 @@ func findingJobs(t *trial) {
 		b.keys("/")
 		b.until(`document.activeElement.matches(".find input")`)
 		b.leave(func() { b.fill(".find input", text+kb.Enter) })
+		b.searchOn()
 		assert.Equal(t, 1, eval[int](b, `document.querySelectorAll(".jobs li").length`))
 		b.isSound()
 	}
 	b.follow("#of-key a", "Look for it as text")
 	assert.Equal(t, "?text="+id.String(), eval[string](b, `location.search`))
+	b.searchOn()
 	b.follow(".jobs .name", "order.charge")
 	job, err := s.queue.Job(t.Context(), id)
 	require.NoError(t, err)

@@ -4,10 +4,12 @@ package browser
 
 import (
 	"database/sql"
+	"flag"
 	"os"
 	"path/filepath"
 	"reflect"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +29,9 @@ func TestMain(m *testing.M) {
 	if database := os.Getenv(envNodeDatabase); database != "" {
 		os.Exit(runNode(database))
 	}
+	// A case mostly waits for its page, so more run at once than there are cores. The flag -parallel still overrides this.
+	const mostAtOnce = 8
+	_ = flag.Set("test.parallel", strconv.Itoa(min(runtime.GOMAXPROCS(0)+1, mostAtOnce)))
 	os.Exit(env.Run(m))
 }
 

@@ -225,6 +225,14 @@ func (b *tab) search(text string) {
 	b.leave(func() { b.fill(".find input", text+kb.Enter) })
 }
 
+// searchOn follows a search that a slow machine has cut short, until it has found something or ended.
+func (b *tab) searchOn() {
+	b.Helper()
+	for len(b.texts("#cut-short")) > 0 && len(b.texts(".jobs li")) == 0 {
+		b.follow("#cut-short a", "Search on")
+	}
+}
+
 // pageThrough calls visit on the open page of a list, and on each page that follows.
 func (b *tab) pageThrough(visit func()) {
 	b.Helper()
