@@ -154,20 +154,34 @@ func (b *tab) sees(selector, text string) {
 // aim waits for an element with the text that nothing covers, and returns its middle.
 func (b *tab) aim(selector, text string) (x, y float64) {
 	b.Helper()
+	return b.aimAnd(selector, text, "true")
+}
+
+// holdUntilClick is a script that keeps live updates from moving the page until the mouse has been clicked.
+// A real pointer does that by hovering, which a headless browser does not report.
+const holdUntilClick = `((hold) => {
+	hold.dataset.still = "";
+	addEventListener("pointerup", () => hold.remove(), {once: true, capture: true});
+	return document.body.appendChild(hold);
+})(document.createElement("i"))`
+
+// aimAnd is aim, and runs a script at the very moment at which it has found its target.
+func (b *tab) aimAnd(selector, text, script string) (x, y float64) {
+	b.Helper()
 	b.until(`window.aimed = ((e) => {
 		e?.scrollIntoView({block: "center", inline: "center"});
 		const box = e?.getClientRects()[0], at = box && [box.x + box.width / 2, box.y + box.height / 2];
-		return at && e.contains(document.elementFromPoint(...at)) && at;
+		return at && e.contains(document.elementFromPoint(...at)) && %s && at;
 	})([...document.querySelectorAll(%q)]
 		.find((e) => e.checkVisibility() && !e.matches(":disabled") && e.textContent.replace(/\s+/g, " ").includes(%q)))`,
-		selector, text)
+		script, selector, text)
 	at := eval[[2]float64](b, `aimed`)
 	return at[0], at[1]
 }
 
 func (b *tab) click(selector, text string) {
 	b.Helper()
-	b.do(chromedp.MouseClickXY(b.aim(selector, text)), chromedp.MouseEvent("mouseMoved", 0, 0))
+	b.do(chromedp.MouseClickXY(b.aimAnd(selector, text, holdUntilClick)), chromedp.MouseEvent("mouseMoved", 0, 0))
 }
 
 // clickAgain clicks a point without aiming. The count is 2 for the second click of a double click.
