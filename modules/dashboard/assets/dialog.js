@@ -1,8 +1,9 @@
 // Calls of the JSON API, and the dialogs that wait for them.
 "use strict";
 
-const readTime = 15000; // In ms. The server gives up on a read after 10 s,
-const changeTime = 30000; // and on a change after 20 s.
+// These times are in ms. They outlast the server's own, which are 10 s for a read and 20 s for a change.
+const readTime = 15000;
+const changeTime = 30000;
 
 // call sends a GET, or a POST if there is a body, which may be JSON text already.
 // Its error has the status of the answer, if there was one.
