@@ -12,6 +12,7 @@ linters:
     - errorlint
     - gocritic
     - intrange
+    - lll
     - misspell
     - nilnesserr
     - nolintlint
@@ -24,6 +25,9 @@ linters:
     errcheck:
       exclude-functions:
         - (*database/sql.Tx).Rollback
+    lll:
+      line-length: 140
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true

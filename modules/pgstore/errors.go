@@ -41,7 +41,8 @@ func hasCode(err error, codes ...string) bool {
 
 // mayPass reports whether the server has refused something that may work on another try, or another connection.
 func mayPass(err error) bool {
-	return hasCode(err, connectionException, readOnlyTransaction, transactionRollback, outOfResources, lockNotAvailable, operatorIntervention)
+	return hasCode(err, connectionException, readOnlyTransaction, transactionRollback,
+		outOfResources, lockNotAvailable, operatorIntervention)
 }
 
 // unanswered reports whether the connection was lost, so that a commit on it may or may not have happened.

@@ -36,7 +36,8 @@ func (s *Store) prepare(ctx context.Context, config *pgxpool.Config) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	if s.server, err = probe(ctx, conn.PgConn()); err != nil {
+	s.server, err = probe(ctx, conn.PgConn())
+	if err != nil {
 		return err
 	}
 	err = s.checkFormat(ctx, conn)

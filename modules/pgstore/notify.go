@@ -80,7 +80,8 @@ func (n *notifier) send(delay time.Duration) {
 		}
 		var statements []statement
 		for prefix, sender := range pending {
-			statements = append(statements, statement{sql: "SELECT FROM pg_notify($1, $2)", args: []any{n.channel(), prefix + " " + sender}})
+			message := prefix + " " + sender
+			statements = append(statements, statement{sql: "SELECT FROM pg_notify($1, $2)", args: []any{n.channel(), message}})
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), notifyTimeout)
 		_ = n.store.own(false, false)(ctx, statements)

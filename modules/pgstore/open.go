@@ -148,7 +148,10 @@ func open(ctx context.Context, config *pgxpool.Config, cfg Config) (*Store, erro
 	if cfg.Password != nil {
 		config.BeforeConnect = cfg.Password.setter(config.BeforeConnect)
 	}
-	s := &Store{cfg: cfg, sql: statements, openedAt: time.Now(), turns: make(chan struct{}, sharedConnections), refused: make(chan struct{}, 1)}
+	s := &Store{
+		cfg: cfg, sql: statements, openedAt: time.Now(),
+		turns: make(chan struct{}, sharedConnections), refused: make(chan struct{}, 1),
+	}
 	s.notifier = newNotifier(s)
 	own := ownPool(config)
 	if err := s.prepare(ctx, own); err != nil {

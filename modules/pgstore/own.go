@@ -148,7 +148,8 @@ func probe(ctx context.Context, conn *pgconn.PgConn) (server, error) {
 		return server{}, fmt.Errorf("the server has the version %s, and the queue needs PostgreSQL 14 or later", version)
 	}
 	if encoding != "UTF8" {
-		return server{}, fmt.Errorf("the database has the encoding %s, which cannot hold every text; create one with ENCODING 'UTF8'", encoding)
+		return server{}, fmt.Errorf("the database has the encoding %s, which cannot hold every text; "+
+			"create one with ENCODING 'UTF8'", encoding)
 	}
 	// A pooler makes up the process id that it gives its client.
 	return server{pooled: backend != fmt.Sprint(conn.PID()), strictIsolation: isolation != "read committed"}, nil

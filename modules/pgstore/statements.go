@@ -45,16 +45,22 @@ func newStatements(schema string) (*statements, error) {
 		return fmt.Sprintf("SELECT %s FROM %s.%s(%s)", columns, quoted, function, strings.Join(numbers, ", "))
 	}
 	return &statements{
-		schema:  quoted,
-		clock:   fmt.Sprintf("SELECT %[1]s.clock($1), version, usable_from FROM %[1]s.format", quoted),
-		records: call(recordColumns, "read_records", 3), ranged: call(recordColumns, "read_range", 5), due: call(recordColumns, "read_due", 6),
-		workers: call("id, version, at, data, claims", "read_workers", 1),
-		jobs:    call(jobColumns+", '', ''", "read_jobs", 4), jobsWithPayloads: call(jobColumns+", meta, payload", "read_jobs", 4),
-		places: call("*", "read_places", 7), counts: call("*", "count_places", 6),
-		open: call(laneColumns, "read_open_lanes", 7), waking: call(laneColumns, "read_waking_lanes", 5),
-		longest: call(laneColumns, "read_longest_lanes", 3),
-		tallies: call("measure, queue, kind, item, amount", "read_tallies", 4), prefixes: call("*", "read_prefixes", 0),
-		write: call("*", "write", writeParameters),
+		schema:           quoted,
+		clock:            fmt.Sprintf("SELECT %[1]s.clock($1), version, usable_from FROM %[1]s.format", quoted),
+		records:          call(recordColumns, "read_records", 3),
+		ranged:           call(recordColumns, "read_range", 5),
+		due:              call(recordColumns, "read_due", 6),
+		workers:          call("id, version, at, data, claims", "read_workers", 1),
+		jobs:             call(jobColumns+", '', ''", "read_jobs", 4),
+		jobsWithPayloads: call(jobColumns+", meta, payload", "read_jobs", 4),
+		places:           call("*", "read_places", 7),
+		counts:           call("*", "count_places", 6),
+		open:             call(laneColumns, "read_open_lanes", 7),
+		waking:           call(laneColumns, "read_waking_lanes", 5),
+		longest:          call(laneColumns, "read_longest_lanes", 3),
+		tallies:          call("measure, queue, kind, item, amount", "read_tallies", 4),
+		prefixes:         call("*", "read_prefixes", 0),
+		write:            call("*", "write", writeParameters),
 	}, nil
 }
 

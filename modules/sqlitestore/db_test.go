@@ -20,7 +20,8 @@ func TestValuesMakeTheRoundTrip(t *testing.T) {
 	db := open(t, newPath(t)).DB()
 	moment := time.Date(2027, 3, 14, 7, 0, 0, 5, time.UTC)
 	result, err := db.Exec(`CREATE TABLE t (i INT, f REAL, s TEXT, b BLOB, empty BLOB, yes BOOLEAN, at DATETIME, absent); -- two statements
-		INSERT INTO t VALUES (?, ?, ?, ?, ?, ?, ?, ?); -- and a comment`, uint16(7), 1.5, "é\x00", []byte{0, 255}, []byte{}, true, moment, nil)
+		INSERT INTO t VALUES (?, ?, ?, ?, ?, ?, ?, ?); -- and a comment`,
+		uint16(7), 1.5, "é\x00", []byte{0, 255}, []byte{}, true, moment, nil)
 	require.NoError(t, err)
 	changed, err := result.RowsAffected()
 	require.NoError(t, err)

@@ -144,7 +144,9 @@ func (f *files) readCheckpoint() (_ checkpoint, known bool) {
 		return checkpoint{}, false
 	}
 	order := binary.NativeEndian
-	return checkpoint{salt: order.Uint64(header[saltAt:]), done: order.Uint32(header[doneAt:]), attempted: order.Uint32(header[attemptedAt:])}, true
+	return checkpoint{
+		salt: order.Uint64(header[saltAt:]), done: order.Uint32(header[doneAt:]), attempted: order.Uint32(header[attemptedAt:]),
+	}, true
 }
 
 func (f *files) state() (lost, foreign bool) {

@@ -49,8 +49,12 @@ func TestNoJobIsAcceptedIntoAFileThatTheNextStartWillNotOpen(t *testing.T) {
 		"all are deleted": {says: "jobs.db has been deleted", keptIn: "-", harm: func(path string) error {
 			return errors.Join(os.Remove(path), os.Remove(path+"-wal"), os.Remove(path+"-shm"))
 		}},
-		"the index is deleted": {says: "-shm has been deleted", wasKept: 20, harm: func(path string) error { return os.Remove(path + "-shm") }},
-		"the log is deleted":   {says: "-wal has been deleted", wasKept: 20, harm: func(path string) error { return os.Remove(path + "-wal") }},
+		"the index is deleted": {says: "-shm has been deleted", wasKept: 20, harm: func(path string) error {
+			return os.Remove(path + "-shm")
+		}},
+		"the log is deleted": {says: "-wal has been deleted", wasKept: 20, harm: func(path string) error {
+			return os.Remove(path + "-wal")
+		}},
 		"it is renamed": {says: "deleted or renamed", keptIn: ".moved", wasKept: 20, harm: func(path string) error {
 			return os.Rename(path, path+".moved")
 		}},

@@ -83,7 +83,8 @@ func finishSample(t *testing.T, path string) {
 	followUps, err := q.List(ctx, queue.Filter{Text: "follow-up"}, queue.Page{})
 	require.NoError(t, err)
 	require.Len(t, followUps.Jobs, 1)
-	assert.Equal(t, []string{`"member"`}, payloads(t, q, queue.Filter{Batch: followUps.Jobs[0].ID, Kind: "step", States: []queue.State{queue.Ready}, Since: sampleTime()}))
+	members := queue.Filter{Batch: followUps.Jobs[0].ID, Kind: "step", States: []queue.State{queue.Ready}, Since: sampleTime()}
+	assert.Equal(t, []string{`"member"`}, payloads(t, q, members))
 	require.NoError(t, errors.Join(q.Retry(ctx, failed.ID), q.Resume(ctx, "default")))
 
 	ran := make(chan string, 20)
@@ -102,7 +103,9 @@ func finishSample(t *testing.T, path string) {
 	running, stop := context.WithCancel(ctx)
 	stopped := make(chan error)
 	go func() { stopped <- worker.Run(running) }()
-	want := []string{"failed+checkpoint", "revived", "child+result", "follow-up", "member", "scheduled", "running", "large", "unique", "nightly"}
+	want := []string{
+		"failed+checkpoint", "revived", "child+result", "follow-up", "member", "scheduled", "running", "large", "unique", "nightly",
+	}
 	var got []string
 	for range want {
 		got = append(got, <-ran)
@@ -134,7 +137,8 @@ func writeSample(t *testing.T, path string) {
 		require.NoError(t, err)
 	}
 	succeeded, failed := step.Job("succeeded"), step.Job("failed")
-	enqueue(succeeded, failed, step.Job("revived", queue.WaitFor(queue.OnSuccess, failed.ID())), step.Job("expired", queue.StartBy(sampleTime().Add(-time.Hour))))
+	enqueue(succeeded, failed, step.Job("revived", queue.WaitFor(queue.OnSuccess, failed.ID())),
+		step.Job("expired", queue.StartBy(sampleTime().Add(-time.Hour))))
 	worker, err := queue.NewWorker(q, queue.WorkerConfig{})
 	require.NoError(t, err)
 	step.Handle(worker, func(ctx context.Context, name string) error {

@@ -97,7 +97,8 @@ func (l *liveness) abandoned() (workers []driver.WorkerID) {
 		if !ours || err != nil {
 			continue
 		}
-		if info, err := entry.Info(); err == nil && info.Size() == 0 && time.Since(info.ModTime()) > time.Minute && l.dead(driver.WorkerID(id)) {
+		info, err := entry.Info()
+		if err == nil && info.Size() == 0 && time.Since(info.ModTime()) > time.Minute && l.dead(driver.WorkerID(id)) {
 			workers = append(workers, driver.WorkerID(id))
 		}
 	}

@@ -173,7 +173,8 @@ func TestWiringOnAPlainContainer(t *testing.T) {
 	sender := func(label string) any {
 		return func(*sqlitestore.Store) work.Handler[Mail] {
 			return func(context.Context, Mail) error {
-				if sent = append(sent, label); len(sent) == 2 {
+				sent = append(sent, label)
+				if len(sent) == 2 {
 					stop()
 				}
 				return nil

@@ -80,8 +80,8 @@ func (t *txn) addLanes(query *driver.Query, rows *driver.Rows) {
 			t.prefix, t.resolve(q.After), min(t.resolve(q.Until), int64(driver.Never-1)), q.Limit)
 	}
 	for i, q := range query.Classes {
-		rows.Classes[i] = t.readLanes(selectLane+`INDEXED BY jobmill_lane_by_class WHERE prefix = ? AND class = ? ORDER BY jobs DESC LIMIT +?`,
-			t.prefix, int(q.Class), q.Limit)
+		rows.Classes[i] = t.readLanes(selectLane+`INDEXED BY jobmill_lane_by_class
+			WHERE prefix = ? AND class = ? ORDER BY jobs DESC LIMIT +?`, t.prefix, int(q.Class), q.Limit)
 	}
 }
 
@@ -89,7 +89,8 @@ func (t *txn) readWorkers() (workers []driver.Worker) {
 	for row := range t.rows(`SELECT id, version, at, data, claims FROM jobmill_worker WHERE prefix = ?`, t.prefix) {
 		c := columns{row: row}
 		workers = append(workers, driver.Worker{
-			ID: driver.WorkerID(c.int64()), Version: driver.Version(c.int64()), At: c.time(), Data: c.bytes(), Claims: driver.UnpackClaims(c.raw()),
+			ID: driver.WorkerID(c.int64()), Version: driver.Version(c.int64()), At: c.time(),
+			Data: c.bytes(), Claims: driver.UnpackClaims(c.raw()),
 		})
 	}
 	return workers
@@ -100,7 +101,9 @@ const whereTallies = ` FROM jobmill_tally WHERE prefix = ? AND measure = ? AND i
 func (t *txn) readTallies(q driver.TallyQuery) (tallies []driver.Tally) {
 	for row := range t.rows(`SELECT queue, kind, item, amount`+whereTallies, t.prefix, q.Measure, q.From, q.To) {
 		c := columns{row: row}
-		tallies = append(tallies, driver.Tally{Measure: q.Measure, Queue: c.name(&t.lastQueue), Kind: c.text(), Item: c.int64(), Amount: c.int64()})
+		tallies = append(tallies, driver.Tally{
+			Measure: q.Measure, Queue: c.name(&t.lastQueue), Kind: c.text(), Item: c.int64(), Amount: c.int64(),
+		})
 	}
 	return tallies
 }

@@ -39,7 +39,8 @@ func (t *txn) writeRecord(record *driver.RecordWrite, version driver.Version) {
 }
 
 func (t *txn) putRecord(record *driver.RecordWrite, version driver.Version) {
-	const values = ` INTO jobmill_record (prefix, type, name, version, at, due, job, overflow, data) VALUES (?, ?, ?, ?4, ?5, ?6, ?7, ?8, ?9)`
+	const values = ` INTO jobmill_record (prefix, type, name, version, at, due, job, overflow, data)
+		VALUES (?, ?, ?, ?4, ?5, ?6, ?7, ?8, ?9)`
 	query := `INSERT` + values + ` ON CONFLICT DO UPDATE SET version = ?4, at = ?5, due = ?6, job = ?7, overflow = ?8, data = ?9`
 	if record.Version == 0 {
 		query = `INSERT OR IGNORE` + values
@@ -49,6 +50,7 @@ func (t *txn) putRecord(record *driver.RecordWrite, version driver.Version) {
 		job = record.Job[:]
 	}
 	data, overflow := t.storeText(record.Data)
-	written := t.exec(query, t.prefix, record.Type, record.Name, int64(version), t.resolve(record.At), t.resolve(record.Due), job, overflow, data)
+	written := t.exec(query, t.prefix, record.Type, record.Name, int64(version),
+		t.resolve(record.At), t.resolve(record.Due), job, overflow, data)
 	t.guard(written > 0)
 }

@@ -124,7 +124,8 @@ func (s *Store) read(ctx context.Context, body func(*txn)) (err error) {
 		return fmt.Errorf("%w: %w", driver.ErrBusy, ctx.Err())
 	}
 	if conn == nil {
-		if conn, err = s.connect(ctx); err != nil {
+		conn, err = s.connect(ctx)
+		if err != nil {
 			return classify(ctx, err)
 		}
 	}

@@ -142,7 +142,8 @@ func (u *upgrader) addDetails(job *oldJob) (bytes int) {
 	for row := range u.rows(`SELECT payload FROM jobmill_old_payload WHERE job = ?`, job.seq) {
 		job.Row.Payload = (&columns{row: row}).bytes()
 	}
-	for row := range u.rows(`SELECT failure, checkpoint, result, fraction IS NOT NULL, message, fraction FROM jobmill_old_detail WHERE job = ?`, job.seq) {
+	for row := range u.rows(`SELECT failure, checkpoint, result, fraction IS NOT NULL, message, fraction
+		FROM jobmill_old_detail WHERE job = ?`, job.seq) {
 		c := columns{row: row}
 		job.Row.Failure, job.Checkpoint, job.Result = c.int64(), c.bytes(), c.bytes()
 		if c.int() != 0 {
@@ -181,7 +182,8 @@ func (u *upgrader) addLinks(job *oldJob) {
 		c := columns{row: row}
 		job.Parents = append(job.Parents, format2.Parent{ID: c.id(), Condition: c.int(), State: driver.State(c.int()), Gone: c.int() != 0})
 	}
-	for row := range u.rows(`SELECT due, opened, sealed, follows, total, succeeded, failed, cancelled FROM jobmill_old_gate WHERE job = ?`, job.seq) {
+	for row := range u.rows(`SELECT due, opened, sealed, follows, total, succeeded, failed, cancelled
+		FROM jobmill_old_gate WHERE job = ?`, job.seq) {
 		c := columns{row: row}
 		job.Gate = &format2.Gate{
 			Due: c.time(), Opened: c.int() != 0, Sealed: c.int() != 0,
@@ -203,7 +205,9 @@ func (u *upgrader) moveSettings(prefix string) {
 	var settings []format2.Setting
 	for row := range u.rows(`SELECT type, name, concurrency, rate, per FROM jobmill_old_setting WHERE prefix = ?`, prefix) {
 		c := columns{row: row}
-		settings = append(settings, format2.Setting{Type: c.int(), Name: c.text(), Concurrency: c.int(), Rate: c.int(), Per: c.time().Sub(0)})
+		settings = append(settings, format2.Setting{
+			Type: c.int(), Name: c.text(), Concurrency: c.int(), Rate: c.int(), Per: c.time().Sub(0),
+		})
 	}
 	var starts []format2.Start
 	for row := range u.rows(`SELECT type, name, at, expires, jobs FROM jobmill_old_start WHERE prefix = ? AND expires > ?

@@ -109,7 +109,8 @@ func TestFormat2MigratesWhole(t *testing.T) {
 	})
 	now = now.Add(time.Minute)
 	must(worker.RunUntilIdle(ctx))
-	assert.ElementsMatch(t, []string{"retrying", "fails in batch", "ok shut batch", "ok late member", "ok open batch", "orphan after ok gone"}, ran)
+	wantRan := []string{"retrying", "fails in batch", "ok shut batch", "ok late member", "ok open batch", "orphan after ok gone"}
+	assert.ElementsMatch(t, wantRan, ran)
 }
 
 // openBare opens a file as another program would.

@@ -57,7 +57,8 @@ func (s *Store) copyFormat2(ctx context.Context) error {
 			err = driver.ErrConflict
 		default:
 			if at.stage == stageJobs && at.lastKey == "" {
-				s.cfg.Telemetry.Log().InfoContext(ctx, "copying the queue's rows from format 2", "schema", s.cfg.Schema, "prefix", at.prefix)
+				s.cfg.Telemetry.Log().InfoContext(ctx, "copying the queue's rows from format 2",
+					"schema", s.cfg.Schema, "prefix", at.prefix)
 			}
 			previous = at
 			err = s.copyStep(ctx, at)

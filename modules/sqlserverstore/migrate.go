@@ -45,7 +45,8 @@ func (s *Store) migrate(ctx context.Context) error {
 		if err := s.upgrade(ctx, tables.Version); err != nil {
 			return err
 		}
-		if tables, err = s.findFormat(ctx); err != nil {
+		tables, err = s.findFormat(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -89,7 +90,8 @@ func (s *Store) upgrade(ctx context.Context, from int) error {
 	case sqlretry.HasNumber(err, errOlderWorkers):
 		return fmt.Errorf("%w: %w", driver.ErrOlderWorkers, err)
 	}
-	return fmt.Errorf("create its tables (without the right to, have a DBA run what MigrationSQL or `jobmill migrate --print` gives): %w", err)
+	return fmt.Errorf("create its tables (without the right to, "+
+		"have a DBA run what MigrationSQL or `jobmill migrate --print` gives): %w", err)
 }
 
 // olderWorkers returns the names of the live workers of format 2. It gives none if it cannot read them, as when

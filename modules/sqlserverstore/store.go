@@ -100,7 +100,8 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	}
 	poolSize := db.Stats().MaxOpenConnections
 	log := cfg.Telemetry.Log()
-	log.InfoContext(ctx, "the queue is on SQL Server", "schema", cfg.Schema, "own_connections", MaxConnections, "handler_pool_size", poolSize)
+	log.InfoContext(ctx, "the queue is on SQL Server",
+		"schema", cfg.Schema, "own_connections", MaxConnections, "handler_pool_size", poolSize)
 	if poolSize == 1 && !s.connections.owned {
 		log.WarnContext(ctx, "the queue shares a pool of one connection, so a handler that holds it holds up renewals; "+
 			"raise the pool's limit, or use Open")

@@ -36,7 +36,8 @@ var resultLine = regexp.MustCompile(`(?m)^Benchmark(\S+?)(?:-\d+)?\s+\d+\s+([\d.
 func (b *bench) goBench(pkg, pattern, benchtime string) (map[string]goResult, error) {
 	samples := map[string][2][]float64{}
 	for range b.runs {
-		output, err := b.goTool("test", "-tags=integration", "-run=^$", "-benchmem", "-bench="+pattern, "-benchtime="+benchtime, repository+pkg)
+		output, err := b.goTool("test", "-tags=integration", "-run=^$", "-benchmem",
+			"-bench="+pattern, "-benchtime="+benchtime, repository+pkg)
 		if err != nil {
 			return nil, err
 		}

@@ -100,7 +100,8 @@ func enqueueLines(b *bench) ([]row, error) {
 
 func operatorReads(b *bench) ([]row, error) {
 	// Its exit code only repeats what its figures say.
-	report, err := b.goTool("run", repository+"testing/dashbench", "-stored", strconv.Itoa(2_500_000/b.shrink), "-rounds", strconv.Itoa(b.runs))
+	stored := strconv.Itoa(2_500_000 / b.shrink)
+	report, err := b.goTool("run", repository+"testing/dashbench", "-stored", stored, "-rounds", strconv.Itoa(b.runs))
 	kept := regexp.MustCompile(`Workers keep (\d+)%`).FindStringSubmatch(report)
 	if kept == nil {
 		return nil, errors.Join(errors.New("dashbench gave no figures"), err)

@@ -172,7 +172,8 @@ func BenchmarkSend(b *testing.B) {
 				if err != nil {
 					return err
 				}
-				return errors.Join(batch.AddEventData(&azeventhubs.EventData{Body: body}, nil), producer.SendEventDataBatch(ctx, batch, nil))
+				err = batch.AddEventData(&azeventhubs.EventData{Body: body}, nil)
+				return errors.Join(err, producer.SendEventDataBatch(ctx, batch, nil))
 			})
 		},
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jobmill/jobmill/modules/flow"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/work"
 )
@@ -23,6 +24,9 @@ const (
 
 	followUp = queue.Kind[mail]("follow-up")
 	step     = queue.Kind[mail]("step")
+	longFlow = queue.Kind[int]("flow") // Its payload is its number of steps.
+
+	jobsForEachKey, jobsForEachStep = 250, 2500
 )
 
 func kindOf(i int) queue.Kind[mail] { return queue.Kind[mail](fmt.Sprint("kind-", i%kinds)) }
@@ -66,6 +70,7 @@ func workOff(ctx context.Context, q *queue.Queue) error {
 	}
 	followUp.Handle(worker, handle)
 	step.Handle(worker, handle)
+	longFlow.Handle(worker, runLongFlow)
 	_, err = worker.RunUntilIdle(ctx)
 	return err
 }
@@ -98,6 +103,7 @@ func fill(ctx context.Context, q *queue.Queue, jobs int) error {
 		}
 		return kindOf(thousand).Job(m, options...)
 	}))
+	err = errors.Join(err, addKeysAndFlow(ctx, q, jobs))
 	for i := 0; i < 20 && err == nil; i++ {
 		name := fmt.Sprint("schedule-", i)
 		err = kindOf(i).Recur(ctx, q, name, queue.Recurrence{Cron: "@yearly"}, mail{})
@@ -128,4 +134,25 @@ func drain(ctx context.Context, q *queue.Queue, jobs int, reads []*read, pace ti
 	rate := float64(jobs) / time.Since(began).Seconds()
 	stop()
 	return rate, errors.Join(err, <-readErr)
+}
+
+// addKeysAndFlow adds ordered keys that each have a backlog, and a flow that waits after many steps.
+// Both grow with the number of jobs.
+func addKeysAndFlow(ctx context.Context, q *queue.Queue, jobs int) error {
+	const backlog = 3
+	keys := jobs / jobsForEachKey
+	_, err := longFlow.Enqueue(ctx, q, jobs/jobsForEachStep)
+	return errors.Join(err, enqueue(ctx, q, backlog*keys, func(i int) queue.Spec {
+		return kindOf(0).Job(newMail(i), queue.On("unserved"), queue.Ordered("tenant", fmt.Sprint(i%keys)))
+	}))
+}
+
+func runLongFlow(ctx context.Context, steps int) error {
+	for i := range steps {
+		if _, err := flow.Step(ctx, fmt.Sprint("step ", i), func(context.Context) (mail, error) { return newMail(i), nil }); err != nil {
+			return err
+		}
+	}
+	_, err := flow.Wait[bool](ctx, "go on", 0)
+	return err
 }

@@ -65,11 +65,14 @@ func listReads(ctx context.Context, q *queue.Queue, base, program, db string) ([
 	deep, err3 := oldest(queue.Filter{})
 	groups, err4 := q.Failures(ctx, 1)
 	counts, err5 := q.Counts(ctx)
-	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
+	flows, err6 := oldest(queue.Filter{Kind: string(longFlow)})
+	behind, err7 := q.List(ctx, queue.Filter{LimitKey: "tenant:0"}, queue.Page{})
+	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7); err != nil {
 		return nil, err
 	}
 	fmt.Println("stored:", counts)
 	ids := strings.NewReplacer("BATCH", batches.Jobs[0].ID.String(), "STEP", steps.Jobs[0].ID.String(),
+		"FLOW", flows.Jobs[0].ID.String(), "BEHIND", behind.Jobs[0].ID.String(),
 		"FAILED", groups[0].Latest.ID.String(), "GROUP", fmt.Sprint(groups[0].ID), "DEEP", deep.Next.String())
 	var reads []*read
 	for _, path := range strings.Fields(`/ /?span=7d /failures /queues /kinds /keys /recurring /nodes /settings
@@ -77,7 +80,7 @@ func listReads(ctx context.Context, q *queue.Queue, base, program, db string) ([
 		/jobs?queue=queue-1&kind=kind-1&since=24h /jobs?failure=GROUP /jobs?node=1 /jobs?q=STEP /jobs?q=the-key
 		/jobs?failure=GROUP&queue=unserved /jobs?failure=GROUP&batch=BATCH
 		/jobs?batch=BATCH /jobs?batch=BATCH&order=oldest /jobs?batch=BATCH&state=failed,expired /jobs?batch=BATCH&queue=unserved
-		/job?id=FAILED /job?id=STEP /job?id=BATCH
+		/job?id=FAILED /job?id=STEP /job?id=BATCH /job?id=FLOW /job?id=BEHIND /jobs?q=tenant:0
 		/api/overview /api/jobs /api/jobs/FAILED /api/failures /api/queues /api/kinds /api/keys
 		/api/recurring /api/nodes /api/settings
 		/api/count?action=delete&state=succeeded /api/count?action=retry&failure=GROUP`) {
@@ -87,6 +90,7 @@ func listReads(ctx context.Context, q *queue.Queue, base, program, db string) ([
 		"stats", "queues list", "recurring list", "nodes", "jobs failures", "jobs show FAILED", "jobs show BATCH",
 		"jobs list", "jobs list --json --oldest", "jobs list --state failed --kind kind-0", "jobs list --failure GROUP",
 		"jobs list --batch BATCH", "jobs list --until 1m", "jobs list --search STEP",
+		"kinds", "keys list", "keys show tenant:0", "jobs why BEHIND", "jobs show FLOW",
 	} {
 		line := slices.Concat([]string{program}, strings.Fields(ids.Replace(command)), []string{"--db", db})
 		reads = append(reads, commandRead("jobmill "+command, line))

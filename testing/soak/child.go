@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/pgstore"
@@ -77,8 +78,9 @@ func playChild(ctx context.Context, role string) error {
 		return err
 	}
 	if name == "producer" {
-		go produceFlows(ctx, flows, life)
-		produce(ctx, q, life, bug(plant), rand.New(rand.NewPCG(seed, uint64(life))))
+		var produced atomic.Int64
+		go produceFlows(ctx, flows, life, &produced)
+		produce(ctx, q, life, bug(plant), rand.New(rand.NewPCG(seed, uint64(life))), &produced)
 	}
 	if name == "elder" {
 		go reportHealth()
@@ -166,11 +168,11 @@ func writeMany(ctx context.Context, numbers []int64) error {
 }
 
 // produce never returns. It reports a job only once Enqueue has.
-func produce(ctx context.Context, q *queue.Queue, life int64, planted bug, random *rand.Rand) {
+func produce(ctx context.Context, q *queue.Queue, life int64, planted bug, random *rand.Rand, produced *atomic.Int64) {
 	turns := series(life << 32)
 	for next := life << 32; ; {
 		if counts, err := q.Counts(ctx); err != nil || counts.Unfinished() > mostBacklog {
-			time.Sleep(5 * time.Millisecond)
+			time.Sleep(25 * time.Millisecond)
 			continue
 		}
 		first := next
@@ -219,6 +221,7 @@ func produce(ctx context.Context, q *queue.Queue, life int64, planted bug, rando
 			turns = series(next)
 			continue
 		}
+		produced.Add(int64(len(specs)))
 		var lines []byte
 		for i := range specs {
 			letter := lineAccepted

@@ -160,11 +160,7 @@ func (d *driver) storm(ctx context.Context) error {
 	accepted, ticks, progress := 0, 0, time.Now()
 	for accepted < d.jobs || d.done["kills"] < d.kills || d.done["crashes"] < d.crashes || ticks < 2 {
 		time.Sleep(time.Duration(d.random.Int64N(int64(2 * d.pace))))
-		fault := d.fault
-		if d.crashIsDue(accepted) {
-			fault = d.crashServer
-		}
-		if err := fault(ctx); err != nil {
+		if err := d.nextFault(ctx, accepted); err != nil {
 			return err
 		}
 		before := accepted
@@ -249,7 +245,8 @@ func (d *driver) harvest(ctx context.Context) error {
 func (d *driver) noteSize(ctx context.Context) error {
 	query := `SELECT page_count * page_size FROM pragma_page_count, pragma_page_size`
 	if pgstore.IsConnectionString(d.server) {
-		query = `SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relkind = 'r' AND relnamespace = 'jobmill'::regnamespace`
+		query = `SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
+			WHERE relkind = 'r' AND relnamespace = 'jobmill'::regnamespace`
 	} else if d.server != "" {
 		return nil // A SQL Server login needs further rights to see it.
 	}

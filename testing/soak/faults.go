@@ -57,9 +57,15 @@ func (p *process) kill() {
 // A roll of the dice chooses the first fault that it is below. Cuts are for a server, and full disks for SQLite.
 const killBelow, freezeBelow, cutBelow, fullDiskBelow, rolls = 960, 975, 988, 995, 1000
 
-// crashIsDue spreads the crashes evenly over the jobs.
-func (d *driver) crashIsDue(accepted int) bool {
-	return d.done["crashes"] < d.crashes && accepted >= (d.done["crashes"]+1)*d.jobs/(d.crashes+1)
+// nextFault spreads the faults over the jobs, so that a slow machine does not spend all its time on them.
+func (d *driver) nextFault(ctx context.Context, accepted int) error {
+	switch crashes := d.done["crashes"]; {
+	case crashes < d.crashes && accepted >= (crashes+1)*d.jobs/(d.crashes+1):
+		return d.crashServer(ctx)
+	case d.done["kills"]*d.jobs <= accepted*d.kills || accepted >= d.jobs:
+		return d.fault(ctx)
+	}
+	return nil
 }
 
 // crashServer ends the server at once, and starts it again.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/flow"
@@ -23,6 +24,7 @@ const (
 	canceller  = queue.Kind[queue.ID]("canceller") // It cancels its flow.
 
 	compensations, mostFlows = 3, 200
+	jobsForEachFlow          = 200
 	signalTimeout            = 100 * time.Millisecond
 )
 
@@ -111,8 +113,12 @@ func endSaga(ctx context.Context, n int64) error {
 }
 
 // produceFlows never returns. It signals each flow at about the time at which its wait runs out.
-func produceFlows(ctx context.Context, q *queue.Queue, life int64) {
-	for next := life << 32; ; time.Sleep(10 * time.Millisecond) {
+func produceFlows(ctx context.Context, q *queue.Queue, life int64, otherJobs *atomic.Int64) {
+	first := life << 32
+	for next := first; ; time.Sleep(10 * time.Millisecond) {
+		if (next-first)*jobsForEachFlow > otherJobs.Load() {
+			continue
+		}
 		if counts, err := q.Counts(ctx); err != nil || counts.Unfinished() > mostFlows {
 			continue
 		}

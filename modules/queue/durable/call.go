@@ -139,7 +139,8 @@ func (r *Run) execute(ctx context.Context, step *journal.Step, function Function
 	if err != nil || value == nil {
 		return success, err
 	}
-	if success.Result, err = r.e.Config().EncodeResult(value); err != nil {
+	success.Result, err = r.e.Config().EncodeResult(value)
+	if err != nil {
 		return success, work.Permanent(err)
 	}
 

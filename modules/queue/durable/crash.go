@@ -20,7 +20,8 @@ func (r *Run) crashAt(step string, stored bool) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.crashed = r.crashed || r.crashes(step, stored); !r.crashed {
+	r.crashed = r.crashed || r.crashes(step, stored)
+	if !r.crashed {
 		return nil
 	}
 	r.halt = ErrCrashed

@@ -94,7 +94,8 @@ func (r *Run) readJournal(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if stored, err = rules.DecodeSteps(rows.Ranges[0]); err != nil {
+		stored, err = rules.DecodeSteps(rows.Ranges[0])
+		if err != nil {
 			return err
 		}
 		r.loadedAt = rows.Now.UTC()
@@ -186,7 +187,8 @@ func (r *Run) write(bytes int, rule func(*rules.Unit, *rules.Job) error) error {
 	var row *driver.Job
 	var undoing bool
 	share.Rule = func(u *rules.Unit) (err error) {
-		if job, err = u.Holding(&r.e.Claim().Hold); err != nil {
+		job, err = u.Holding(&r.e.Claim().Hold)
+		if err != nil {
 			return err
 		}
 		return rule(u, job)

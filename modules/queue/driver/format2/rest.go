@@ -133,7 +133,8 @@ func History(prefix string, minutes []Minute, streams []Stream) *driver.Change {
 	for _, minute := range minutes {
 		for measure, amount := range map[string]int64{
 			rules.MeasureStarted: int64(minute.Started), rules.MeasureWaited: minute.Waited.Microseconds(),
-			rules.MeasureSucceeded: int64(minute.Succeeded), rules.MeasureRetried: int64(minute.Retried), rules.MeasureFailed: int64(minute.Failed),
+			rules.MeasureSucceeded: int64(minute.Succeeded), rules.MeasureRetried: int64(minute.Retried),
+			rules.MeasureFailed: int64(minute.Failed),
 		} {
 			if amount != 0 {
 				change.Tallies = append(change.Tallies, driver.Tally{Measure: measure, Item: minute.At.Minute(), Amount: amount})
@@ -141,7 +142,8 @@ func History(prefix string, minutes []Minute, streams []Stream) *driver.Change {
 		}
 	}
 	for _, stream := range streams {
-		change.Tallies = append(change.Tallies, driver.Tally{Measure: rules.MeasureJobs, Queue: stream.Queue, Kind: stream.Kind, Item: int64(driver.Ready)})
+		none := driver.Tally{Measure: rules.MeasureJobs, Queue: stream.Queue, Kind: stream.Kind, Item: int64(driver.Ready)}
+		change.Tallies = append(change.Tallies, none)
 	}
 	return change
 }

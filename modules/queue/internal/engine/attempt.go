@@ -50,7 +50,9 @@ type Transact[Tx any] func(ctx context.Context, body func(Tx, driver.Tables) err
 // left notes of the given cause. If a claim has lost its job, the error is [rules.ErrLeaseLost].
 //
 // It gives up on a database that stays busy for [CallTimeout], but sets no limit on effect.
-func Complete[Tx any](ctx context.Context, e *Engine, cause string, transact Transact[Tx], effect func(Tx) ([]*rules.Outcome, error)) (noted bool, _ error) {
+func Complete[Tx any](
+	ctx context.Context, e *Engine, cause string, transact Transact[Tx], effect func(Tx) ([]*rules.Outcome, error),
+) (noted bool, _ error) {
 	var effects rules.Effects
 	var giveUp time.Time
 	for failures := 1; ; failures++ {
@@ -83,7 +85,9 @@ func Complete[Tx any](ctx context.Context, e *Engine, cause string, transact Tra
 	}
 }
 
-func (e *Engine) storeSuccesses(ctx context.Context, tables driver.Tables, cause string, successes []*rules.Outcome) (rules.Effects, error) {
+func (e *Engine) storeSuccesses(
+	ctx context.Context, tables driver.Tables, cause string, successes []*rules.Outcome,
+) (rules.Effects, error) {
 	d := &decision{cause: cause, known: rules.NewSnapshot(len(successes)), jobs: len(successes)}
 	d.rule = func(u *rules.Unit) (err error) {
 		for _, success := range successes { // It goes on after an error, so that all missing rows are read at once.

@@ -11,7 +11,9 @@ import (
 
 // Act applies an action to some jobs in one transaction, and then follows it up. For each job it returns
 // what [rules.Unit.Act] did. It also reports whether a write got no reply, which a refusal may then be due to.
-func (e *Engine) Act(ctx context.Context, action rules.Action, states []driver.State, targets []rules.Target) (refusals []error, unanswered bool, _ error) {
+func (e *Engine) Act(
+	ctx context.Context, action rules.Action, states []driver.State, targets []rules.Target,
+) (refusals []error, unanswered bool, _ error) {
 	// Parents are older than their children, and a child's retry depends on theirs.
 	order := make([]int, len(targets))
 	for i := range order {

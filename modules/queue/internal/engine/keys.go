@@ -12,7 +12,9 @@ import (
 // keyedClasses asks for every lane that has Ready jobs of one limit key.
 func keyedClasses() []driver.ClassQuery {
 	return []driver.ClassQuery{
-		{Class: rules.ClassKeyed, Limit: everything}, {Class: rules.ClassSuspect, Limit: everything}, {Class: rules.ClassBehind, Limit: everything},
+		{Class: rules.ClassKeyed, Limit: everything},
+		{Class: rules.ClassSuspect, Limit: everything},
+		{Class: rules.ClassBehind, Limit: everything},
 	}
 }
 

@@ -50,7 +50,8 @@ func (s *Session) plan(ctx context.Context, request Request, holds []rules.Hold,
 		return rules.NewSnapshot(len(x.outcomes)), err
 	}
 	demand := rules.Demand{
-		Slots: request.Slots, Sharing: request.Sharing, Queues: s.data.Queues, Kinds: s.data.Kinds, Suspect: request.Suspect, Turns: s.turns, Skip: s.skip,
+		Slots: request.Slots, Sharing: request.Sharing, Queues: s.data.Queues, Kinds: s.data.Kinds,
+		Suspect: request.Suspect, Turns: s.turns, Skip: s.skip,
 	}
 	if view := s.handedView(demand); view != nil {
 		s.view, s.viewUntil, s.foundNothing, s.fresh = view, time.Time{}, false, false

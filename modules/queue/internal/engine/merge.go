@@ -17,7 +17,9 @@ func order(descending bool) func(a, b driver.Position) int {
 
 // merge returns the first positions among several lanes. It reads a little of each, and then more only of
 // those that can still reach the page, so a page costs about the same among ten lanes or ten thousand.
-func (e *Engine) merge(ctx context.Context, reader driver.Reader, lanes []driver.PlaceQuery, limit int, descending bool) ([]driver.Position, error) {
+func (e *Engine) merge(
+	ctx context.Context, reader driver.Reader, lanes []driver.PlaceQuery, limit int, descending bool,
+) ([]driver.Position, error) {
 	compare := order(descending)
 	var page []driver.Position
 	for each := 0; len(lanes) > 0; {

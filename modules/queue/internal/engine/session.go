@@ -284,9 +284,16 @@ func (s *Session) accept(x *exchange, written *driver.Written, reply *Reply) {
 	claims := make([]rules.Claim, len(written.Taken))
 	for i, taken := range written.Taken {
 		claims[i].Row = taken.Job
-		claims[i].Hold = rules.Hold{Job: taken.Job.ID, Ticket: taken.Job.Ticket, StartedAt: written.Now, Worker: s.ID, Owner: x.taken[taken.Lane]}
-		claims[i].Armed = slices.Contains(x.flows, taken.Job.Kind)
+		claims[i].Hold = s.holdOf(x, driver.Claim{Lane: taken.Lane, Job: taken.Job.ID, Ticket: taken.Job.Ticket}, written.Now)
 		s.hold(&claims[i], reply)
+	}
+}
+
+// holdOf returns the hold on a job that an exchange took at the given time.
+func (s *Session) holdOf(x *exchange, taken driver.Claim, at driver.Time) rules.Hold {
+	owner := x.taken[taken.Lane]
+	return rules.Hold{
+		Job: taken.Job, Ticket: taken.Ticket, StartedAt: at, Worker: s.ID, Owner: owner, Armed: slices.Contains(x.flows, owner.Kind),
 	}
 }
 
@@ -340,7 +347,7 @@ func (s *Session) recover(ctx context.Context, reply *Reply) (recovered bool, _ 
 	s.confirm(x, row.At, reply)
 	reply.More = true
 	for _, taken := range row.Claims {
-		claim := &rules.Claim{Hold: rules.Hold{Job: taken.Job, Ticket: taken.Ticket, StartedAt: row.At, Worker: s.ID, Owner: x.taken[taken.Lane]}}
+		claim := &rules.Claim{Hold: s.holdOf(x, taken, row.At)}
 		if claim.Covers(jobs[taken.Job]) {
 			claim.Row = jobs[taken.Job]
 		}

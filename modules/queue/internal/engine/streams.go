@@ -124,7 +124,8 @@ func (c *census) correct(rows *driver.Rows) {
 		}
 	}
 	for _, job := range rows.Jobs {
-		if _, running[job.ID] = c.holds.Of(job); running[job.ID] {
+		_, running[job.ID] = c.holds.Of(job)
+		if running[job.ID] {
 			c.stream(job.Queue, job.Kind).shift(driver.Ready, driver.Running, 1)
 		}
 	}
@@ -166,7 +167,8 @@ func (e *Engine) Nodes(ctx context.Context, reader driver.Reader) ([]Node, error
 			held = append(held, hold.Job)
 		}
 	}
-	if rows, err = e.Read(ctx, reader, &driver.Query{Jobs: distinct(held)}); err != nil {
+	rows, err = e.Read(ctx, reader, &driver.Query{Jobs: distinct(held)})
+	if err != nil {
 		return nil, err
 	}
 	jobs := jobsByID(rows)

@@ -123,7 +123,8 @@ func DecodeWorker(row driver.Worker) *Worker {
 	}
 	for _, claim := range row.Claims {
 		if claim.Lane < len(worker.Taken) {
-			worker.Holds = append(worker.Holds, Hold{Job: claim.Job, Ticket: claim.Ticket, StartedAt: row.At, Owner: worker.Taken[claim.Lane]})
+			hold := Hold{Job: claim.Job, Ticket: claim.Ticket, StartedAt: row.At, Owner: worker.Taken[claim.Lane]}
+			worker.Holds = append(worker.Holds, hold)
 		}
 	}
 	for i := range worker.Holds {

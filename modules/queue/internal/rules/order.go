@@ -185,7 +185,8 @@ func (u *Unit) rejoinLine(job *Job) {
 	lastRecord, first := u.Record(lastKey(key)), u.pointedTo(FirstKey(key))
 	var front *Job // The latest job that is known to come before it.
 	for _, hint := range []*Job{u.pointedTo(lastKey(key)), u.pointedTo(rejoinedKey(key)), u.neighbour(u.links(job).Turn.Previous)} {
-		if hint != nil && hint.is(InLine) && hint.LimitKey == key && u.comesBefore(hint, job) && (front == nil || u.comesBefore(front, hint)) {
+		isAhead := hint != nil && hint.is(InLine) && hint.LimitKey == key && u.comesBefore(hint, job)
+		if isAhead && (front == nil || u.comesBefore(front, hint)) {
 			front = hint
 		}
 	}

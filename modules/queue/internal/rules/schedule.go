@@ -116,7 +116,8 @@ func (u *Unit) RunSchedule(schedule *Schedule, id driver.ID) error {
 // addRun enqueues the job of one tick. Unless overlap is allowed, it waits for the latest run that is open.
 func (u *Unit) addRun(s *Schedule, id driver.ID, tick time.Time) error {
 	job := NewJob{
-		ID: id, Kind: s.Kind, Queue: s.Queue, Payload: s.Payload, Meta: Meta{Recurring: s.Name, Tick: tick.UTC(), Version: s.Version}.Encode(),
+		ID: id, Kind: s.Kind, Queue: s.Queue, Payload: s.Payload,
+		Meta:     Meta{Recurring: s.Name, Tick: tick.UTC(), Version: s.Version}.Encode(),
 		Priority: s.Priority, MaxAttempts: s.MaxAttempts, LimitKey: s.LimitKey, Order: s.Order, Deadline: Moment{In: s.StartWithin},
 	}
 	if !s.Overlap {

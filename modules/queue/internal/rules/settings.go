@@ -133,7 +133,8 @@ func DecodeSettings(version driver.Version, records []driver.Record) (*Settings,
 		}
 		if !setting.Window.IsZero() {
 			var err error
-			if setting.hours, err = setting.Window.parse(); err != nil {
+			setting.hours, err = setting.Window.parse()
+			if err != nil {
 				return nil, fmt.Errorf("the window of a %s cannot be read on this machine: %w", setting.Scope.noun(), err)
 			}
 		}

@@ -170,7 +170,8 @@ func (c *chores) reportTicks(ctx context.Context, result rules.Fired) {
 		metrics.recordSkipped(ctx, result.Name, "overlap", result.Skipped)
 	}
 	if result.Missed > 0 {
-		log.Warn("a recurring job missed ticks while no worker ran", "recurring", result.Name, "ticks", result.Missed, "made_up_for", result.Jobs)
+		log.Warn("a recurring job missed ticks while no worker ran",
+			"recurring", result.Name, "ticks", result.Missed, "made_up_for", result.Jobs)
 		metrics.recordSkipped(ctx, result.Name, "missed", result.Missed)
 	}
 }

@@ -191,7 +191,8 @@ func (e *Execution) watch(in time.Duration, cause error) {
 	e.arm(min(in, rules.Forever)+linger, func() {
 		e.Log().Warn("the job is stuck: its handler ignores that its context has ended", "cause", cause)
 		e.arm(e.shift.cfg.Lease, func() {
-			result := e.runner().Policy().Decide(Recount(e.ctx, e.claim.Attempt()), fmt.Errorf("the handler is stuck and was left behind: %w", cause))
+			stuck := fmt.Errorf("the handler is stuck and was left behind: %w", cause)
+			result := e.runner().Policy().Decide(Recount(e.ctx, e.claim.Attempt()), stuck)
 			if e.settle(e.outcomeOf(result), false) {
 				e.Log().Error("the job is stuck: its slot is freed and its handler is left behind", "cause", cause)
 			}

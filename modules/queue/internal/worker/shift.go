@@ -314,7 +314,8 @@ func (s *shift) leave() error {
 		}
 	}
 	if s.session.Holding() && s.busy.Load() {
-		return fmt.Errorf("queue: worker: the last outcomes were not stored, so their jobs will run again: %w", errors.Join(err, s.calls.Err()))
+		cause := errors.Join(err, s.calls.Err())
+		return fmt.Errorf("queue: worker: the last outcomes were not stored, so their jobs will run again: %w", cause)
 	}
 	if s.chores.noted.Load() {
 		_ = s.engine.ApplyNotes(s.calls, s.cause) // Another worker applies those that are left.

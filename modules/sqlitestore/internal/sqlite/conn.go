@@ -44,7 +44,8 @@ func Open(ctx context.Context, path string, flags sqlite3.OpenFlag, setup string
 	}
 	c := &Conn{Conn: raw, cache: map[string]*statement{}, files: files}
 	defer c.Watch(ctx)()
-	if err = raw.BusyTimeout(time.Minute); err == nil {
+	err = raw.BusyTimeout(time.Minute)
+	if err == nil {
 		err = raw.Exec(setup)
 	}
 	if err != nil {
