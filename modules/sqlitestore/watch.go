@@ -19,9 +19,11 @@ const (
 	settleTime = 200 * time.Millisecond
 	// longestSleep bounds the harm of a slower flush, or of a file system that reports no writes.
 	longestSleep = time.Second
-	// After a write, the looks come after firstLook and then at twice the distance each time. Further writes
-	// go unheard until that distance is listenAgain, so that a busy database causes few looks.
+	// After a write, the looks come after firstLook and then at twice the distance each time.
+	// Further writes go unheard until that distance is listenAgain.
 	firstLook, listenAgain = time.Millisecond, 8 * time.Millisecond
+	// A log that was written less than busyAge ago is only polled, since to look at each write would cost too much.
+	busyAge = 5 * time.Millisecond
 )
 
 // Watch implements [driver.Watcher]. On Linux the kernel tells it of each write to the database's log.
@@ -60,12 +62,12 @@ func (l *logWatch) age() (_ time.Duration, known bool) {
 		return 0, false
 	}
 	age := time.Since(info.ModTime())
-	return age, -time.Second < age && age < 24*time.Hour
+	return age, 0 <= age && age < 24*time.Hour
 }
 
-// listen starts the watch, and reports whether that is possible. The system may have no watch to spare.
+// listen starts the watch, and reports whether it has. The system may have no watch to spare.
 func (l *logWatch) listen() bool {
-	if _, known := l.age(); !known || runtime.GOOS != "linux" {
+	if age, known := l.age(); !known || age < busyAge || runtime.GOOS != "linux" {
 		return false
 	}
 	if l.watcher == nil {

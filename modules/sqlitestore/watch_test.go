@@ -2,6 +2,7 @@ package sqlitestore
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"runtime"
 	"testing"
@@ -37,6 +38,7 @@ func TestAWriteEndsTheWait(t *testing.T) {
 	defer log.close()
 
 	for range 2 {
+		require.NoError(t, os.Chtimes(log.path, time.Time{}, time.Now().Add(-busyAge)))
 		waited := make(chan bool, 1)
 		go func() { waited <- log.await(t.Context(), time.Hour) }()
 		for len(watcher.WatchList()) == 0 && len(waited) == 0 { // An event left from the round before ends a wait early.
