@@ -45,8 +45,8 @@ dist:
 soak:
 	go run ./testing/soak $(SOAK)
 
-# PEERS names an optional file of other queues' figures; BENCH holds further flags, such as -only wide;
-# POSTGRES or SQLSERVER names a database to time in place of SQLite.
+# It times SQLite, and a PostgreSQL server that it starts or that POSTGRES names. See docs/performance.md.
+# PEERS names an optional file of other queues' figures; BENCH holds further flags, such as -only wide.
 bench:
 	go run ./testing/bench $(if $(PEERS),-peers $(PEERS)) $(BENCH)
 
