@@ -56,8 +56,8 @@ func (a *app) rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	add("Operate a queue:", a.dashboardCommand(), a.statsCommand(), a.jobsCommand(), a.queuesCommand(), a.kindsCommand(),
-		a.keysCommand(), a.recurringCommand(), a.nodesCommand(), a.enqueueCommand())
+	add("Operate a queue:", a.dashboardCommand(), a.healthCommand(), a.statsCommand(), a.jobsCommand(), a.queuesCommand(),
+		a.kindsCommand(), a.keysCommand(), a.recurringCommand(), a.nodesCommand(), a.enqueueCommand())
 	add("Look after its database:",
 		a.retentionCommand(), a.backupCommand(), a.restoreCommand(), a.compactCommand(), a.migrateCommand())
 	add("Set up and try out:", a.checkCommand(), a.verifyCommand(), a.benchCommand(), a.demoCommand(), a.newCommand())
