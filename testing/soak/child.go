@@ -63,10 +63,10 @@ func openQueue(ctx context.Context, database, plant string) (s store, q *queue.Q
 
 func playChild(ctx context.Context, role string) error {
 	var name, plant string
-	var life int64
+	var life, jobsForEachFlow int64
 	var seed uint64
 	var lease time.Duration
-	if _, err := fmt.Sscan(role, &name, &life, &seed, &lease, &plant); err != nil {
+	if _, err := fmt.Sscan(role, &name, &life, &seed, &lease, &plant, &jobsForEachFlow); err != nil {
 		return err
 	}
 	s, q, err := openQueue(ctx, os.Getenv(databaseVariable), plant)
@@ -79,7 +79,7 @@ func playChild(ctx context.Context, role string) error {
 	}
 	if name == "producer" {
 		var produced atomic.Int64
-		go produceFlows(ctx, flows, life, &produced)
+		go produceFlows(ctx, flows, life, func() int64 { return produced.Load() / jobsForEachFlow })
 		produce(ctx, q, life, bug(plant), rand.New(rand.NewPCG(seed, uint64(life))), &produced)
 	}
 	if name == "elder" {
@@ -167,13 +167,22 @@ func writeMany(ctx context.Context, numbers []int64) error {
 	})
 }
 
+// awaitRoom returns once the workers have caught up.
+func awaitRoom(ctx context.Context, q *queue.Queue) {
+	for ; ; time.Sleep(50 * time.Millisecond) {
+		if counts, err := q.Counts(ctx); err == nil && counts.Unfinished() <= mostBacklog {
+			return
+		}
+	}
+}
+
 // produce never returns. It reports a job only once Enqueue has.
 func produce(ctx context.Context, q *queue.Queue, life int64, planted bug, random *rand.Rand, produced *atomic.Int64) {
 	turns := series(life << 32)
-	for next := life << 32; ; {
-		if counts, err := q.Counts(ctx); err != nil || counts.Unfinished() > mostBacklog {
-			time.Sleep(25 * time.Millisecond)
-			continue
+	for next, countAt := life<<32, int64(0); ; {
+		if next >= countAt {
+			awaitRoom(ctx, q)
+			countAt = next + mostBacklog/5
 		}
 		first := next
 		var specs []queue.Spec

@@ -28,9 +28,11 @@ func (d *driver) spawn(role string) (*process, error) {
 		return nil, err
 	}
 	d.lives++
+	const flowsInARun = 10_000
+	jobsForEachFlow := max(d.jobs/flowsInARun, 1)
 	p := &process{role: role, cmd: exec.Command(self), ended: make(chan struct{})}
 	p.cmd.Env = append(os.Environ(), databaseVariable+"="+d.childDatabase,
-		fmt.Sprintf("%s=%s %d %d %d %s", roleVariable, role, d.lives, d.seed, d.lease, cmp.Or(d.plant, string(noBug))))
+		fmt.Sprintf("%s=%s %d %d %d %s %d", roleVariable, role, d.lives, d.seed, d.lease, cmp.Or(d.plant, string(noBug)), jobsForEachFlow))
 	p.cmd.Stderr, p.cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output, err := p.cmd.StdoutPipe()
 	if err == nil {

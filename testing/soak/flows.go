@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync/atomic"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/flow"
@@ -24,7 +23,6 @@ const (
 	canceller  = queue.Kind[queue.ID]("canceller") // It cancels its flow.
 
 	compensations, mostFlows = 3, 200
-	jobsForEachFlow          = 200
 	signalTimeout            = 100 * time.Millisecond
 )
 
@@ -112,17 +110,18 @@ func endSaga(ctx context.Context, n int64) error {
 	return nil
 }
 
-// produceFlows never returns. It signals each flow at about the time at which its wait runs out.
-func produceFlows(ctx context.Context, q *queue.Queue, life int64, otherJobs *atomic.Int64) {
+// produceFlows never returns. It makes no more flows than are allowed, and signals each flow at about the time at which its wait runs out.
+func produceFlows(ctx context.Context, q *queue.Queue, life int64, allowed func() int64) {
 	first := life << 32
 	for next := first; ; time.Sleep(10 * time.Millisecond) {
-		if (next-first)*jobsForEachFlow > otherJobs.Load() {
+		room := allowed() - (next - first)
+		if room <= 0 {
 			continue
 		}
 		if counts, err := q.Counts(ctx); err != nil || counts.Unfinished() > mostFlows {
 			continue
 		}
-		numbers := make([]int64, 1+rand.N(10))
+		numbers := make([]int64, 1+rand.N(min(room, 10)))
 		for i := range numbers {
 			numbers[i], next = next, next+1
 		}
