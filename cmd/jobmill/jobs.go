@@ -33,7 +33,7 @@ func (a *app) listCommand() *cobra.Command {
   jobmill jobs list --search ada@example.com --json`,
 	}
 	filter := a.addFilter(a.withRaw(cmd))
-	var page queue.Page
+	page := queue.Page{Steady: true}
 	cmd.Flags().IntVarP(&page.Size, "limit", "n", defaultRows, "the most jobs to list, up to 1,000")
 	cmd.Flags().BoolVar(&page.OldestFirst, "oldest", false, "list the oldest first")
 	cmd.Flags().Func("after", "go on from the `cursor` that the previous page gave", func(text string) error {

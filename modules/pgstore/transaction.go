@@ -30,7 +30,7 @@ func (s *Store) Tx(tx pgx.Tx) driver.Tables { return &txTables{store: s, send: s
 
 func sendInSQL(tx *sql.Tx) sender {
 	return func(ctx context.Context, statements []statement) error {
-		for _, one := range statements {
+		for _, one := range forAnyMode(statements) {
 			rows, err := tx.QueryContext(ctx, one.sql, one.args...) //nolint:rowserrcheck // The scan checks it.
 			if err != nil {
 				return err
@@ -45,7 +45,7 @@ func sendInSQL(tx *sql.Tx) sender {
 
 func sendInPgx(tx pgx.Tx) sender {
 	return func(ctx context.Context, statements []statement) error {
-		return tx.SendBatch(ctx, batchOf(statements, false)).Close()
+		return tx.SendBatch(ctx, batchOf(forAnyMode(statements), false)).Close()
 	}
 }
 

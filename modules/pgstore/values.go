@@ -26,6 +26,35 @@ func (a *array[Row, Value]) IndexType() any {
 	return zero
 }
 
+// slice returns the array in a form that pgx can send without asking the server for its type.
+func (a *array[Row, Value]) slice() any {
+	values := make([]Value, len(a.rows))
+	for i := range a.rows {
+		values[i] = a.field(&a.rows[i])
+	}
+	documents, areDocuments := any(values).([][]byte)
+	if !areDocuments {
+		return values
+	}
+	texts := make([]string, len(documents))
+	for i := range documents {
+		texts[i] = string(documents[i])
+	}
+	return texts
+}
+
+// forAnyMode readies statements for a connection of the program's, which may be in any of pgx's query modes.
+func forAnyMode(statements []statement) []statement {
+	for _, one := range statements {
+		for i, arg := range one.args {
+			if column, isColumn := arg.(interface{ slice() any }); isColumn {
+				one.args[i] = column.slice()
+			}
+		}
+	}
+	return statements
+}
+
 // column returns one field of each row, as the array that a statement takes. With no rows it is NULL.
 func column[Row, Value any](rows []Row, field func(*Row) Value) any {
 	if len(rows) == 0 {

@@ -67,6 +67,29 @@ func TestAJobIsEnqueuedIfItsTransactionCommits(t *testing.T) {
 	})
 }
 
+func TestTransactionsWorkInEachQueryMode(t *testing.T) {
+	for _, mode := range []string{"cache_describe", "describe_exec", "exec", "simple_protocol"} {
+		t.Run(mode, func(t *testing.T) {
+			address := newDatabase(t) + "&default_query_exec_mode=" + mode
+			store := open(t, address, pgstore.Config{})
+			q := newQueue(t, store)
+			require.NoError(t, pgx.BeginFunc(t.Context(), newPool(t, address), func(tx pgx.Tx) error {
+				_, err := q.EnqueueIn(t.Context(), store.Tx(tx), task.Job(0, queue.Ordered("tenant", "it's")))
+				return err
+			}))
+			programtest.Serve(t, q, queue.WorkerConfig{}, func(ctx context.Context, n int) error {
+				return queue.Complete(ctx, func(tx *sql.Tx) (err error) {
+					if n == 0 {
+						_, err = q.EnqueueTx(ctx, tx, task.Job(1, queue.Ordered("tenant", "it's")), task.Job(2, queue.Unique(`"\`)))
+					}
+					return err
+				})
+			})
+			awaitSuccesses(t, q, 3)
+		})
+	}
+}
+
 // Every job updates the same row, so the stricter levels fail many of the transactions.
 func TestCompletionsRideOutSerializationFailures(t *testing.T) {
 	atEachIsolationLevel(t, func(t *testing.T, address string, level pgx.TxIsoLevel) {

@@ -79,8 +79,8 @@ func (u *Unit) StartChild(flow *Job, fresh journal.Step, child *NewJob) (journal
 
 // follow makes a flow's step end when a job does, which may be now.
 func (u *Unit) follow(flow driver.ID, step *journal.Step, job *Job) {
+	job.pinned = true // If it ended meanwhile, its news would come before the step that is to hear it.
 	if job.State.Finished() {
-		job.pinned = true
 		end := childEnd{Job: job.ID, State: job.State}
 		if result := u.Record(ResultKey(job.ID)); result != nil {
 			end.Result = result.Data

@@ -51,9 +51,7 @@ func (u *Unit) Signal(to driver.ID, name, id string, value []byte) error {
 	case len(pending) >= journal.MaxSignals:
 		return journal.ErrTooManySignals
 	}
-	if read := u.records[stepKey(to, name)]; read.Action == 0 {
-		read.Action = driver.Check // The wait may have timed out between the reads of the two records.
-	}
+	u.relyOn(stepKey(to, name)) // The wait may have timed out between the reads of the two records.
 	pending = append(pending, journal.Pending{Name: name, ID: id, SentAt: u.Now().UTC()})
 	u.Put(driver.Record{RecordKey: mailboxKey(to), Data: encode(pending)})
 	u.Put(driver.Record{RecordKey: signalKey(to, id), Data: value})

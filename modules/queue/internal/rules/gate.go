@@ -148,6 +148,20 @@ func (u *Unit) tellBatch(id driver.ID, from, to driver.State) {
 // mostDependants bounds the children of one job that the search for a cycle reads.
 const mostDependants = 1_000_000
 
+// closesCycle reports whether one of some follow-ups now waits for itself. Two changes could each make half of a cycle.
+// So it depends on the jobs that its search has met, and writes those that have gained a child, which the other's search meets.
+func (u *Unit) closesCycle(followUps []*Job) bool {
+	if len(followUps) == 0 {
+		return false
+	}
+	for id := range u.newChildren {
+		if parent := u.Job(id); parent != nil {
+			u.edit(parent)
+		}
+	}
+	return slices.ContainsFunc(followUps, u.waitsForItself)
+}
+
 // waitsForItself reports whether a follow-up is among the jobs that wait for it, at any distance.
 func (u *Unit) waitsForItself(followUp *Job) bool {
 	seen := map[driver.ID]bool{}
@@ -161,6 +175,7 @@ func (u *Unit) waitsForItself(followUp *Job) bool {
 		}
 		seen[id] = true
 		if job := u.Job(id); job != nil {
+			job.pinned = true
 			below = append(below, u.dependants(job)...)
 		}
 	}

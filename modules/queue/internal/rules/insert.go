@@ -78,10 +78,8 @@ func (u *Unit) Insert(jobs []NewJob) ([]Receipt, error) {
 		// The error may only be due to a row that has not been read. Going on finds all such rows in one run.
 		receipts[i], refusal = receipt, cmp.Or(refusal, err)
 	}
-	for _, followUp := range c.grown {
-		if u.waitsForItself(followUp) {
-			return nil, ErrCycle
-		}
+	if u.closesCycle(c.grown) {
+		return nil, ErrCycle
 	}
 	for _, followUp := range c.newBatches {
 		u.obeyGate(followUp)

@@ -123,7 +123,7 @@ func (u *Unit) connect(limitKey string, front, back driver.ID) {
 	}
 }
 
-// keepInLine makes an ordered job's place agree with its state. A job is in line while it is unfinished,
+// keepInLine puts an ordered job in its line or takes it out, as its state requires. It is in line while it is unfinished,
 // while its cancelled handler runs, and by default while it is Failed.
 func (u *Unit) keepInLine(job *Job) {
 	if !job.is(Ordered) {
@@ -138,7 +138,7 @@ func (u *Unit) keepInLine(job *Job) {
 	}
 }
 
-// overtook reports whether a job is first only because it was running when an earlier one came back.
+// overtook reports whether a job is ahead of an older one, which was retried while this job ran.
 func (u *Unit) overtook(job *Job) bool {
 	if !job.is(InLine) || job.is(Behind) || job.is(Revoked) {
 		return false
@@ -171,6 +171,10 @@ func (u *Unit) stopWaitingFor(hold *Hold) {
 		return
 	}
 	first, last := u.pointedTo(FirstKey(hold.Key)), u.Record(lastKey(hold.Key))
+	if first != nil && first.is(InLine) && !first.is(Behind) {
+		return // The line is moving.
+	}
+	u.relyOn(FirstKey(hold.Key))
 	switch {
 	case first != nil && u.links(first).Turn.Previous == hold.Job:
 		u.connect(hold.Key, driver.ID{}, first.ID)
@@ -183,6 +187,8 @@ func (u *Unit) stopWaitingFor(hold *Hold) {
 func (u *Unit) rejoinLine(job *Job) {
 	key := job.LimitKey
 	lastRecord, first := u.Record(lastKey(key)), u.pointedTo(FirstKey(key))
+	u.relyOn(FirstKey(key))
+	u.relyOn(lastKey(key))
 	var front *Job // The latest job that is known to come before it.
 	for _, hint := range []*Job{u.pointedTo(lastKey(key)), u.pointedTo(rejoinedKey(key)), u.neighbour(u.links(job).Turn.Previous)} {
 		isAhead := hint != nil && hint.is(InLine) && hint.LimitKey == key && u.comesBefore(hint, job)

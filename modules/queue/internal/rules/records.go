@@ -168,6 +168,15 @@ func (u *Unit) Expect(key driver.RecordKey, version driver.Version) {
 	u.trackRecord(key, version).Action = driver.Check
 }
 
+// relyOn makes the change depend on a record as the unit has read it, even if the unit does not write it.
+// Rows are read one after the other, so what a record pointed to may have moved on by the time that it is read.
+func (u *Unit) relyOn(key driver.RecordKey) {
+	u.Record(key)
+	if read := u.records[key]; read.Action == 0 && read.Version != driver.AnyVersion {
+		read.Action = driver.Check
+	}
+}
+
 // Range returns the first stored records of a range. It does not show this unit's edits.
 func (u *Unit) Range(records driver.RecordRange, limit int) []driver.Record {
 	query := driver.RangeQuery{RecordRange: records, Limit: limit}

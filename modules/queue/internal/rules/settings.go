@@ -49,8 +49,8 @@ type Limit struct {
 // Setting is all that has been set for one scope, or the retention of one state. Its JSON is stored.
 type Setting struct {
 	Scope    Scope   `json:"scope,omitzero"`
-	Default  Limit   `json:"limit,omitzero"`     // The limit that the program has declared,
-	Override *Limit  `json:"override,omitempty"` // and the one that an operator has put in its place.
+	Default  Limit   `json:"limit,omitzero"`     // The limit that the program has declared.
+	Override *Limit  `json:"override,omitempty"` // An operator's limit, which replaces Default whole.
 	Paused   bool    `json:"paused,omitempty"`
 	Breaker  Breaker `json:"breaker,omitzero"`
 	Window   Window  `json:"window,omitzero"`
@@ -155,7 +155,7 @@ func (s Scope) turn() Scope {
 	return s
 }
 
-// With returns the limit of a key whose group has the given one: it takes each bound that it does not set.
+// With fills each bound that a key's limit leaves at zero from the limit of its group.
 func (l Limit) With(group Limit) Limit {
 	l.Concurrency = cmp.Or(l.Concurrency, group.Concurrency)
 	if l.Rate == 0 {

@@ -146,8 +146,8 @@ func (u *Unit) Evict(worker *Worker) bool {
 }
 
 // Rescue releases the jobs of a worker that is dead or silent, and returns how many there were.
-// Each loses an attempt. It loses its last one only if it must be what crashed the process:
-// it ran alone there, or it was the one suspect.
+// Each loses an attempt. A last attempt is given back, unless the job is likely to have caused the crash:
+// it ran alone in its process, or it has crashed [SuspectCrashes] times before.
 func (u *Unit) Rescue(worker *Worker, hookAttempts int) (rescued int) {
 	var claims []*Claim
 	for _, hold := range worker.Holds {

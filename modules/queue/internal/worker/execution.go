@@ -99,18 +99,10 @@ func (s *shift) start(claim *rules.Claim) {
 
 // serve runs a job and stays for later ones, since growing a fresh stack costs more than a small job.
 func (s *shift) serve(e *Execution) {
-	// The collector halves a stack that is three quarters empty, and the next job would grow it again.
-	var stackInUse [2 << 10]byte
 	for e != nil && e.run() {
 		e = <-s.starting
 	}
-	keep(stackInUse[:])
 }
-
-// keep makes the compiler keep a variable that nothing else uses.
-//
-//go:noinline
-func keep([]byte) {}
 
 // run reports whether the handler returned before the shift gave up on it.
 func (e *Execution) run() (inTime bool) {
