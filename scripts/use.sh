@@ -50,7 +50,10 @@ elif [[ -n $source ]]; then
 	fetch_from "$source"
 fi
 
-[[ -f go.mod ]] || go mod init "example.com/$(basename "$here")"
+if [[ ! -f go.mod ]]; then
+	# Go's advice to tidy the new module is dropped, since this script ends by doing that.
+	go mod init "example.com/$(basename "$here")" 2>&1 | sed '/to add module requirements/d; /go mod tidy$/d' >&2
+fi
 path=$(path_to_clone)
 edits=() required=()
 for file in "$clone"/modules/*/go.mod; do
