@@ -168,3 +168,64 @@ func TestEachStepIsASpanAndKeepsNoSecret(t *testing.T) {
 	assert.Equal(t, spans[3].SpanContext().SpanID(), spans[0].Parent().SpanID())
 	assert.Equal(t, codes.Error, spans[2].Status().Code)
 }
+
+func TestAWrongSignalFailsTheJobAndNamesTheWayOut(t *testing.T) {
+	b := queuetest.New(t, queuetest.Config{})
+	var deeds []string
+	deed := func(name string) func(context.Context) error {
+		return func(context.Context) error {
+			deeds = append(deeds, name)
+			return nil
+		}
+	}
+	process.Handle(b.Worker, func(ctx context.Context, _ int) error {
+		if err := flow.Do(ctx, "reserve", deed("reserved")); err != nil {
+			return err
+		}
+		flow.Undo(ctx, "release", deed("released"))
+		_, err := flow.Receive[struct{ Approved bool }](ctx, "first answer", "decided", 0)
+		return err
+	})
+	receipt, err := process.Enqueue(t.Context(), b.Queue, 0)
+	require.NoError(t, err)
+	id := receipt.ID
+	b.RunUntilIdle()
+	require.NoError(t, flow.Signal(t.Context(), b.Queue, id, "decided", "yes"))
+	b.RunUntilIdle()
+	require.Equal(t, queue.Failed, b.Job(id).State)
+	assert.Regexp(t, `(?s)the signal "decided" does not decode.*retry-from `+id.String()+` 'first answer'.*signal `+id.String()+` decided`,
+		b.Job(id).LastError())
+
+	require.NoError(t, b.Queue.RetryFrom(t.Context(), id, "first answer"))
+	require.NoError(t, flow.Signal(t.Context(), b.Queue, id, "decided", map[string]bool{"Approved": true}))
+	b.RunUntilIdle()
+	assert.Equal(t, queue.Succeeded, b.Job(id).State)
+	assert.Equal(t, []string{"reserved", "released", "reserved"}, deeds)
+}
+
+func TestADeploymentThatChangesASignalsTypeCanBeRolledBack(t *testing.T) {
+	b := queuetest.New(t, queuetest.Config{})
+	changed := false
+	process.Handle(b.Worker, func(ctx context.Context, _ int) (err error) {
+		if changed {
+			_, err = flow.Wait[int](ctx, "decided", 0)
+		} else {
+			_, err = flow.Wait[string](ctx, "decided", 0)
+		}
+		if err != nil {
+			return err
+		}
+		return flow.Sleep(ctx, "rest", time.Hour)
+	})
+	receipt, err := process.Enqueue(t.Context(), b.Queue, 0)
+	require.NoError(t, err)
+	require.NoError(t, flow.Signal(t.Context(), b.Queue, receipt.ID, "decided", "yes"))
+	b.RunUntilIdle()
+	changed = true
+	b.Advance(time.Hour + time.Second)
+	require.Equal(t, queue.Scheduled, b.Job(receipt.ID).State)
+	assert.Contains(t, b.Job(receipt.ID).LastError(), "jobmill jobs cancel "+receipt.ID.String())
+	changed = false
+	b.Advance(time.Hour)
+	assert.Equal(t, queue.Succeeded, b.Job(receipt.ID).State)
+}
