@@ -27,6 +27,7 @@ type change struct {
 	q       *queue.Queue
 	yes     bool
 	changed int
+	taken   []queue.ID // The jobs that were named by id, and for which the action was not refused.
 }
 
 func (a *app) actionCommand(v verb) *cobra.Command {
@@ -63,6 +64,7 @@ func (a *app) actionCommand(v verb) *cobra.Command {
 		if err == nil || c.changed > 0 {
 			err = errors.Join(err, a.report(map[string]int{"changed": c.changed}, "%s %s.", v.past,
 				count(c.changed, "job")))
+			c.noteHoldsLeft(ctx, filter)
 		}
 		return err
 	})
@@ -96,7 +98,41 @@ func (c *change) byID(ctx context.Context, texts []string) error {
 	return refusals
 }
 
+// noteHoldsLeft says what still holds back the jobs that were retried or made ready.
+func (c *change) noteHoldsLeft(ctx context.Context, filter *filterFlags) {
+	if c.action != queue.Retry && c.action != queue.RunNow {
+		return
+	}
+	for _, id := range c.taken[:min(len(c.taken), mostNoted)] {
+		c.noteIfStuck(ctx, c.q, id)
+	}
+	group, key, _ := strings.Cut(filter.LimitKey, ":")
+	switch {
+	case len(filter.given) == 0 && len(c.taken) <= mostNoted:
+	case group != "":
+		c.noteHolds(ctx, c.q, queue.Scope{Group: group, Key: key})
+	case filter.Kind != "":
+		c.noteHolds(ctx, c.q, queue.Scope{Kind: filter.Kind})
+	default:
+		c.noteHolds(ctx, c.q, queue.Scope{Queue: filter.Queue})
+	}
+}
+
+// isPastDue reports whether a job is ready or running, so that making it ready would change nothing. It notes that too.
+func (c *change) isPastDue(ctx context.Context, id queue.ID) bool {
+	job, err := c.q.Primary().Job(ctx, id)
+	if err != nil || job.State != queue.Ready && job.State != queue.Running {
+		return false // The action itself reports a job that cannot be read.
+	}
+	c.notef("Job %v is %v already.", id, job.State)
+	return true
+}
+
 func (c *change) apply(ctx context.Context, id queue.ID) (refusal, fault error) {
+	if c.action == queue.RunNow && c.isPastDue(ctx, id) {
+		c.taken = append(c.taken, id)
+		return nil, nil
+	}
 	err := c.q.Apply(ctx, c.action, id)
 	if _, taken := errors.AsType[*queue.DuplicateError](err); taken || errors.Is(err, queue.ErrNotFound) ||
 		errors.Is(err, queue.ErrWrongState) {
@@ -104,6 +140,7 @@ func (c *change) apply(ctx context.Context, id queue.ID) (refusal, fault error) 
 	}
 	if err == nil {
 		c.changed++
+		c.taken = append(c.taken, id)
 	}
 	return nil, err
 }

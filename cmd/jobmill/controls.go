@@ -40,26 +40,11 @@ func (a *app) pauseCommand(s subject, verb, short string, pause bool) *cobra.Com
 			queue.Scope
 			Paused bool `json:"paused"`
 		}{scope, pause}, "%s %v.", past, scope)
-		if err != nil || pause || scope.Key == "" {
-			return err
+		if !pause {
+			a.noteHolds(ctx, q, scope)
 		}
-		return a.noteIfStillHeld(ctx, q, scope)
-	})
-}
-
-// noteIfStillHeld keeps a resumed key from passing for one that runs, as when its whole group is paused.
-func (a *app) noteIfStillHeld(ctx context.Context, q *queue.Queue, scope queue.Scope) error {
-	list, err := operate.Keys(ctx, q, scope)
-	if err != nil {
 		return err
-	}
-	switch key := list.Keys[0]; {
-	case key.Paused:
-		a.notef(`Its whole group is still paused; see "jobmill keys resume %s".`, scope.Group)
-	case key.Held != "":
-		a.notef("It still starts no job, since %s.", key.Held)
-	}
-	return nil
+	})
 }
 
 func (a *app) breakerCommand(s subject) *cobra.Command {
@@ -67,18 +52,22 @@ func (a *app) breakerCommand(s subject) *cobra.Command {
 		Use: "breaker", Short: "Hold back the jobs of a " + s.noun + " while they keep failing",
 		Long: `Set a breaker. It opens after some failed attempts in a row, and then lets one job through now and then,
 until one succeeds. A program that sets this breaker at its start replaces yours then.`,
-		Example: s.examples("breaker", "--failures 5 --probe 1m", "--remove"),
+		Example: s.examples("breaker", "--failures 5 --probe 1m", "--reset", "--remove"),
 	}
 	const mostFailures = 1_000_000
 	breaker := queue.Breaker{Probe: time.Minute}
 	cmd.Flags().IntVar(&breaker.Failures, "failures", 0, "open after this many failed attempts in a row")
 	spanFlag(cmd, &breaker.Probe, "probe", "while it is open, let one job through this often")
-	remove := cmd.Flags().Bool("remove", false, "remove the breaker, which frees the jobs that it holds")
-	cmd.MarkFlagsOneRequired("failures", "remove")
-	cmd.MarkFlagsMutuallyExclusive("failures", "remove")
+	remove := cmd.Flags().Bool("remove", false, "remove the breaker; a key then falls under that of its group")
+	reset := cmd.Flags().Bool("reset", false, "close the breaker now, which frees its jobs; it stays set, and may open again")
+	cmd.MarkFlagsOneRequired("failures", "reset", "remove")
+	cmd.MarkFlagsMutuallyExclusive("failures", "reset", "remove")
+	cmd.MarkFlagsMutuallyExclusive("probe", "reset")
 	return a.onScope(s, cmd, func(ctx context.Context, q *queue.Queue, scope queue.Scope) error {
 		sentence := "no breaker of its own"
 		switch {
+		case *reset:
+			return a.resetBreakers(ctx, q, scope)
 		case *remove:
 			breaker = queue.Breaker{}
 		case breaker.Failures < 1 || breaker.Failures > mostFailures:
@@ -91,8 +80,26 @@ until one succeeds. A program that sets this breaker at its start replaces yours
 		if err := q.SetBreaker(ctx, scope, breaker); err != nil {
 			return err
 		}
+		defer a.noteHolds(ctx, q, scope)
 		return a.report(queue.ScopeSettings{Scope: scope, Breaker: breaker}, "%v: %s", scope, sentence)
 	})
+}
+
+// resetBreakers closes the breaker of a queue, a kind or a key, or that of each key in a group.
+func (a *app) resetBreakers(ctx context.Context, q *queue.Queue, scope queue.Scope) error {
+	closed, partial, err := operate.ResetBreakers(ctx, q, scope)
+	if err != nil {
+		return err
+	}
+	defer a.noteHolds(ctx, q, scope)
+	if partial {
+		a.notef("There are thousands of keys, and not all were looked at. Run the command again for more, or name a key.")
+	}
+	result := map[string]int{"closed": closed}
+	if closed == 0 {
+		return a.report(result, "No breaker was open for %v.", scope)
+	}
+	return a.report(result, "Closed %s for %v.", count(closed, "breaker"), scope)
 }
 
 // longestSpan is the longest that the queue takes for a rate or a probe.
@@ -132,6 +139,7 @@ A program that sets this window at its start replaces yours then.`,
 		if *remove {
 			sentence = "no window"
 		}
+		defer a.noteHolds(ctx, q, scope)
 		return a.report(queue.ScopeSettings{Scope: scope, Window: window}, "%v: %s", scope, sentence)
 	})
 }

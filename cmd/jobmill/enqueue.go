@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,7 @@ type enqueuer struct {
 	*app
 	kind       queue.Kind[json.RawMessage]
 	options    []queue.Option
+	unordered  string // The value of --limit-key.
 	maxPayload int
 	fromLine   int
 	printIDs   bool
@@ -36,6 +38,7 @@ Lines are stored in order. At a bad one it stops: all before it are stored, and 
 It creates the queue if there is none.`,
 		Example: `  jobmill enqueue --db jobs.db mail '{"to": "ada@example.com"}'
   jobmill enqueue report '"sales"' --after 1h --unique sales
+  jobmill enqueue webhook '{"event": "paid"}' --ordered customer:acme
   jobmill enqueue mail --queue bulk < mails.jsonl`,
 		ValidArgsFunction: a.completing(operate.KindNames),
 	}
@@ -49,25 +52,35 @@ It creates the queue if there is none.`,
 	spanFlag(cmd, &within, "start-within", "let the job expire unless it starts within this time")
 	attempts := flags.Int("max-attempts", 0, "attempts in all (default 10)")
 	unique := flags.String("unique", "", "add nothing while an unfinished job of the kind has this `key`")
-	limitKey := flags.String("limit-key", "", "count against the limit of this `group:key`")
+	flags.StringVar(&e.unordered, "limit-key", "", "count against the limit of this `group:key`, without waiting for a turn")
+	ordered := flags.String("ordered", "", "run after the earlier ordered jobs of this `group:key`, which is also its limit key")
+	skip := flags.Bool("skip-if-failed", false, "with --ordered, let the later jobs of the key go on if this one fails")
 	flags.IntVar(&e.maxPayload, "max-payload", defaultPayload, "the most `bytes` in a payload, up to 64 MiB")
 	flags.IntVar(&e.fromLine, "from-line", 1, "skip the lines before this one, to go on after an error")
 	flags.BoolVar(&e.printIDs, "ids", false, "print the id of each line's job, in place of the count")
 	cmd.MarkFlagsMutuallyExclusive("after", "at")
+	cmd.MarkFlagsMutuallyExclusive("limit-key", "ordered")
 	completeFlag(cmd, "queue", a.completing(operate.QueueNames))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		e.kind = queue.Kind[json.RawMessage](args[0])
-		group, key, _ := strings.Cut(*limitKey, ":")
+		group, key, _ := strings.Cut(cmp.Or(*ordered, e.unordered), ":")
 		for flag, option := range map[string]queue.Option{
 			"queue": queue.On(*on), "priority": queue.Priority(*priority), "after": queue.After(after), "at": queue.At(at),
 			"start-within": queue.StartWithin(within), "max-attempts": queue.MaxAttempts(*attempts),
-			"unique": queue.Unique(*unique), "limit-key": queue.LimitKey(group, key),
+			"unique": queue.Unique(*unique), "limit-key": queue.LimitKey(group, key), "ordered": queue.Ordered(group, key),
 		} {
 			if flags.Changed(flag) {
 				e.options = append(e.options, option)
 			}
 		}
+		if *skip {
+			e.options = append(e.options, queue.SkipIfFailed())
+		}
 		switch {
+		case flags.Changed("ordered") && (group == "" || key == ""):
+			return errors.New("write --ordered as GROUP:KEY, such as tenant:acme")
+		case *skip && *ordered == "":
+			return errors.New("--skip-if-failed needs --ordered")
 		case e.maxPayload < 1 || e.maxPayload > largestPayload:
 			return fmt.Errorf("--max-payload must be from 1 to %d", largestPayload)
 		case len(args) == 2 && args[1] != "-":
@@ -87,7 +100,22 @@ func (e *enqueuer) withQueue(ctx context.Context, use func(*queue.Queue) error) 
 	if err != nil {
 		return err
 	}
-	return e.useQueue(ctx, s, queue.Config{MaxPayload: e.maxPayload}, use)
+	return e.useQueue(ctx, s, queue.Config{MaxPayload: e.maxPayload}, func(q *queue.Queue) error {
+		e.noteIfOvertaking(ctx, q)
+		return use(q)
+	})
+}
+
+// noteIfOvertaking warns that a job with only a limit key does not wait for the ordered jobs of that key.
+// A key or a database that is at fault is left for the enqueue to report.
+func (e *enqueuer) noteIfOvertaking(ctx context.Context, q *queue.Queue) {
+	scope, err := parseKey(e.unordered)
+	if err != nil || scope.Key == "" {
+		return
+	}
+	if list, err := operate.Keys(ctx, q, scope); err == nil && list.Keys[0].Ordered() {
+		e.notef("This key has ordered jobs, which a job with --limit-key may overtake. To wait for them, give --ordered in its place.")
+	}
 }
 
 func (e *enqueuer) one(ctx context.Context, payload []byte) error {

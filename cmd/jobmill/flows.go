@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 )
 
 // onFlow makes a command that changes the one flow whose id is its first argument.
+// Afterwards it says what still keeps that flow from going on.
 func (a *app) onFlow(
 	cmd *cobra.Command, done string, change func(context.Context, *queue.Queue, queue.ID, []string) error,
 ) *cobra.Command {
@@ -27,6 +29,7 @@ func (a *app) onFlow(
 		if err != nil {
 			return err
 		}
+		defer a.noteIfStuck(ctx, q, id)
 		return a.report(map[string]int{"changed": 1}, "%s job %v.", done, id)
 	})
 }
@@ -45,8 +48,56 @@ func (a *app) signalCommand() *cobra.Command {
 		if !json.Valid(value) {
 			return errors.New(`the signal's value is not JSON; a text needs double quotes, as in '"yes"'`)
 		}
-		return q.Signal(ctx, journal.Signal{Job: id, Name: args[0], Value: value, ID: *once})
+		if err := q.Signal(ctx, journal.Signal{Job: id, Name: args[0], Value: value, ID: *once}); err != nil {
+			return err
+		}
+		a.noteIfUnheard(ctx, q, id, args[0])
+		return nil
 	})
+}
+
+// noteIfUnheard warns of a signal that the flow is not waiting for, since its name may be mistyped.
+func (a *app) noteIfUnheard(ctx context.Context, q *queue.Queue, id queue.ID, name string) {
+	job, err := q.Primary().Job(ctx, id)
+	if err != nil {
+		a.notef("It is not known whether the flow waits for this signal: %v", err)
+		return
+	}
+	awaited := signalsOfWaits(job, journal.Waiting)
+	if slices.Contains(awaited, name) || !slices.Contains(untakenSignals(job), name) {
+		return
+	}
+	a.notef("The flow is not waiting for %q now. The signal is kept, in case a later wait has that name.", name)
+	if slices.Contains(signalsOfWaits(job, journal.Succeeded), name) {
+		a.notef(`It has taken a signal of that name already, which this one does not replace; see "jobmill jobs show %v".`, id)
+	}
+	for _, other := range awaited {
+		command := "jobmill jobs signal " + redact.ShellArguments(id.String(), other) + " JSON"
+		a.notef("It waits for %q. To send that: %s", other, a.safe(command, ""))
+	}
+}
+
+// signalsOfWaits returns the signals' names for those of a flow's waits that are in a state.
+func signalsOfWaits(job *queue.Job, state journal.State) (names []string) {
+	if job.Flow == nil {
+		return nil
+	}
+	for _, step := range job.Flow.Steps {
+		if step.Kind == journal.Wait && step.State == state {
+			names = append(names, step.Signal)
+		}
+	}
+	return names
+}
+
+// untakenSignals returns the names of the signals that no wait has taken, each name once.
+func untakenSignals(job *queue.Job) []string {
+	if job.Flow == nil {
+		return nil
+	}
+	names := namesOf(job.Flow.Signals, func(signal journal.Pending) string { return signal.Name })
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func (a *app) wakeCommand() *cobra.Command {

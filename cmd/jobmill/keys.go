@@ -90,6 +90,8 @@ func (a *app) showKeyCommand() *cobra.Command {
 		switch {
 		case key.Blocked():
 			a.notef(`Retry, cancel or delete its first job to let the others go on; see "jobmill jobs show %v".`, key.First)
+		case key.Held != "":
+			a.noteHolds(ctx, q, scope)
 		case key.Ready+key.Running == 0 && !key.Ordered():
 			a.notef(`No job of this key is ready or running. "jobmill jobs list --key" finds its others, if it has any.`)
 		}

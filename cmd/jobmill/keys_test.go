@@ -64,7 +64,7 @@ func TestRefusalsAreInAUsersWords(t *testing.T) {
 		"kinds list --since 8d":                      "from 1m to 7d",
 		"queues pause default --kind mail":           "name a queue, a --kind",
 		"jobs list --state dead":                     "the states are waiting, scheduled, ready",
-		"keys breaker tenant":                        "give --failures or --remove",
+		"keys breaker tenant":                        "--reset or --remove",
 		"keys limit tenant --remove --reset":         "--remove and --reset cannot be given together",
 		"retention ready 1h":                         "succeeded, failed, cancelled, expired",
 		"retention failed 0s":                        "from 1 second to 100 years",

@@ -45,6 +45,7 @@ Your limit stands in for the one that the program declares, also after a restart
 		if err != nil {
 			return err
 		}
+		defer a.noteHolds(ctx, q, scope)
 		return a.reportLimit(ctx, q, scope)
 	})
 }

@@ -39,6 +39,7 @@ func (c *change) retryWith(ctx context.Context, text, argument string) error {
 		return err
 	}
 	c.changed++
+	c.taken = append(c.taken, id)
 	return nil
 }
 

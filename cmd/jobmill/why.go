@@ -19,16 +19,23 @@ func (a *app) whyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		untaken := untakenSignals(job)
 		if a.json {
-			return a.printJSON(map[string]any{
-				"state": job.State, "not_starting": append([]operate.Obstacle{}, obstacles...),
-			})
+			answer := map[string]any{"state": job.State, "not_starting": append([]operate.Obstacle{}, obstacles...)}
+			if len(untaken) > 0 {
+				answer["untaken_signals"] = untaken
+			}
+			return a.printJSON(answer)
+		}
+		lines, err := explain(ctx, q, obstacles)
+		if err != nil {
+			return err
 		}
 		switch {
 		case len(obstacles) > 0:
 			a.printf("The job is %v, and is not starting because:", job.State)
-			for _, obstacle := range obstacles {
-				a.printIndented(obstacle.Text)
+			for _, line := range lines {
+				a.printIndented(line)
 			}
 		case job.State == queue.Running:
 			a.printf("The job is running, since %s.", fullTime(job.StartedAt))
@@ -39,6 +46,9 @@ func (a *app) whyCommand() *cobra.Command {
 			}
 		default:
 			a.printf("Nothing holds the job back. A worker takes it after the jobs that are ahead of it.")
+		}
+		for _, name := range untaken {
+			a.printf("It was sent the signal %q, which no wait has taken.", name)
 		}
 		return nil
 	})

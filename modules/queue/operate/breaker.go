@@ -24,3 +24,37 @@ func ResetBreaker(ctx context.Context, q *queue.Queue, scope queue.Scope) error 
 	}
 	return nil
 }
+
+// ResetBreakers is [ResetBreaker] that also takes a whole group, and returns how many breakers were open.
+// In a group of thousands of keys it may reach only some, which partial reports.
+func ResetBreakers(ctx context.Context, q *queue.Queue, within queue.Scope) (closed int, partial bool, err error) {
+	e, _ := engine.Of(q)
+	scopes := []rules.Scope{rules.Scope(within)}
+	if within.Group != "" && within.Key == "" {
+		var keys map[string]*engine.Key
+		keys, partial, err = e.Keys(ctx, e.Store, rules.Scope(within))
+		if err != nil {
+			return 0, false, fmt.Errorf("reset breakers: %w", err)
+		}
+		scopes = nil
+		for limitKey := range keys {
+			scopes = append(scopes, rules.KeyScope(limitKey))
+		}
+	}
+	standings, err := e.Standings(ctx, scopes)
+	if err != nil {
+		return 0, false, fmt.Errorf("reset breakers: %w", err)
+	}
+	for scope, standing := range standings {
+		if standing.Failures == 0 {
+			continue
+		}
+		if err := ResetBreaker(ctx, q, queue.Scope(scope)); err != nil {
+			return closed, partial, err
+		}
+		if standing.BreakerOpen {
+			closed++
+		}
+	}
+	return closed, partial, nil
+}

@@ -17,8 +17,9 @@ import (
 type Obstacle struct {
 	// Text is a clause about the job, such as "its queue is paused". It may hold names that users chose.
 	Text  string      `json:"text"`
-	Job   queue.ID    `json:"job,omitzero"`   // The job that it waits for, if that is the obstacle.
-	Scope queue.Scope `json:"scope,omitzero"` // The queue, kind or key whose setting is the obstacle.
+	Job   queue.ID    `json:"job,omitzero"`    // The job that it waits for, if that is the obstacle.
+	Scope queue.Scope `json:"scope,omitzero"`  // The queue, kind or key whose setting is the obstacle.
+	Cause Cause       `json:"cause,omitempty"` // It is set if an operator can lift the obstacle.
 }
 
 // WhyNotStarting returns everything that keeps a job from starting now, the job's own waits first.
@@ -37,13 +38,16 @@ func WhyNotStarting(ctx context.Context, q *queue.Queue, job *queue.Job) ([]Obst
 	}
 
 	obstacles := ownWaits(job)
+	if !job.Behind.IsZero() {
+		obstacles = append(obstacles, placeInLine(ctx, q, job))
+	}
 	for _, scope := range scopes {
 		text := standings[scope].Closed
 		if job.State == queue.Ready && job.Behind.IsZero() { // A limit may have room by the time that any other is due.
 			text = cmp.Or(text, standings[scope].Full)
 		}
 		if text != "" {
-			obstacles = append(obstacles, Obstacle{Text: text, Scope: queue.Scope(scope)})
+			obstacles = append(obstacles, Obstacle{Text: text, Scope: queue.Scope(scope), Cause: causeOf(standings[scope])})
 		}
 	}
 	if text := lackOfWorkers(job, nodes, len(obstacles) == 0); text != "" {
@@ -52,7 +56,7 @@ func WhyNotStarting(ctx context.Context, q *queue.Queue, job *queue.Job) ([]Obst
 	return obstacles, nil
 }
 
-// ownWaits returns what a job waits for by its own options, its handler's word or its place in line.
+// ownWaits returns what a job waits for because of its own options or its handler's word.
 func ownWaits(job *queue.Job) (obstacles []Obstacle) {
 	var steps []string
 	if job.Flow != nil && job.State != queue.Ready {
@@ -68,10 +72,17 @@ func ownWaits(job *queue.Job) (obstacles []Obstacle) {
 	case job.State == queue.Waiting:
 		obstacles = append(obstacles, otherJobs(job)...)
 	}
-	if !job.Behind.IsZero() {
-		obstacles = append(obstacles, Obstacle{Text: job.Held, Job: job.Behind})
-	}
 	return obstacles
+}
+
+// placeInLine returns the obstacle of an ordered job that waits for its turn.
+// It has no cause unless the job ahead can be read and has failed.
+func placeInLine(ctx context.Context, q *queue.Queue, job *queue.Job) Obstacle {
+	obstacle := Obstacle{Text: job.Held, Job: job.Behind}
+	if first, err := q.Job(ctx, job.Behind); err == nil && first.State == queue.Failed {
+		obstacle.Cause = FailedFirst
+	}
+	return obstacle
 }
 
 // otherJobs returns the parents, or the batch, that a Waiting job waits for.
