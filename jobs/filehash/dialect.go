@@ -2,6 +2,7 @@ package main
 
 import (
 	"database/sql"
+	"strconv"
 	"strings"
 )
 
@@ -13,6 +14,8 @@ type dialect struct {
 	isolation        sql.IsolationLevel
 	parameterMark    string // It stands before a parameter's number.
 	mostTransactions int    // Zero means no bound.
+	// embedded means that the database runs in this process, so a statement costs no round trip.
+	embedded bool
 }
 
 // serverTransactions is how many connections a process uses for its hashes.
@@ -23,7 +26,7 @@ func sqliteDialect() dialect {
 	return dialect{
 		createTable: `CREATE TABLE IF NOT EXISTS filehash_file (name TEXT PRIMARY KEY, path TEXT NOT NULL,
 			job TEXT NOT NULL, stamp TEXT NOT NULL, hash TEXT NOT NULL, failure TEXT NOT NULL) WITHOUT ROWID`,
-		parameterMark: "?",
+		parameterMark: "?", embedded: true,
 	}
 }
 
@@ -53,3 +56,15 @@ func sqlServerDialect() dialect {
 
 // statement translates one whose parameters are written $1, $2 and so on.
 func (d dialect) statement(text string) string { return strings.ReplaceAll(text, "$", d.parameterMark) }
+
+// marks returns the marks of count parameters, in brackets. They follow those that the statement has before them.
+func (d dialect) marks(before, count int) string {
+	if d.embedded { // SQLite searches all of a statement's numbered parameters to bind each one, so these get no numbers.
+		return "(" + strings.Repeat("?, ", count-1) + "?)"
+	}
+	marks := make([]string, count)
+	for i := range marks {
+		marks[i] = "$" + strconv.Itoa(before+i+1)
+	}
+	return "(" + strings.Join(marks, ", ") + ")"
+}

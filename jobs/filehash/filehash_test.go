@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"database/sql"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/sqlitestore"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 const childVariable = "FILEHASH_TEST_CHILD"
@@ -258,4 +260,66 @@ func TestAFreshStampIsNotTrustedUntilTheClockHasTicked(t *testing.T) {
 	assert.Equal(t, 20*time.Millisecond, stamp{changed: time.Unix(999, 1).UnixNano()}.settlesIn(now),
 		"a file from the future")
 	assert.Negative(t, stamp{changed: 1}.settlesIn(now))
+}
+
+func TestOnlySmallSettledFilesShareASlot(t *testing.T) {
+	assert.Equal(t, hashSmallFile, kindFor(stamp{size: smallFile, changed: 1}))
+	assert.Equal(t, hashFile, kindFor(stamp{size: smallFile + 1, changed: 1}))
+	assert.Equal(t, hashFile, kindFor(stamp{changed: time.Now().Add(time.Hour).UnixNano()}))
+}
+
+// open returns the sandbox's tree and manifest, and a queue with no worker.
+func (s sandbox) open() (*tree, *manifest, *queue.Queue) {
+	o := options{Directory: s.dir, Database: s.database}
+	root, err := newTree(o)
+	require.NoError(s, err)
+	d, err := openDatabase(s.Context(), o, root, work.Telemetry{})
+	require.NoError(s, err)
+	s.Cleanup(func() { d.Close() })
+	m, err := openManifest(s.Context(), d, root)
+	require.NoError(s, err)
+	q, err := queue.New(d, queue.Config{})
+	require.NoError(s, err)
+	return root, m, q
+}
+
+func TestStoredJobsOfEitherKindAreResumed(t *testing.T) {
+	for _, kind := range []queue.Kind[hashJob]{"filehash.hash", "filehash.hash-small"} {
+		s := newSandbox(t, map[string]string{"a": "1", "b": "2", "gone": "3"})
+		root, m, q := s.open()
+		p := &pass{tree: root, manifest: m, queue: q}
+		for _, name := range []string{"a", "b", "gone"} {
+			info, err := os.Lstat(s.path(name))
+			require.NoError(t, err)
+			p.changed = append(p.changed, change{path: name, stamp: stampOf(s.path(name), info).String(), kind: kind})
+		}
+		require.NoError(t, p.enqueueChanged(t.Context()))
+		_, err := kind.Enqueue(t.Context(), q, hashJob{"%zz"}, queue.On(root.queue()))
+		require.NoError(t, err)
+		require.NoError(t, os.Remove(s.path("gone")))
+
+		manifest, _ := s.once()
+		assert.Equal(t, line("1", "a")+line("2", "b"), manifest)
+		assert.Equal(t, 3, s.succeeded()(), "no file gets a second job, and a malformed one fails alone")
+	}
+}
+
+func TestAResultFillsOnlyTheRowThatWaitsForIt(t *testing.T) {
+	for _, embedded := range []bool{true, false} {
+		_, m, _ := newSandbox(t, nil).open()
+		m.embedded = embedded
+		filled, passedOn := row{"filled", entry{job: "1", hash: "h"}}, row{"passed on", entry{job: "newer"}}
+		require.NoError(t, m.update(t.Context(), func(tx *sql.Tx) error {
+			require.NoError(t, m.replace(t.Context(), tx, nil, []row{{"filled", entry{job: "1"}}, {"gone", entry{job: "2"}}, passedOn}))
+			return m.record(t.Context(), tx, []result{
+				{row: filled},
+				{row: row{"gone", entry{job: "2"}}, gone: true},
+				{row: row{"passed on", entry{job: "3", hash: "stale"}}},
+				{row: row{"forgotten", entry{job: "4", hash: "stale"}}},
+			})
+		}))
+		rows, err := m.load(t.Context(), nil)
+		require.NoError(t, err)
+		assert.ElementsMatch(t, []row{filled, passedOn}, rows)
+	}
 }

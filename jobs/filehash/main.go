@@ -20,7 +20,8 @@ func program() *host.Program {
 		argparse.Declare(options{Slots: 100}),
 		newTree, openDatabase, openManifest, newWorkerConfig,
 		func(d *database) queue.Store { return d },
-		queue.Provide, hashFile.Provide(newHasher),
+		queue.Provide, newHasher,
+		hashFile.Provide((*hasher).forOne), hashSmallFile.ProvideMany(smallFilesAtOnce, (*hasher).forMany),
 	)
 }
 

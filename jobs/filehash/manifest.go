@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"fmt"
 	"net/url"
-	"strconv"
 	"strings"
 )
 
@@ -24,6 +23,18 @@ type manifest struct {
 type entry struct {
 	job                  string // The one job that may fill the row.
 	stamp, hash, failure string
+}
+
+// row is an entry with its file's path.
+type row struct {
+	path string
+	entry
+}
+
+// result is what a job has found out about its file.
+type result struct {
+	row
+	gone bool // The path no longer names a regular file.
 }
 
 func (e entry) pending() bool { return e.hash == "" && e.failure == "" }
@@ -52,84 +63,146 @@ func (m *manifest) name(path string) string {
 
 const selectEntries = `SELECT path, job, stamp, hash, failure FROM filehash_file WHERE `
 
-// load returns the tree's rows, by path.
-func (m *manifest) load(ctx context.Context) (map[string]entry, error) {
-	entries, err := readEntries(m.db.QueryContext(ctx, m.statement(selectEntries+`name > $1 AND name < $2`),
-		m.tree+"/", m.tree+"0"))
+// load returns the tree's rows. It calls begun, unless that is nil, once the database has started to answer.
+func (m *manifest) load(ctx context.Context, begun func()) ([]row, error) {
+	rows, err := m.db.QueryContext(ctx, m.statement(selectEntries+`name > $1 AND name < $2`), m.tree+"/", m.tree+"0")
+	if err == nil && begun != nil {
+		begun()
+	}
+	found, err := readRows(rows, err)
 	if err != nil {
 		return nil, fmt.Errorf("read the manifest: %w", err)
 	}
-	return entries, nil
+	return found, nil
+}
+
+// among returns a condition that picks the rows of some files, and its arguments.
+func (m *manifest) among(paths []string) (condition string, names []any) {
+	for _, path := range paths {
+		names = append(names, m.name(path))
+	}
+	return `name IN ` + m.marks(0, len(names)), names
 }
 
 // find returns the rows that some files have now, by path.
-func (m *manifest) find(ctx context.Context, tx *sql.Tx, changes []change) (map[string]entry, error) {
-	var names parameters
-	for _, c := range changes {
-		names = append(names, m.name(c.path))
-	}
-	return readEntries(tx.QueryContext(ctx, m.statement(selectEntries+`name IN `+names.marks(0)), names...))
+func (m *manifest) find(ctx context.Context, tx *sql.Tx, paths []string) (map[string]entry, error) {
+	condition, names := m.among(paths)
+	rows, err := readRows(tx.QueryContext(ctx, m.statement(selectEntries+condition), names...))
+	return byPath(rows), err
 }
 
-func readEntries(rows *sql.Rows, err error) (map[string]entry, error) {
+func byPath(rows []row) map[string]entry {
+	entries := make(map[string]entry, len(rows))
+	for _, r := range rows {
+		entries[r.path] = r.entry
+	}
+	return entries
+}
+
+func readRows(rows *sql.Rows, err error) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	entries := map[string]entry{}
+	var found []row
+	var r row
+	columns := []any{&r.path, &r.job, &r.stamp, &r.hash, &r.failure}
 	for rows.Next() {
-		var path string
-		var e entry
-		err = rows.Scan(&path, &e.job, &e.stamp, &e.hash, &e.failure)
-		if err == nil {
-			path, err = url.PathUnescape(path)
+		if err := rows.Scan(columns...); err != nil {
+			return nil, err
 		}
+		path, err := url.PathUnescape(r.path)
 		if err != nil {
 			return nil, err
 		}
-		entries[path] = e
+		found = append(found, row{path, r.entry})
 	}
-	return entries, rows.Err()
+	return found, rows.Err()
 }
 
-// parameters are the arguments of a statement.
-type parameters []any
-
-// marks returns the marks of the parameters from an index on, in brackets.
-func (p parameters) marks(from int) string {
+// replace deletes the rows of some files, and inserts others. The caller holds the tree's lock.
+func (m *manifest) replace(ctx context.Context, tx *sql.Tx, old []string, rows []row) error {
+	if len(old) > 0 {
+		condition, names := m.among(old)
+		if err := m.execute(ctx, tx, `DELETE FROM filehash_file WHERE `+condition, names...); err != nil {
+			return err
+		}
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	var values []any
 	var marks []string
-	for i := from; i < len(p); i++ {
-		marks = append(marks, "$"+strconv.Itoa(i+1))
-	}
-	return "(" + strings.Join(marks, ", ") + ")"
-}
-
-// expect replaces what is known of some files by rows that wait for their jobs.
-func (m *manifest) expect(ctx context.Context, tx *sql.Tx, entries map[string]entry) error {
-	var names, values parameters
-	var rows []string
-	for path, e := range entries {
-		first := len(values)
-		names = append(names, m.name(path))
-		values = append(values, m.name(path), escape(path), e.job, e.stamp, e.hash, e.failure)
-		rows = append(rows, values.marks(first))
-	}
-	if err := m.execute(ctx, tx, `DELETE FROM filehash_file WHERE name IN `+names.marks(0), names...); err != nil {
-		return err
+	for _, r := range rows {
+		before := len(values)
+		values = append(values, m.name(r.path), escape(r.path), r.job, r.stamp, r.hash, r.failure)
+		marks = append(marks, m.marks(before, len(values)-before))
 	}
 	return m.execute(ctx, tx, `INSERT INTO filehash_file (name, path, job, stamp, hash, failure) VALUES `+
-		strings.Join(rows, ", "), values...)
+		strings.Join(marks, ", "), values...)
 }
 
-// record fills a file's row, unless that waits for another job by now.
-func (m *manifest) record(ctx context.Context, tx *sql.Tx, path string, e entry) error {
+// record fills the rows of some files, and deletes those of the files that are gone.
+// It leaves alone a row that waits for another job by now.
+func (m *manifest) record(ctx context.Context, tx *sql.Tx, results []result) error {
+	if !m.embedded && len(results) > 1 {
+		return m.recordTogether(ctx, tx, results)
+	}
+	for _, r := range results {
+		if err := m.recordOne(ctx, tx, r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *manifest) recordOne(ctx context.Context, tx *sql.Tx, r result) error {
+	if r.gone {
+		return m.forget(ctx, tx, r.path, r.job)
+	}
 	return m.execute(ctx, tx, `UPDATE filehash_file SET stamp = $1, hash = $2, failure = $3 WHERE name = $4 AND job = $5`,
-		e.stamp, e.hash, e.failure, m.name(path), e.job)
+		r.stamp, r.hash, r.failure, m.name(r.path), r.job)
+}
+
+// recordTogether takes four round trips for any number of files. Under the tree's lock no row can pass to another job,
+// and no other transaction that changes several rows can deadlock with this one.
+func (m *manifest) recordTogether(ctx context.Context, tx *sql.Tx, results []result) error {
+	if err := m.lock(ctx, tx); err != nil {
+		return err
+	}
+	paths := make([]string, len(results))
+	for i, r := range results {
+		paths[i] = r.path
+	}
+	present, err := m.find(ctx, tx, paths)
+	if err != nil {
+		return err
+	}
+	var old []string
+	var filled []row
+	for _, r := range results {
+		if present[r.path].job != r.job {
+			continue
+		}
+		old = append(old, r.path)
+		if !r.gone {
+			filled = append(filled, r.row)
+		}
+	}
+	return m.replace(ctx, tx, old, filled)
 }
 
 // forget deletes a file's row, unless that waits for another job by now.
 func (m *manifest) forget(ctx context.Context, tx *sql.Tx, path, job string) error {
 	return m.execute(ctx, tx, `DELETE FROM filehash_file WHERE name = $1 AND job = $2`, m.name(path), job)
+}
+
+// lock waits until no other transaction holds the tree's lock, and keeps it until tx ends.
+func (m *manifest) lock(ctx context.Context, tx *sql.Tx) error {
+	if m.lockTree == "" {
+		return nil
+	}
+	return m.execute(ctx, tx, m.lockTree, m.tree)
 }
 
 func (m *manifest) execute(ctx context.Context, tx *sql.Tx, text string, args ...any) error {
@@ -149,10 +222,8 @@ func (m *manifest) update(ctx context.Context, change func(*sql.Tx) error) (err 
 		return err
 	}
 	defer tx.Rollback()
-	if m.lockTree != "" {
-		if err := m.execute(ctx, tx, m.lockTree, m.tree); err != nil {
-			return err
-		}
+	if err := m.lock(ctx, tx); err != nil {
+		return err
 	}
 	if err := change(tx); err != nil {
 		return err

@@ -5,33 +5,29 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 )
 
 type summary struct {
-	entries         map[string]entry
-	failures        []failure // From the walk.
+	rows            []row
+	failures        []failure // These are what the walk could not read.
 	jobs, forgotten int
 	took            time.Duration
 }
 
 // report prints a pass's results, and returns an error if anything could not be read.
 func (p *pass) report(s summary) error {
-	var hashed []string
-	for _, path := range slices.Sorted(maps.Keys(s.entries)) {
-		if e := s.entries[path]; e.hash != "" {
-			hashed = append(hashed, path)
-		} else {
-			s.failures = append(s.failures, failure{
-				path, cmp.Or(e.failure, "its job did not finish; the next pass tries again"),
-			})
+	slices.SortFunc(s.rows, func(a, b row) int { return strings.Compare(a.path, b.path) })
+	for _, r := range s.rows {
+		if r.hash == "" {
+			s.failures = append(s.failures, failure{r.path, cmp.Or(r.failure, "its job did not finish; the next pass tries again")})
 		}
 	}
+	hashed := slices.DeleteFunc(s.rows, func(r row) bool { return r.hash == "" })
 	if p.once {
-		if err := writeManifest(p.streams.Stdout, hashed, s.entries); err != nil {
+		if err := writeManifest(p.streams.Stdout, hashed); err != nil {
 			return fmt.Errorf("print the manifest: %w", err)
 		}
 	}
@@ -53,18 +49,18 @@ func (p *pass) report(s summary) error {
 const outputBuffer = 64 << 10
 
 // writeManifest writes sha256sum's format, in which a line starts with a backslash if its name has escapes.
-func writeManifest(out io.Writer, paths []string, entries map[string]entry) error {
+func writeManifest(out io.Writer, rows []row) error {
 	escapes := strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`)
 	buffered := bufio.NewWriterSize(out, outputBuffer)
-	for _, path := range paths {
-		mark, name := "", escapes.Replace(path)
-		if name != path {
+	for _, r := range rows {
+		mark, name := "", escapes.Replace(r.path)
+		if name != r.path {
 			mark = `\`
 		}
 		if name == "-" {
 			name = "./-" // A bare hyphen means standard input.
 		}
-		_, _ = buffered.WriteString(mark + entries[path].hash + "  " + name + "\n") // Flush reports errors.
+		_, _ = buffered.WriteString(mark + r.hash + "  " + name + "\n") // Flush reports errors.
 	}
 	return buffered.Flush()
 }

@@ -1,14 +1,12 @@
 package main
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 )
 
@@ -57,13 +55,6 @@ func (t *tree) osPath(relative string) string {
 	return filepath.Join(t.root, filepath.FromSlash(relative))
 }
 
-// walker visits the regular files of a tree.
-type walker struct {
-	tree       *tree
-	visit      func(relative string, info fs.FileInfo) error
-	unreadable []failure
-}
-
 // failure is a file or directory that could not be read.
 type failure struct{ path, reason string }
 
@@ -72,39 +63,4 @@ func reasonOf(err error) string {
 		err = pathErr.Err
 	}
 	return err.Error()
-}
-
-func (w *walker) walk(ctx context.Context, directory string) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	entries, err := os.ReadDir(w.tree.osPath(directory))
-	if err != nil && directory == "." {
-		// Forgetting every file would turn an unmounted disk into a full rehash.
-		return fmt.Errorf("read -Directory: %w", err)
-	}
-	w.note(directory, err)
-	for _, entry := range entries {
-		relative := path.Join(directory, entry.Name())
-		var err error
-		if entry.IsDir() {
-			err = w.walk(ctx, relative)
-		} else if entry.Type().IsRegular() {
-			info, statErr := entry.Info()
-			w.note(relative, statErr)
-			if statErr == nil {
-				err = w.visit(relative, info)
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (w *walker) note(relative string, err error) {
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		w.unreadable = append(w.unreadable, failure{relative, reasonOf(err)})
-	}
 }
