@@ -3,6 +3,7 @@
 package main
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/argparse"
@@ -10,7 +11,15 @@ import (
 	"github.com/jobmill/jobmill/modules/queue"
 )
 
-func main() { program().Main() }
+// ballastSize is the bytes of a block that is never touched, so the system gives it no memory. Go counts it as live,
+// and so lets as much more garbage gather. Without it, collecting a small heap again and again takes a tenth of a pass.
+const ballastSize = 24 << 20
+
+func main() {
+	ballast := make([]byte, ballastSize)
+	program().Main()
+	runtime.KeepAlive(ballast)
+}
 
 func program() *host.Program {
 	return host.New(newPass,

@@ -7,11 +7,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // The walk hands over its files in batches, and gets only so many batches ahead of their use.
-const filesInBatch, batchesAhead = 250, 256
+const filesInBatch, batchesAhead = 250, 1024
 
 // file is a regular file that the walk has found.
 type file struct {
@@ -19,31 +24,33 @@ type file struct {
 	stamp stamp
 }
 
-// walker finds the regular files of a tree, in a goroutine of its own.
+// walker finds the regular files of a tree, with a goroutine for each processor.
 type walker struct {
 	start func() // It begins the walk, unless that has begun.
 	stop  func() // It ends the walk, and waits for that.
 
 	skips   func(path string, info fs.FileInfo) bool
-	batch   []file
+	group   *errgroup.Group
 	batches chan []file
 
-	// These are set once batches is closed.
+	mu sync.Mutex // It guards unreadable during the walk.
+	// These are complete once batches is closed.
 	unreadable []failure
 	err        error
 }
 
 func newWalker(ctx context.Context, t *tree, skips func(string, fs.FileInfo) bool) *walker {
 	ctx, cancel := context.WithCancel(ctx)
-	w := &walker{skips: skips, batches: make(chan []file, batchesAhead)}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	w := &walker{skips: skips, group: group, batches: make(chan []file, batchesAhead)}
 	var walking sync.WaitGroup
 	w.start = sync.OnceFunc(func() {
 		walking.Go(func() {
 			defer close(w.batches)
-			w.err = w.walk(ctx, t.root, "")
-			if w.err == nil {
-				w.err = w.handOver(ctx)
-			}
+			group.Go(func() error { return w.walk(ctx, t.root, "") })
+			w.err = group.Wait()
+			slices.SortFunc(w.unreadable, func(a, b failure) int { return strings.Compare(a.path, b.path) })
 		})
 	})
 	w.stop = func() {
@@ -66,10 +73,9 @@ func (w *walker) each(visit func(file) error) error {
 	return w.err
 }
 
-func (w *walker) handOver(ctx context.Context) error {
+func (w *walker) handOver(ctx context.Context, batch []file) error {
 	select {
-	case w.batches <- w.batch:
-		w.batch = make([]file, 0, filesInBatch)
+	case w.batches <- batch:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -100,7 +106,11 @@ func (w *walker) walk(ctx context.Context, directory, relative string) error {
 		if !entry.IsDir() {
 			continue
 		}
-		if err := w.walk(ctx, directory+entry.Name(), relative+entry.Name()); err != nil {
+		descend := func() error { return w.walk(ctx, directory+entry.Name(), relative+entry.Name()) }
+		if w.group.TryGo(descend) {
+			continue
+		}
+		if err := descend(); err != nil {
 			return err
 		}
 	}
@@ -115,20 +125,20 @@ func (w *walker) addFiles(ctx context.Context, entries []fs.DirEntry, directory,
 		defer root.Close()
 		describe = func(entry fs.DirEntry) (fs.FileInfo, error) { return root.Lstat(entry.Name()) }
 	}
-	for _, entry := range entries {
-		if !entry.Type().IsRegular() {
-			continue
+	for some := range slices.Chunk(entries, filesInBatch) {
+		batch := make([]file, 0, len(some))
+		for _, entry := range some {
+			if !entry.Type().IsRegular() {
+				continue
+			}
+			path, name := directory+entry.Name(), relative+entry.Name()
+			info, err := describe(entry)
+			w.note(name, err)
+			if err == nil && !w.skips(path, info) {
+				batch = append(batch, file{name, stampOf(path, info)})
+			}
 		}
-		path, name := directory+entry.Name(), relative+entry.Name()
-		info, err := describe(entry)
-		w.note(name, err)
-		if err == nil && !w.skips(path, info) {
-			w.batch = append(w.batch, file{name, stampOf(path, info)})
-		}
-		if len(w.batch) < filesInBatch {
-			continue
-		}
-		if err := w.handOver(ctx); err != nil {
+		if err := w.handOver(ctx, batch); err != nil {
 			return err
 		}
 	}
@@ -137,6 +147,8 @@ func (w *walker) addFiles(ctx context.Context, entries []fs.DirEntry, directory,
 
 func (w *walker) note(relative string, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
 		w.unreadable = append(w.unreadable, failure{relative, reasonOf(err)})
 	}
 }
