@@ -21,9 +21,9 @@ import (
 // These are the bounds of one flow. A result, and a signal's value, have the same limit as a payload.
 const (
 	MaxSteps       = journal.MaxSteps       // Sleeps, waits, children and compensations count as steps.
-	MaxResultBytes = journal.MaxResultBytes // The results of all its steps together.
-	MaxSignals     = journal.MaxSignals     // Signals that no wait has taken yet.
-	MaxName        = journal.MaxName        // The bytes in the name of a step or a signal.
+	MaxResultBytes = journal.MaxResultBytes // This bounds the results of all its steps together.
+	MaxSignals     = journal.MaxSignals     // This bounds the signals that no wait has taken yet.
+	MaxName        = journal.MaxName        // This bounds the bytes in the name of a step or a signal.
 )
 
 // ErrSuspended is in the error of a call that cannot go on in this attempt. Return it from the handler, which

@@ -20,13 +20,13 @@ type Group string
 // shuts down with [ExitFailure]. Shutdown goes from Sources to Flushers. The members of one group
 // run at the same time.
 const (
-	Checks   Group = "checks"   // Run at each Init, before the job's constructor.
-	Sources  Group = "sources"  // Services that bring work in, such as schedules and brokers. They stop with the loop.
-	Channels Group = "channels" // In-memory queues.
-	Workers  Group = "workers"  // Workers of durable queues.
-	Support  Group = "support"  // Services that the others use. They alone start before the first good Init.
-	Closers  Group = "closers"  // Close pools and stores.
-	Flushers Group = "flushers" // Send the last telemetry.
+	Checks   Group = "checks"   // They run at each Init, before the job's constructor.
+	Sources  Group = "sources"  // They bring work in, as schedules and brokers do, and stop with the loop.
+	Channels Group = "channels" // They run the in-memory queues.
+	Workers  Group = "workers"  // They run the workers of durable queues.
+	Support  Group = "support"  // They serve the other groups, and they alone start before the first good Init.
+	Closers  Group = "closers"  // They close pools and stores.
+	Flushers Group = "flushers" // They send the last telemetry.
 )
 
 // Serve returns a provider that adds the Run method of the container's T to group:

@@ -28,7 +28,7 @@ type process struct {
 	secrets           *redact.Secrets
 	ownsDefaultLogger bool
 
-	container *dig.Container // Not safe for concurrent use: after set-up, only the loop touches it.
+	container *dig.Container // It is not safe for concurrent use, so after set-up only the loop touches it.
 	sets      []*argparse.Set
 	args      *argparse.Args
 	core      core

@@ -14,14 +14,14 @@ import (
 
 // supervisor runs services in stages, and stops the stages in order under one deadline.
 type supervisor struct {
-	base      context.Context // Has the process's values, and never ends.
+	base      context.Context // It has the process's values, and never ends.
 	stop      context.CancelCauseFunc
 	endGrace  context.CancelFunc
 	telemetry work.Telemetry
 	stages    map[Group]*stage
 	failed    atomic.Bool
 
-	mu                sync.Mutex // Orders starts against the stops of their stages, and guards what follows.
+	mu                sync.Mutex // It keeps a service from starting while its stage stops, and guards the fields below.
 	closers, flushers []task
 }
 

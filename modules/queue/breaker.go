@@ -36,10 +36,10 @@ func (q *Queue) SetBreaker(ctx context.Context, scope Scope, breaker Breaker) er
 
 // Window is the hours in which jobs may start, by the wall clock of a time zone.
 type Window struct {
-	Days     []time.Weekday `json:"days,omitempty"`      // The days on which it opens. Empty means every day.
-	From     string         `json:"from,omitempty"`      // When it opens, such as "09:00". Empty means midnight.
-	To       string         `json:"to,omitempty"`        // When it closes. A time that is not after From is on the next day.
-	TimeZone string         `json:"time_zone,omitempty"` // An IANA or Windows name. Empty means UTC.
+	Days     []time.Weekday `json:"days,omitempty"`      // It opens on these days. Empty means every day.
+	From     string         `json:"from,omitempty"`      // It opens at this time, such as "09:00". Empty means midnight.
+	To       string         `json:"to,omitempty"`        // It closes at this time. One that is not after From is on the next day.
+	TimeZone string         `json:"time_zone,omitempty"` // This is an IANA or Windows name. Empty means UTC.
 }
 
 // IsZero reports whether w is the zero value, which stands for no window.

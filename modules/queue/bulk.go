@@ -65,8 +65,8 @@ func (q *Queue) ApplyAsOf(ctx context.Context, action Action, filter Filter, asO
 
 // Confirmed is what someone has agreed to a bulk action on.
 type Confirmed struct {
-	AsOf  time.Time // From [Queue.Now], taken before the count.
-	Count int       // The number of jobs that they were shown.
+	AsOf  time.Time // This is what [Queue.Now] returned just before the count.
+	Count int       // This is the number of jobs that the person was shown.
 
 	// Within, if it is set, ends the call after about that long. After goes on from where such a call has ended.
 	Within time.Duration

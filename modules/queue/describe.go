@@ -37,7 +37,7 @@ func jobOf(row *driver.Job) *Job {
 // details collects the records that some jobs need, with what to do with each.
 type details struct {
 	query   driver.Query
-	readers []func(*driver.Record) error // One for each of the query's records.
+	readers []func(*driver.Record) error // There is one for each of the query's records.
 }
 
 func (d *details) want(key driver.RecordKey, read func(*driver.Record) error) {

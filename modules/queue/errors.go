@@ -49,8 +49,8 @@ var (
 // OutcomeUnknownError means that jobs may or may not be stored: the caller's context ended, or the
 // database stopped answering, during the commit. Either all of them are stored or none is.
 type OutcomeUnknownError struct {
-	IDs []ID  // The ids that the jobs have if they are stored; look one up with [Queue.Job].
-	Err error // Why no answer came.
+	IDs []ID  // The jobs have these ids if they are stored. Look one up with [Queue.Job].
+	Err error // It says why no answer came.
 }
 
 func (e *OutcomeUnknownError) Error() string {

@@ -19,7 +19,7 @@ type FailureID int64
 type FailureGroup struct {
 	ID     FailureID `json:"id,string"`
 	Count  int       `json:"count"`
-	Latest *Job      `json:"latest"` // As a list gives it; it has the group's kind and an example of its error.
+	Latest *Job      `json:"latest"` // This job shows the group's kind and error. It has only the fields that a list fills.
 }
 
 // Failures returns up to limit groups of failed jobs, the largest first.

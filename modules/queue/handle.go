@@ -18,7 +18,7 @@ type HandleOption func(*handling)
 type handling struct {
 	policy   work.Policy
 	strict   bool
-	upgrades map[int]upgrade // By the version that each starts from.
+	upgrades map[int]upgrade // The key is the version that an upgrade starts from.
 	gather   time.Duration
 }
 

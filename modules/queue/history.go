@@ -15,7 +15,7 @@ type Minute struct {
 	Started   int           `json:"started"`   // This counts the attempts that began.
 	Waited    time.Duration `json:"waited_ns"` // This adds up how long their jobs had been ready.
 	Succeeded int           `json:"succeeded"`
-	Retried   int           `json:"retried"` // Attempts that failed and will be followed by another.
+	Retried   int           `json:"retried"` // It counts the attempts that failed and will be followed by another.
 	Failed    int           `json:"failed"`
 }
 

@@ -15,7 +15,7 @@ type Stream struct {
 	Queue     string        `json:"queue"`
 	Kind      string        `json:"kind"`
 	Counts    Counts        `json:"counts"`
-	OldestAge time.Duration `json:"oldest_age_ns"` // How long its oldest Ready job has been ready.
+	OldestAge time.Duration `json:"oldest_age_ns"` // Its oldest Ready job has been ready for this long.
 }
 
 // Streams returns the counts of each queue and kind that has had a job, sorted by both.
@@ -65,11 +65,11 @@ func (c Counts) Add(other Counts) {
 type Status struct {
 	Name      string        `json:"name"`
 	Counts    Counts        `json:"counts"`        // Its depth is Counts[Ready].
-	OldestAge time.Duration `json:"oldest_age_ns"` // How long its oldest Ready job has been ready.
+	OldestAge time.Duration `json:"oldest_age_ns"` // Its oldest Ready job has been ready for this long.
 	Paused    bool          `json:"paused"`
 	Limit     Limit         `json:"limit"`
-	Workers   int           `json:"workers"`            // The live workers that serve it.
-	Unserved  []string      `json:"unserved,omitempty"` // Kinds with Ready jobs that none of those handles.
+	Workers   int           `json:"workers"`            // It counts the live workers that serve the queue.
+	Unserved  []string      `json:"unserved,omitempty"` // These kinds have Ready jobs that none of those workers handles.
 }
 
 // Queues returns each queue that has had a job, has a setting or is served, sorted by name.

@@ -13,12 +13,12 @@ import (
 type Job struct {
 	ID          ID              `json:"id"`
 	Kind        string          `json:"kind"`
-	Queue       string          `json:"queue"` // Without the prefix.
+	Queue       string          `json:"queue"` // The name is given without the prefix.
 	State       State           `json:"state"`
 	Priority    int             `json:"priority"`
-	Attempt     int             `json:"attempt"` // Attempts spent, a running one included.
+	Attempt     int             `json:"attempt"` // It counts the attempts spent, including one that is running.
 	MaxAttempts int             `json:"max_attempts"`
-	Crashes     int             `json:"crashes"` // How often a process died while it held the job.
+	Crashes     int             `json:"crashes"` // It counts the processes that died while they held the job.
 	Payload     json.RawMessage `json:"payload,omitempty"`
 	UniqueKey   string          `json:"unique_key,omitempty"`
 	LimitKey    string          `json:"limit_key,omitempty"`
@@ -26,13 +26,13 @@ type Job struct {
 	CreatedAt   time.Time       `json:"created_at"`
 	StartedAt   time.Time       `json:"started_at,omitzero"`   // This is when the latest attempt began.
 	Node        WorkerID        `json:"node,string,omitempty"` // This is the worker that made that attempt.
-	// Its place in lists: when a Scheduled job is due, a Ready one joined the line, or any other entered its state.
+	// At orders lists. It is when a Scheduled job is due, a Ready one joined the line, or any other entered its state.
 	At         time.Time      `json:"at"`
-	EnteredAt  time.Time      `json:"entered_at"`               // When it entered its state, or was replaced.
-	Deadline   time.Time      `json:"deadline,omitzero"`        // Until the job has started or ended.
-	Errors     []AttemptError `json:"errors,omitempty"`         // Its first 5 and latest 15 errors, oldest first.
-	ErrorCount int            `json:"error_count,omitempty"`    // How many it has had in all.
-	Failure    FailureID      `json:"failure,string,omitempty"` // The group of a Failed job.
+	EnteredAt  time.Time      `json:"entered_at"`               // This is when the job entered its state, or was replaced.
+	Deadline   time.Time      `json:"deadline,omitzero"`        // The job must start by then. It is zero once the job has started or ended.
+	Errors     []AttemptError `json:"errors,omitempty"`         // These are its first 5 and latest 15 errors, oldest first.
+	ErrorCount int            `json:"error_count,omitempty"`    // It counts all the job's errors, including those not kept.
+	Failure    FailureID      `json:"failure,string,omitempty"` // A Failed job belongs to this group of like failures.
 	Progress   *Progress      `json:"progress,omitempty"`
 
 	// Only [Queue.Job] fills the rest.
@@ -40,15 +40,15 @@ type Job struct {
 	Result     json.RawMessage `json:"result,omitempty"`
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
 	Logs       []LogLine       `json:"logs,omitempty"`
-	Parents    []Link          `json:"parents,omitempty"`  // The jobs that it waits, or waited, for.
-	Children   []Link          `json:"children,omitempty"` // The first [MaxChildLinks] jobs and batches that wait for it.
-	Batch      *Batch          `json:"batch,omitempty"`    // Set on a batch's follow-up.
-	Reason     string          `json:"reason,omitempty"`   // Why it is Cancelled or Expired.
+	Parents    []Link          `json:"parents,omitempty"`  // The job waits, or waited, for these.
+	Children   []Link          `json:"children,omitempty"` // These are the first [MaxChildLinks] jobs and batches that wait for it.
+	Batch      *Batch          `json:"batch,omitempty"`    // It is set if the job is a batch's follow-up.
+	Reason     string          `json:"reason,omitempty"`   // It says why the job is Cancelled or Expired.
 	// Held says what keeps a Ready job from starting: its turn, a pause, a window, a breaker or [HoldKey].
 	Held   string `json:"held,omitempty"`
-	Behind ID     `json:"behind,omitzero"` // The first job in its key's line, if that is another.
+	Behind ID     `json:"behind,omitzero"` // This is the first job in its key's line, unless the job itself is first.
 
-	Flow *journal.Timeline `json:"flow,omitempty"` // Set if the job has durable steps or signals.
+	Flow *journal.Timeline `json:"flow,omitempty"` // It is set if the job has durable steps or signals.
 }
 
 // AttemptError is why an attempt failed. Its text is valid UTF-8 with secrets masked,
@@ -58,7 +58,7 @@ type AttemptError struct {
 	Attempt int       `json:"attempt"`
 	At      time.Time `json:"at"`
 	Text    string    `json:"text"`
-	Stack   string    `json:"stack,omitempty"` // Set when the handler panicked.
+	Stack   string    `json:"stack,omitempty"` // It is set if the handler panicked.
 }
 
 // LastError returns the text of the job's latest error, or "".

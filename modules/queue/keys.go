@@ -65,7 +65,7 @@ type Backlog struct {
 	Scope     Scope         `json:"scope"`
 	Ready     int           `json:"ready"` // It includes those that wait for their turn.
 	Running   int           `json:"running"`
-	OldestAge time.Duration `json:"oldest_age_ns"` // How long its oldest Ready job has been ready.
+	OldestAge time.Duration `json:"oldest_age_ns"` // Its oldest Ready job has been ready for this long.
 }
 
 // Backlogs returns each limit key that has jobs ready or running, the largest backlog first.

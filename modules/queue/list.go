@@ -17,14 +17,14 @@ import (
 type Filter struct {
 	States       []State
 	Queue, Kind  string
-	Since, Until time.Time // Bounds of [Job.At], both inclusive.
-	Batch        ID        // The jobs in this batch.
-	Node         WorkerID  // The jobs that this worker is running.
-	Failure      FailureID // The failed jobs in this group.
-	ID           ID        // The job with this id.
-	IDPart       string    // The jobs whose ids start or end with this. It goes through all ids, but reads no other jobs.
-	UniqueKey    string    // The jobs that hold this key now.
-	LimitKey     string    // The jobs of one limit key, written "group:key", or of a whole group.
+	Since, Until time.Time // They bound [Job.At], and both are inclusive.
+	Batch        ID        // It picks the jobs in this batch.
+	Node         WorkerID  // It picks the jobs that this worker is running.
+	Failure      FailureID // It picks the failed jobs in this group.
+	ID           ID        // It picks the job with this id.
+	IDPart       string    // It picks the jobs whose ids start or end with this. It goes through all ids, but reads no other jobs.
+	UniqueKey    string    // It picks the jobs that hold this key now.
+	LimitKey     string    // It picks the jobs of one limit key, written "group:key", or of a whole group.
 
 	// Text is looked for, in any letter case, within keys, errors and payloads, and at either end
 	// of ids. That reads each job. [Queue.Search] chooses between it and the fields that are quicker.
@@ -41,9 +41,9 @@ const defaultPage = 50
 // Page says which part of a list to return. The zero value is the 50 jobs with the latest [Job.At].
 type Page struct {
 	Size        int
-	After       *Cursor // From the previous page's Next.
+	After       *Cursor // To go on from a page, set it to that page's Next.
 	OldestFirst bool
-	Details     bool // Adds payloads and all errors; without it a job has only its latest error.
+	Details     bool // It adds payloads and all errors. Without it, a job has only its latest error.
 
 	// Steady keeps each job on one page while workers move it from state to state. The jobs that were unfinished when
 	// the first page was read then count as the latest, in the order of their ids. It has no effect on a list of
@@ -57,7 +57,7 @@ type JobPage struct {
 	Next *Cursor `json:"next,omitempty"` // Nil on the last page.
 	// CutShort means that the list ran out of time before it had filled the page; Next goes on.
 	CutShort bool      `json:"cut_short,omitempty"`
-	Now      time.Time `json:"now"`              // The database's time.
+	Now      time.Time `json:"now"`              // This is the time on the database's clock.
 	Steady   bool      `json:"steady,omitempty"` // The list has the order of [Page.Steady].
 }
 
@@ -66,7 +66,7 @@ type Cursor struct {
 	At time.Time
 	ID ID
 
-	split driver.Time // For a steady list, the time of its [engine.Split].
+	split driver.Time // For a steady list, this is the time of its [engine.Split].
 }
 
 func (c Cursor) String() string {

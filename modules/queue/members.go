@@ -17,7 +17,7 @@ type Member[R any] struct {
 	ID     ID
 	Kind   string
 	State  State
-	Result R // The zero R unless the job succeeded with a result.
+	Result R // It is the zero R unless the job succeeded with a result.
 }
 
 // membersAtOnce is how many members, with their results, are in memory at a time.

@@ -17,10 +17,10 @@ type Profile struct {
 type Node struct {
 	ID WorkerID `json:"id,string"`
 	Profile
-	Running   int           `json:"running"` // For a lost node, the jobs that were rescued from it.
+	Running   int           `json:"running"` // For a lost node, it counts the jobs that were rescued from it.
 	StartedAt time.Time     `json:"started_at"`
 	SeenAt    time.Time     `json:"seen_at"`
-	Lease     time.Duration `json:"lease_ns,omitempty"` // How long after SeenAt its jobs are safe from rescue.
+	Lease     time.Duration `json:"lease_ns,omitempty"` // No other worker takes its jobs until this long after SeenAt.
 	// Live is false once its lease has run out, or its process is known to be gone.
 	Live bool `json:"live"`
 	// LostAt is when another worker rescued its jobs. Only [Queue.LostNodes] returns such nodes.

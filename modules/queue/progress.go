@@ -14,7 +14,7 @@ import (
 
 // Progress is how far a job has said that it is.
 type Progress struct {
-	Fraction float64 `json:"fraction"` // From 0 to 1.
+	Fraction float64 `json:"fraction"` // It runs from 0 to 1.
 	Message  string  `json:"message,omitempty"`
 }
 
@@ -60,7 +60,7 @@ func Log(ctx context.Context) *slog.Logger {
 // jobLog turns records into a job's log lines.
 type jobLog struct {
 	e      *worker.Execution
-	extend func(slog.Handler) slog.Handler // Adds the logger's attributes and groups.
+	extend func(slog.Handler) slog.Handler // It adds the logger's attributes and groups.
 }
 
 func (jobLog) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }

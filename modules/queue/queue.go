@@ -32,9 +32,9 @@ type Config struct {
 	// jobs, unique keys, limits, settings and recurring jobs. Empty is a prefix like any other.
 	Prefix string
 
-	MaxAttempts int            // For jobs that set none. Zero means 10.
-	MaxPayload  int            // The most bytes in a job's JSON. Zero means 1 MiB; at most 64 MiB.
-	Telemetry   work.Telemetry // Used by the Queue's workers too.
+	MaxAttempts int            // It applies to jobs that set none. Zero means 10.
+	MaxPayload  int            // It bounds the bytes in a job's JSON, and may be up to 64 MiB. Zero means 1 MiB.
+	Telemetry   work.Telemetry // The Queue's workers use it too.
 
 	// Reader serves lists, counts and history, from a replica say. Nil means the store.
 	// Writes, and reads of one job, always go to the store.

@@ -15,9 +15,9 @@ import (
 
 // Recurrence says when a recurring job runs.
 type Recurrence struct {
-	Cron     string `json:"cron"`                // Five fields, or a descriptor such as "@daily" or "@every 90s".
-	Seconds  bool   `json:"seconds,omitempty"`   // Cron has six fields, seconds first.
-	TimeZone string `json:"time_zone,omitempty"` // An IANA name. Empty means UTC.
+	Cron     string `json:"cron"`                // It has five fields, or is a descriptor such as "@daily" or "@every 90s".
+	Seconds  bool   `json:"seconds,omitempty"`   // It means that Cron has six fields, with the seconds first.
+	TimeZone string `json:"time_zone,omitempty"` // This is an IANA name. Empty means UTC.
 	// Overlap makes a job at each tick even while the previous one is unfinished. By default that tick is skipped.
 	Overlap bool `json:"overlap,omitempty"`
 	// CatchUp is how many of the ticks that passed while no worker ran are made up for, the latest ones.
@@ -43,7 +43,7 @@ type Recurring struct {
 
 	Skipped       int `json:"skipped"`          // These ticks made no job, because the previous one was unfinished.
 	SkippedInARow int `json:"skipped_in_a_row"` // This many of those came since the last job.
-	Missed        int `json:"missed"`           // Ticks that passed while no worker ran, and were not made up for.
+	Missed        int `json:"missed"`           // It counts the ticks that passed while no worker ran, and were not made up for.
 }
 
 // Recur stores a recurring job under a name, which has the form of a kind's. At each tick exactly one of

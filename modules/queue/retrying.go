@@ -12,9 +12,9 @@ import (
 
 // RetryGroup is the jobs that failed alike at their last attempt, and wait for the next or are running it.
 type RetryGroup struct {
-	Count    int  `json:"count"`    // In a large outage there may be more.
-	Attempts int  `json:"attempts"` // The most that have failed for one of them.
-	Latest   *Job `json:"latest"`   // As a list gives it.
+	Count    int  `json:"count"`    // In a large outage, more jobs may be retrying than it counts.
+	Attempts int  `json:"attempts"` // This is the most failed attempts that any one of the jobs has.
+	Latest   *Job `json:"latest"`   // It has only the fields that a list fills.
 }
 
 // A group keeps failing once it has this many jobs, or one of them has failed this many attempts.

@@ -91,7 +91,7 @@ var spaceAfterName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCo
 // sieve applies a filter's text and keys to a job's redacted copy.
 type sieve struct {
 	key, limitKey string
-	text, compact string // In lower case; compact is the text as JSON without spaces would have it.
+	text, compact string // Both are in lower case. In compact, the text is written as in JSON without spaces.
 	redact        func(*Job)
 }
 

@@ -15,9 +15,9 @@ import (
 
 // Limit bounds the jobs of one [Scope] across all nodes. A zero field sets no bound.
 type Limit struct {
-	Concurrency int           `json:"concurrency,omitempty"` // The most jobs that run at once.
-	Rate        int           `json:"rate,omitempty"`        // The most attempts that start within any span of Per.
-	Per         time.Duration `json:"per_ns,omitempty"`      // From 1 ms to 31 days.
+	Concurrency int           `json:"concurrency,omitempty"` // At most this many jobs run at once.
+	Rate        int           `json:"rate,omitempty"`        // At most this many attempts start within any span of Per.
+	Per         time.Duration `json:"per_ns,omitempty"`      // It may be from 1 ms to 31 days.
 }
 
 func (l Limit) String() string {
@@ -46,8 +46,8 @@ func (l Limit) validate() error {
 type Scope struct {
 	Queue string `json:"queue,omitempty"`
 	Kind  string `json:"kind,omitempty"`
-	Group string `json:"group,omitempty"` // Each key of this [LimitKey] group, by itself.
-	Key   string `json:"key,omitempty"`   // With Group: this key alone. Its limit overrides the bounds that it sets.
+	Group string `json:"group,omitempty"` // It stands for each key of this [LimitKey] group, counted by itself.
+	Key   string `json:"key,omitempty"`   // It narrows Group to one key. The bounds that a key sets override its group's.
 }
 
 func (s Scope) String() string {
@@ -172,9 +172,9 @@ func (q *Queue) configure(ctx context.Context, what string, scope Scope, invalid
 
 // Settings are the runtime settings in force.
 type Settings struct {
-	Paused    []string        `json:"paused"` // The queues that are paused.
+	Paused    []string        `json:"paused"` // These queues are paused.
 	Limits    []ScopedLimit   `json:"limits"`
-	Scopes    []ScopeSettings `json:"scopes,omitempty"` // Each scope that has more to it than those two say.
+	Scopes    []ScopeSettings `json:"scopes,omitempty"` // These scopes have settings that the limits and Paused do not show.
 	Retention Retention       `json:"retention_ns"`
 }
 
@@ -184,7 +184,7 @@ type ScopeSettings struct {
 	Paused     bool    `json:"paused,omitempty"`
 	Breaker    Breaker `json:"breaker,omitzero"`
 	Window     Window  `json:"window,omitzero"`
-	Overridden Limit   `json:"overridden,omitzero"` // The program's limit, if an operator's stands in for it.
+	Overridden Limit   `json:"overridden,omitzero"` // This is the program's limit, if an operator's stands in for it.
 }
 
 // ScopedLimit is a limit with what it applies to.

@@ -12,7 +12,7 @@ const (
 	Ready     = driver.Ready     // It waits for a worker.
 	Running   = driver.Running   // A worker holds it.
 	Succeeded = driver.Succeeded // Its handler returned nil.
-	Failed    = driver.Failed    // A dead letter: its error was permanent, or its attempts are used up.
+	Failed    = driver.Failed    // It is a dead letter: its error was permanent, or its attempts are used up.
 	Cancelled = driver.Cancelled // Someone cancelled it, or a job that it waited for ended the wrong way.
 	Expired   = driver.Expired   // It did not start by its deadline.
 )

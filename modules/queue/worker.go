@@ -18,9 +18,9 @@ import (
 
 // WorkerConfig tunes a [Worker]. The zero value is ready to use.
 type WorkerConfig struct {
-	Name   string   // Tells the worker apart in [Queue.Nodes]. Empty means the host's name and process id.
-	Slots  int      // Jobs that may run at once. Zero means 10.
-	Queues []string // The queues to serve; earlier ones are emptied first. Empty means "default".
+	Name   string   // It tells the worker apart in [Queue.Nodes]. Empty means the host's name and process id.
+	Slots  int      // This many jobs may run at once. Zero means 10.
+	Queues []string // It serves these queues, and empties earlier ones first. Empty means "default".
 	// Weights, if set, replaces that strict order: busy queues then share the starts in these
 	// proportions, from 1 to 1,000,000. A queue that is left out has the weight 1.
 	Weights map[string]int
@@ -49,7 +49,7 @@ type Worker struct {
 	mu       sync.Mutex
 	runners  map[string]*work.Runner[[]byte]
 	many     map[string]*worker.Many
-	mistakes []error // From Handle, for Run to return.
+	mistakes []error // Handle collects them, and Run returns them.
 	running  bool
 }
 

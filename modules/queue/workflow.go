@@ -66,7 +66,7 @@ type Batch struct {
 	When      Condition `json:"when"`
 	Total     int       `json:"total"`
 	Succeeded int       `json:"succeeded"`
-	Failed    int       `json:"failed"` // Expired jobs included.
+	Failed    int       `json:"failed"` // It includes the expired jobs.
 	Cancelled int       `json:"cancelled"`
 }
 

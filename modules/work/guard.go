@@ -11,8 +11,8 @@ var ErrGoexit = errors.New("the goroutine exited through runtime.Goexit, which a
 
 // PanicError is a callback's panic, recovered, or its call of runtime.Goexit. It is retried like any other error.
 type PanicError struct {
-	Value any    // What was passed to panic, or [ErrGoexit].
-	Stack string // The stack of the goroutine at that moment.
+	Value any    // This is what was passed to panic, or [ErrGoexit].
+	Stack string // This is the stack of the goroutine at that moment.
 }
 
 func (e *PanicError) Error() string {

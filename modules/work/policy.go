@@ -11,9 +11,9 @@ import (
 // Policy says how long an attempt may take and what follows a failure.
 // Each trigger fills the zero fields with its own defaults; those given here are a bare [Runner]'s.
 type Policy struct {
-	Timeout     time.Duration // Ends an attempt's context. Zero means no timeout.
-	MaxAttempts int           // Attempts in all, the first included. Zero means 1.
-	Backoff     Backoff       // The wait before each retry.
+	Timeout     time.Duration // An attempt's context ends after this long. Zero means no timeout.
+	MaxAttempts int           // It bounds the attempts, including the first. Zero means 1.
+	Backoff     Backoff       // It sets the wait before each retry.
 }
 
 // Or returns p with its zero fields taken from defaults. Backoff counts as one field.
@@ -55,8 +55,8 @@ func (v Verdict) String() string {
 // Result is the end of one attempt.
 type Result struct {
 	Verdict Verdict
-	Delay   time.Duration // The wait that Retry and Snoozed ask for.
-	Err     error         // The handler's error; nil only with Succeeded.
+	Delay   time.Duration // This is the wait that Retry and Snoozed ask for.
+	Err     error         // This is the handler's error. It is nil only with Succeeded.
 }
 
 // Decide returns the result of an attempt (counted from 1) that ended with err.
@@ -79,10 +79,10 @@ func (p Policy) Decide(attempt int, err error) Result {
 
 // Backoff is a wait that grows with each failure. The zero value waits about 1 s, 2 s, 4 s, up to 1 h.
 type Backoff struct {
-	Initial  time.Duration // The wait after the first failure. Zero means 1 s, or Max if that is less.
-	Max      time.Duration // The longest wait. Zero means 1 h, or Initial if that is more.
-	Factor   float64       // Growth per failure. Zero means 2; 1 keeps the wait constant.
-	NoJitter bool          // Turns off the random cut of up to 20% that spreads retries out.
+	Initial  time.Duration // This is the wait after the first failure. Zero means 1 s, or Max if that is less.
+	Max      time.Duration // No wait is longer. Zero means 1 h, or Initial if that is more.
+	Factor   float64       // Each failure multiplies the wait by this. Zero means 2, and 1 keeps the wait constant.
+	NoJitter bool          // It turns off the random cut of up to 20% that spreads retries out.
 }
 
 // Constant returns a Backoff that always waits exactly d. Zero means no wait, and less is refused by Validate.

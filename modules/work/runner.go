@@ -9,8 +9,8 @@ import (
 
 // Config describes a [Runner].
 type Config struct {
-	Trigger   string // What starts the handler, such as "queue" or "cron". It labels logs, spans and metrics.
-	Name      string // The handler's name, for the same use. Keep the set of names small.
+	Trigger   string // It names what starts the handler, such as "queue" or "cron". It labels logs, spans and metrics.
+	Name      string // It names the handler, and labels them too. Keep the set of names small.
 	Policy    Policy
 	Telemetry Telemetry
 

@@ -52,9 +52,9 @@ func (e *repairedError) Unwrap() []error { return e.causes }
 
 // inspection is what a walk over an error and its causes has found.
 type inspection struct {
-	fault   string  // The first thing that is wrong, or "".
+	fault   string  // It describes the first thing that is wrong, or is empty.
 	endless bool    // The walk was given up at maxWrapping.
-	causes  []error // What a repairedError can keep.
+	causes  []error // A repairedError can keep these.
 }
 
 var errUnsound = errors.New("the error is not safe to use")

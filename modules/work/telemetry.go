@@ -23,8 +23,8 @@ type Telemetry struct {
 	Logger  *slog.Logger         // Nil means slog.Default().
 	Traces  trace.TracerProvider // Nil means no spans. Pass otel.GetTracerProvider() for the global one.
 	Metrics metric.MeterProvider // Nil means no metrics.
-	Secrets *redact.Secrets      // Masked in error text. Nil masks only passwords, keys and signatures.
-	Health  *Health              // Hears of a trigger that cannot work. Nil is fine.
+	Secrets *redact.Secrets      // They are masked in error text. Nil masks only passwords, keys and signatures.
+	Health  *Health              // It is told when a trigger cannot work. It may be nil.
 }
 
 // Log returns the logger to use.

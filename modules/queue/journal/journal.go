@@ -16,9 +16,9 @@ import (
 // These are the bounds of one flow. One result or signal has the same limit as a payload.
 const (
 	MaxSteps       = 10_000    // Sleeps, waits, children and compensations count as steps.
-	MaxResultBytes = 128 << 20 // The results of all its steps together.
-	MaxSignals     = 1000      // Signals that no wait has taken yet.
-	MaxName        = 200       // The bytes in the name of a step or a signal, or in a signal's id.
+	MaxResultBytes = 128 << 20 // This bounds the results of all its steps together.
+	MaxSignals     = 1000      // This bounds the signals that no wait has taken yet.
+	MaxName        = 200       // This bounds the bytes in the name of a step or a signal, or in a signal's id.
 )
 
 var (
@@ -49,7 +49,7 @@ type State string
 // These are the states.
 const (
 	Registered State = "registered" // A compensation that has not been needed.
-	Waiting    State = "waiting"    // For its time, its signal or its job.
+	Waiting    State = "waiting"    // It waits for its time, its signal or its job.
 	Retrying   State = "retrying"   // It has failed, and a later attempt runs it again.
 	Succeeded  State = "succeeded"
 	Failed     State = "failed" // It has failed for good, timed out, or its job did not succeed.
@@ -64,14 +64,14 @@ type Step struct {
 	Kind     Kind            `json:"kind"`
 	State    State           `json:"state"`
 	Result   json.RawMessage `json:"result,omitempty"`
-	Error    string          `json:"error,omitempty"`    // The latest, with secrets masked.
+	Error    string          `json:"error,omitempty"`    // This is the latest error, with secrets masked.
 	Failures int             `json:"failures,omitempty"` // How often its function has failed.
 
-	StartedAt time.Time     `json:"started_at,omitzero"` // For a function, the start of its latest run.
+	StartedAt time.Time     `json:"started_at,omitzero"` // For a function, this is the start of its latest run.
 	Took      time.Duration `json:"took_ns,omitempty"`
 	Due       time.Time     `json:"due,omitzero"` // When a sleep ends, a wait times out or the next try comes.
 
-	Signal string    `json:"signal,omitempty"` // What a wait is for.
+	Signal string    `json:"signal,omitempty"` // A wait is for the signal with this name.
 	Child  driver.ID `json:"child,omitzero"`
 	Undoes string    `json:"undoes,omitempty"` // The step that a compensation takes back.
 
@@ -84,8 +84,8 @@ type Step struct {
 
 // Timeline is how a flow stands.
 type Timeline struct {
-	Steps   []Step    `json:"steps"`             // In the order in which they began.
-	Signals []Pending `json:"signals,omitempty"` // Those that no wait has taken, the oldest first.
+	Steps   []Step    `json:"steps"`             // They are in the order in which they began.
+	Signals []Pending `json:"signals,omitempty"` // No wait has taken these yet. The oldest comes first.
 	// Undoing is the state in which the job ends once its compensations have run. It is zero unless they are due.
 	Undoing driver.State `json:"undoing,omitempty"`
 	Cause   string       `json:"cause,omitempty"` // The error for which it is being undone.

@@ -12,12 +12,12 @@ import (
 
 // Concern is something that needs a person's attention.
 type Concern struct {
-	Type    string   `json:"type"`    // One of the constants below.
-	Subject string   `json:"subject"` // The name of the queue, kind, key, node or schedule.
+	Type    string   `json:"type"`    // It is one of the constants below.
+	Subject string   `json:"subject"` // It names the queue, kind, key, node or schedule.
 	Severe  bool     `json:"severe"`  // Work has stopped, and nobody meant it to.
 	Title   string   `json:"title"`
 	Detail  string   `json:"detail"`
-	Job     queue.ID `json:"job,omitzero"` // A job that shows the trouble.
+	Job     queue.ID `json:"job,omitzero"` // This job is an example of the trouble.
 }
 
 // These are the types of [Concern].

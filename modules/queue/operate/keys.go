@@ -40,10 +40,10 @@ func controlsOf(standing rules.Standing) Controls {
 type Key struct {
 	Scope     queue.Scope   `json:"scope"`
 	Ready     int           `json:"ready"`
-	Behind    int           `json:"behind"` // Those of the ready jobs that wait for their turn.
+	Behind    int           `json:"behind"` // It counts the ready jobs that wait for their turn.
 	Running   int           `json:"running"`
 	OldestAge time.Duration `json:"oldest_age_ns"`   // How long its oldest ready job has been ready.
-	Kinds     []string      `json:"kinds,omitempty"` // Those of its ready and running jobs.
+	Kinds     []string      `json:"kinds,omitempty"` // Its ready and running jobs are of these kinds.
 
 	// First is the job that the key's other ordered jobs wait for. It is zero if the key has no ordered job.
 	First      queue.ID    `json:"first,omitzero"`

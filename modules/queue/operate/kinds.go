@@ -16,8 +16,8 @@ import (
 // Kind is how one kind of job stands, on all its queues together.
 type Kind struct {
 	Name      string        `json:"name"`
-	Queues    []string      `json:"queues"`        // Those on which it has had a job.
-	Counts    queue.Counts  `json:"counts"`        // Its stored jobs.
+	Queues    []string      `json:"queues"`        // It has had a job on each of these queues.
+	Counts    queue.Counts  `json:"counts"`        // They count its stored jobs.
 	OldestAge time.Duration `json:"oldest_age_ns"` // How long its oldest ready job has been ready.
 	Workers   int           `json:"workers"`       // The live workers that handle it.
 	Attempts  Attempts      `json:"attempts"`

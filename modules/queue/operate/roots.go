@@ -12,9 +12,9 @@ import (
 // Root is a job at which the trouble of a workflow begins.
 type Root struct {
 	ID    queue.ID    `json:"id"`
-	Kind  string      `json:"kind,omitempty"`  // Empty if it has been deleted or purged.
-	State queue.State `json:"state,omitempty"` // How it stands, or how it had ended when it went.
-	Sort  string      `json:"sort"`            // One of the constants below.
+	Kind  string      `json:"kind,omitempty"`  // It is empty if the job has been deleted or purged.
+	State queue.State `json:"state,omitempty"` // For a job that is no longer stored, this is how it had ended.
+	Sort  string      `json:"sort"`            // It is one of the constants below.
 	// OfBatch means that Sort is about the jobs in a batch, and that the Root is their follow-up.
 	OfBatch bool `json:"of_batch,omitempty"`
 }

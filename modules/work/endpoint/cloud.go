@@ -9,9 +9,9 @@ import (
 
 // Cloud is one of Azure's clouds: the domains that complete a short name there.
 type Cloud struct {
-	Vault, Storage, ServiceBus string // Such as "vault.azure.net".
-	Ingestion                  string // The host of Application Insights, for a key alone.
-	Monitor                    string // The audience of its tokens.
+	Vault, Storage, ServiceBus string // These are domains, such as "vault.azure.net".
+	Ingestion                  string // This is the host of Application Insights, if only a key is given.
+	Monitor                    string // This is the audience of tokens for Application Insights.
 }
 
 // PublicCloud returns Azure's public cloud.
