@@ -16,9 +16,8 @@ import (
 const ballastSize = 24 << 20
 
 func main() {
-	ballast := make([]byte, ballastSize)
+	defer runtime.KeepAlive(make([]byte, ballastSize))
 	program().Main()
-	runtime.KeepAlive(ballast)
 }
 
 func program() *host.Program {
