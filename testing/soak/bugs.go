@@ -16,11 +16,9 @@ import (
 // The producer plants "unique" and "early", which no store could cause, and "order".
 type bug string
 
-const noBug bug = "none"
-
 func (b bug) newQueue(store queue.Store, cfg queue.Config) (*queue.Queue, error) {
 	sound, err := queue.New(store, cfg)
-	if err != nil || b == "" || b == noBug {
+	if err != nil || b == "" {
 		return sound, err
 	}
 	return queue.New(&buggyStore{Store: store, bug: b, sound: sound}, cfg)

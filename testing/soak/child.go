@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -61,33 +62,41 @@ func openQueue(ctx context.Context, database, plant string) (s store, q *queue.Q
 	return s, q, err
 }
 
-func playChild(ctx context.Context, role string) error {
-	var name, plant string
-	var life, jobsForEachFlow int64
-	var seed uint64
-	var lease time.Duration
-	if _, err := fmt.Sscan(role, &name, &life, &seed, &lease, &plant, &jobsForEachFlow); err != nil {
+// part is what a child is to do. It gets that as JSON, in roleVariable.
+type part struct {
+	Role            string
+	Life            int64
+	Seed            uint64
+	Lease           time.Duration
+	Plant           string
+	Padding         int
+	JobsForEachFlow int64
+}
+
+func playChild(ctx context.Context, encoded string) error {
+	var p part
+	if err := json.Unmarshal([]byte(encoded), &p); err != nil {
 		return err
 	}
-	s, q, err := openQueue(ctx, os.Getenv(databaseVariable), plant)
-	for ; err != nil; s, q, err = openQueue(ctx, os.Getenv(databaseVariable), plant) {
+	s, q, err := openQueue(ctx, os.Getenv(databaseVariable), p.Plant)
+	for ; err != nil; s, q, err = openQueue(ctx, os.Getenv(databaseVariable), p.Plant) {
 		time.Sleep(50 * time.Millisecond) // It started during a fault.
 	}
-	flows, err := openFlows(s, plant)
+	flows, err := openFlows(s, p.Plant)
 	if err != nil {
 		return err
 	}
-	if name == "producer" {
+	if p.Role == "producer" {
 		var produced atomic.Int64
-		go produceFlows(ctx, flows, life, func() int64 { return produced.Load() / jobsForEachFlow })
-		produce(ctx, q, life, bug(plant), rand.New(rand.NewPCG(seed, uint64(life))), &produced)
+		go produceFlows(ctx, flows, p.Life, func() int64 { return produced.Load() / p.JobsForEachFlow })
+		produce(ctx, q, p, &produced)
 	}
-	if name == "elder" {
+	if p.Role == "elder" {
 		go reportHealth()
 	}
 	ended := make(chan error)
-	go func() { ended <- serve(ctx, q, lease) }()
-	go func() { ended <- serveFlows(ctx, flows, lease) }()
+	go func() { ended <- serve(ctx, q, p.Lease) }()
+	go func() { ended <- serveFlows(ctx, flows, p.Lease) }()
 	return <-ended
 }
 
@@ -177,7 +186,8 @@ func awaitRoom(ctx context.Context, q *queue.Queue) {
 }
 
 // produce never returns. It reports a job only once Enqueue has.
-func produce(ctx context.Context, q *queue.Queue, life int64, planted bug, random *rand.Rand, produced *atomic.Int64) {
+func produce(ctx context.Context, q *queue.Queue, p part, produced *atomic.Int64) {
+	life, planted, random := p.Life, bug(p.Plant), rand.New(rand.NewPCG(p.Seed, uint64(p.Life)))
 	turns := series(life << 32)
 	for next, countAt := life<<32, int64(0); ; {
 		if next >= countAt {
@@ -195,6 +205,9 @@ func produce(ctx context.Context, q *queue.Queue, life int64, planted bug, rando
 			return add(func(n int64) queue.Spec { return kind.Job(n, options...) })
 		}
 		for range 1 + random.IntN(400) {
+			for range p.Padding {
+				job(plain)
+			}
 			switch mix := random.IntN(100); {
 			case mix < 2 && planted == "early":
 				job(child, queue.WaitFor(queue.OnEnd, job(writing, queue.StartWithin(time.Microsecond))))

@@ -3,10 +3,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"syscall"
@@ -29,10 +28,15 @@ func (d *driver) spawn(role string) (*process, error) {
 	}
 	d.lives++
 	const flowsInARun = 10_000
-	jobsForEachFlow := max(d.jobs/flowsInARun, 1)
+	orders, err := json.Marshal(part{
+		Role: role, Life: d.lives, Seed: d.seed, Lease: d.lease, Plant: d.plant,
+		Padding: d.padding, JobsForEachFlow: int64(max(d.jobs/flowsInARun, 1)),
+	})
+	if err != nil {
+		return nil, err
+	}
 	p := &process{role: role, cmd: exec.Command(self), ended: make(chan struct{})}
-	p.cmd.Env = append(os.Environ(), databaseVariable+"="+d.childDatabase,
-		fmt.Sprintf("%s=%s %d %d %d %s %d", roleVariable, role, d.lives, d.seed, d.lease, cmp.Or(d.plant, string(noBug)), jobsForEachFlow))
+	p.cmd.Env = append(os.Environ(), databaseVariable+"="+d.childDatabase, roleVariable+"="+string(orders))
 	p.cmd.Stderr, p.cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output, err := p.cmd.StdoutPipe()
 	if err == nil {

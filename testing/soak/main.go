@@ -21,6 +21,7 @@ func main() {
 		cfg := config{settle: time.Minute}
 		flag.IntVar(&cfg.jobs, "jobs", 100_000, "go on until this many jobs have been accepted,")
 		flag.IntVar(&cfg.kills, "kills", 150, "and this many processes killed")
+		flag.IntVar(&cfg.padding, "padding", 0, "plain jobs to add for each job of the mix, which makes a long run quicker")
 		flag.Uint64Var(&cfg.seed, "seed", 1, "seed of the faults and of the mix of jobs")
 		flag.StringVar(&cfg.server, "sqlserver", os.Getenv("SQLSERVER"), "connection string of an empty SQL Server database to use")
 		flag.StringVar(&cfg.server, "postgres", cmp.Or(os.Getenv("POSTGRES"), cfg.server), "URL of an empty PostgreSQL database to use")
@@ -39,6 +40,7 @@ func main() {
 
 type config struct {
 	jobs, kills int
+	padding     int
 	crashes     int // If it is set, the run has a PostgreSQL server of its own.
 	seed        uint64
 	server      string // A PostgreSQL URL or a SQL Server connection string, or empty for SQLite.
