@@ -32,6 +32,7 @@ type fixture struct {
 	t      *testing.T
 	ctx    context.Context
 	second time.Duration
+	faked  bool // Time is the fake clock of testing/synctest.
 	logs   lockedBuffer
 	offset time.Duration // Of the database's clock.
 }
@@ -39,7 +40,7 @@ type fixture struct {
 func newFixture(t *testing.T, h Harness) *fixture {
 	f := &fixture{
 		Assertions: require.New(t), Database: h.NewDatabase(t), t: t, ctx: t.Context(),
-		second: cmp.Or(h.Second, time.Second),
+		second: cmp.Or(h.Second, time.Second), faked: h.Second == 0,
 	}
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -325,4 +326,13 @@ func (b *lockedBuffer) String() string {
 func (f *fixture) awaitLog(text string) {
 	f.t.Helper()
 	f.until("the log says "+text, func() bool { return strings.Contains(f.logs.String(), text) })
+}
+
+// startedWithin checks how soon after its enqueue a job started. It does so only under fake time,
+// since by a real clock a busy machine can make any job late.
+func (f *fixture) startedWithin(job *queue.Job, limit time.Duration) {
+	f.t.Helper()
+	if f.faked {
+		f.Less(job.StartedAt.Sub(job.CreatedAt), limit)
+	}
 }

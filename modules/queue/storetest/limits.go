@@ -308,7 +308,7 @@ func aKeptSlotAndWeights(f *fixture) {
 	stop := f.serve(weighted, handler)
 	stopKept := f.serve(queue.WorkerConfig{Slots: 1, Queues: []string{"critical"}, Lease: time.Minute}, handler)
 	f.until("three are running", func() bool { return len(runs.list()) == 3 })
-	f.succeededCleanly(f.enqueue(critical, queue.On("critical")))
+	f.startedWithin(f.succeededCleanly(f.enqueue(critical, queue.On("critical"))), time.Second)
 	f.NoError(stopKept())
 	close(release)
 	f.awaitCount(queue.Succeeded, 21)

@@ -231,6 +231,7 @@ func onlyTheDatabasesClockCounts(f *fixture, databaseAhead time.Duration) {
 	job := f.succeededCleanly(delayed)
 	f.GreaterOrEqual(job.StartedAt.Sub(job.CreatedAt), f.seconds(20))
 	f.Less(job.StartedAt.Sub(job.CreatedAt), time.Minute, "the clocks are further apart than that")
+	f.startedWithin(job, f.seconds(21))
 	f.GreaterOrEqual(time.Since(began), f.seconds(30))
 	f.Equal([]int{1, 2}, runs.list())
 }
