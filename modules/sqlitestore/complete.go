@@ -9,6 +9,7 @@ import (
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/sqlitestore/internal/sqlite"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 // completion is one handler's share of a transaction.
@@ -37,20 +38,30 @@ const (
 )
 
 func (s *Store) flushCompletions(ctx context.Context, calls []*completion) (handled int) {
+	return s.completeTogether(ctx, calls, s.completions.More)
+}
+
+// completeTogether runs calls in one transaction, followed by those that more returns meanwhile.
+func (s *Store) completeTogether(ctx context.Context, calls []*completion, more func() []*completion) (handled int) {
 	lockWait, cancel := context.WithTimeout(ctx, completionLockWait)
 	defer cancel()
-	err := s.write(lockWait, func(t *txn) {
+	runBodies := func(t *txn) {
 		shared := &sharedTables{txn: t, writer: s.writer, sums: map[prefixedTally]int64{}}
 		began := time.Now()
-		for _, c := range calls {
-			if t.err != nil || handled > 0 && time.Since(began) >= completionBudget {
+		for t.err == nil && handled < len(calls) {
+			c := calls[handled]
+			handled++ // It counts even if it ends the goroutine.
+			c.err = shared.run(c)
+			if time.Since(began) >= completionBudget {
 				break
 			}
-			c.err = shared.run(c)
-			handled++
+			if handled == len(calls) {
+				calls = append(calls, more()...)
+			}
 		}
 		shared.finish()
-	})
+	}
+	err := work.Isolate(func() error { return s.write(lockWait, runBodies) })
 	switch {
 	case err == nil:
 	case handled == 0:
@@ -65,7 +76,7 @@ func (s *Store) flushCompletions(ctx context.Context, calls []*completion) (hand
 	default:
 		// One body has brought the whole transaction down. Alone, it harms only its own job.
 		for i := range handled {
-			s.flushCompletions(ctx, calls[i:i+1])
+			s.completeTogether(ctx, calls[i:i+1], func() []*completion { return nil })
 		}
 	}
 	return handled

@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 )
 
 // ErrLeftLate is in the error of a caller whose context ended after its batch had begun.
@@ -28,17 +27,19 @@ type Group[T any] struct {
 	mu       sync.Mutex
 	pending  []*call[T]
 	flushing bool
+	running  *batch[T]
 }
 
 type call[T any] struct {
 	item  T
 	done  chan struct{}
-	batch *batch // Set while Flush has the item.
+	batch *batch[T] // Set while Flush has the item.
 	left  bool
 }
 
-type batch struct {
-	waiting atomic.Int64
+type batch[T any] struct {
+	calls   []*call[T]
+	waiting int // The callers that have not left.
 	cancel  context.CancelFunc
 }
 
@@ -78,7 +79,8 @@ func (g *Group[T]) leave(c *call[T], cause error) error {
 	if c.batch == nil {
 		return cause
 	}
-	if c.batch.waiting.Add(-1) == 0 {
+	c.batch.waiting--
+	if c.batch.waiting == 0 {
 		c.batch.cancel()
 	}
 	return fmt.Errorf("%w: %w", ErrLeftLate, cause)
@@ -87,14 +89,14 @@ func (g *Group[T]) leave(c *call[T], cause error) error {
 func (g *Group[T]) flushAll() {
 	for {
 		ctx, cancel := context.WithCancel(context.Background())
-		calls, items := g.take(&batch{cancel: cancel})
-		if len(calls) == 0 {
+		items := g.begin(cancel)
+		if len(items) == 0 {
 			cancel()
 			return
 		}
 		handled := g.Flush(ctx, items)
 		cancel()
-		expected := g.release(calls, handled)
+		expected := g.release(handled)
 		if g.Pause != nil {
 			g.Pause()
 		} else if handled > 1 || expected > 1 {
@@ -104,24 +106,45 @@ func (g *Group[T]) flushAll() {
 	}
 }
 
-func (g *Group[T]) take(b *batch) (calls []*call[T], items []T) {
+// begin makes a batch of the pending calls, and returns their items.
+func (g *Group[T]) begin(cancel context.CancelFunc) []T {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	calls = slices.DeleteFunc(g.pending, func(c *call[T]) bool { return c.left })
-	g.pending = nil
-	g.flushing = len(calls) > 0
-	b.waiting.Store(int64(len(calls)))
-	items = make([]T, len(calls))
-	for i, c := range calls {
-		c.batch, items[i] = b, c.item
+	g.running = &batch[T]{cancel: cancel}
+	items := g.takePending()
+	g.flushing = len(items) > 0
+	return items
+}
+
+// More adds the calls that have come since to the running batch, and returns their items. Only Flush may
+// call it, and its result then counts them after the items that it had before.
+func (g *Group[T]) More() []T {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.running.waiting == 0 { // The batch's context has ended.
+		return nil
 	}
-	return calls, items
+	return g.takePending()
+}
+
+func (g *Group[T]) takePending() []T {
+	calls := slices.DeleteFunc(g.pending, func(c *call[T]) bool { return c.left })
+	g.pending = nil
+	g.running.calls = append(g.running.calls, calls...)
+	g.running.waiting += len(calls)
+	items := make([]T, len(calls))
+	for i, c := range calls {
+		c.batch, items[i] = g.running, c.item
+	}
+	return items
 }
 
 // release answers the handled calls, and returns how many are pending if all their callers come back.
-func (g *Group[T]) release(calls []*call[T], handled int) int {
+func (g *Group[T]) release(handled int) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	calls := g.running.calls
+	g.running = nil // This lets go of the items.
 	for _, c := range calls[:handled] {
 		close(c.done)
 	}

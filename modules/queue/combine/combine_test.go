@@ -70,3 +70,53 @@ func TestABatchEndsOnlyWhenItsLastCallerLeaves(t *testing.T) {
 		close(proceed)
 	})
 }
+
+func TestARunningBatchCanTakeMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var batches [][]int
+		var group combine.Group[int]
+		proceed := make(chan struct{})
+		group.Flush = func(_ context.Context, items []int) int {
+			<-proceed
+			items = append(items, group.More()...)
+			handled := min(len(items), 3)
+			batches = append(batches, items[:handled])
+			return handled
+		}
+		errs := make(chan error, 5)
+		for i := range cap(errs) {
+			go func() { errs <- group.Do(t.Context(), i) }()
+			synctest.Wait()
+		}
+		close(proceed)
+		for range cap(errs) {
+			require.NoError(t, <-errs)
+		}
+		assert.Equal(t, [][]int{{0, 1, 2}, {3, 4}}, batches)
+	})
+}
+
+func TestABatchThatHasEndedTakesNoMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var batches [][]int
+		var group combine.Group[int]
+		proceed := make(chan struct{})
+		group.Flush = func(_ context.Context, items []int) int {
+			<-proceed
+			items = append(items, group.More()...)
+			batches = append(batches, items)
+			return len(items)
+		}
+		leaving, leave := context.WithCancel(t.Context())
+		errs := make(chan error)
+		go func() { errs <- group.Do(leaving, 0) }()
+		synctest.Wait()
+		go func() { errs <- group.Do(t.Context(), 1) }()
+		leave()
+		require.ErrorIs(t, <-errs, combine.ErrLeftLate)
+		synctest.Wait()
+		close(proceed)
+		require.NoError(t, <-errs)
+		assert.Equal(t, [][]int{{0}, {1}}, batches)
+	})
+}

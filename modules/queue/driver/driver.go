@@ -50,6 +50,7 @@ type Store interface {
 	// Transact runs body in a new transaction, and commits if it returns nil. It returns body's error
 	// as it is, unless that came from the database and may pass. It sets no time limit of its own.
 	// It may call body again if the transaction was undone, and on another goroutine.
+	// A body that calls runtime.Goexit has its writes undone, and harms no other caller.
 	Transact(ctx context.Context, body func(tx *sql.Tx, tables Tables) error) error
 	// PollInterval is how often an idle worker should look for jobs, unless it is told otherwise.
 	PollInterval() time.Duration

@@ -59,8 +59,7 @@ func Complete[Tx any](ctx context.Context, c Completer, transact engine.Transact
 	var jobs []*Execution
 	var effectErr error
 	noted, err := engine.Complete(ctx, c.shift.engine, c.shift.cause, transact, func(tx Tx) ([]*rules.Outcome, error) {
-		// The store may call this on a goroutine that serves other jobs too.
-		effectErr = work.Isolate(func() error { return effect(tx) })
+		effectErr = work.Recover(func() error { return effect(tx) })
 		jobs = c.jobs()
 		successes := make([]*rules.Outcome, len(jobs))
 		for i, e := range jobs {

@@ -27,6 +27,13 @@ func (s *shift) awaitQuickHandlers(exchangeTook time.Duration) {
 	}
 }
 
+// awaitCompleters lets the handlers whose Complete calls shared a commit all come back before the next exchange.
+func (s *shift) awaitCompleters() {
+	if s.completing.Load() > 0 {
+		combine.Gather(len(s.running), s.countDone)
+	}
+}
+
 // A worker lets this many commits of steps pass before an exchange, and waits for no longer than this.
 const yieldCommits, longestYield = 4, 20 * time.Millisecond
 

@@ -218,6 +218,7 @@ func (s *shift) work(lingerOver <-chan struct{}) {
 		select {
 		case <-alarm.C:
 		case <-s.finished:
+			s.awaitCompleters()
 		case <-s.woken:
 			s.hungry = true
 		case <-stop:
