@@ -1,9 +1,7 @@
 package pgstore
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -84,9 +82,7 @@ func recordArgs(records []driver.RecordWrite) []any {
 		}
 	}
 	// The order keeps two writers of the same keys from a deadlock.
-	slices.SortFunc(added, func(a, b *driver.RecordWrite) int {
-		return cmp.Or(strings.Compare(a.Type, b.Type), strings.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(added, func(a, b *driver.RecordWrite) int { return a.Compare(b.RecordKey) })
 	put := slices.Concat(added, replaced)
 
 	type record = **driver.RecordWrite

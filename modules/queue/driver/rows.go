@@ -3,6 +3,7 @@ package driver
 import (
 	"bytes"
 	"cmp"
+	"strings"
 )
 
 // Version tells one write of a row from every other. Each [Change] has a random one, which all the rows
@@ -107,6 +108,14 @@ const Open Time = 0
 type RecordKey struct {
 	Type string // Up to 20 ASCII letters.
 	Name string // Up to 600 bytes of UTF-8 without NUL. Trailing spaces count.
+}
+
+// Compare orders keys by their type, and then by their name.
+func (k RecordKey) Compare(other RecordKey) int {
+	if k.Type != other.Type {
+		return strings.Compare(k.Type, other.Type)
+	}
+	return strings.Compare(k.Name, other.Name)
 }
 
 // Record is a named piece of JSON. Only the engine knows what the types mean.

@@ -40,9 +40,10 @@ func (u *Unit) Change() (*driver.Change, Effects) {
 	for _, job := range u.jobOrder {
 		w.addJob(job)
 	}
-	// A store writes places fastest in the order in which it keeps them.
+	// A store writes rows fastest in the order in which it keeps them.
 	slices.SortFunc(w.change.Leaving, driver.Place.Compare)
 	slices.SortFunc(w.change.Joining, driver.Place.Compare)
+	slices.SortFunc(u.recordOrder, func(a, b *record) int { return a.Compare(b.RecordKey) })
 	for _, record := range u.recordOrder {
 		if record.Action != 0 {
 			w.change.Records = append(w.change.Records, record.RecordWrite)
