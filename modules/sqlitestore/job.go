@@ -145,24 +145,6 @@ func (t *txn) updateJob(job *driver.Job, version driver.Version) {
 	t.guard(found && update(seq))
 }
 
-func (t *txn) insertJob(job *driver.Job, version driver.Version) {
-	t.course, t.packed = packCourse(t.course[:0], job, t.now), packOptions(t.packed[:0], job, t.now)
-	payload, overflow := t.storeText(job.Payload)
-	seq := preferredSeq(job.ID)
-	for range slots {
-		inserted := t.exec(`INSERT OR IGNORE INTO jobmill_job
-			(seq, id, version, state, course, prefix, queue, kind, options, overflow, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-			seq, job.ID[:], int64(version), int(job.State), []byte(t.course), t.prefix, job.Queue, job.Kind, []byte(t.packed),
-			overflow, payload)
-		if inserted > 0 || t.err != nil {
-			return
-		}
-		t.guard(!t.exists(`SELECT 1 FROM jobmill_job WHERE seq BETWEEN ?1 AND ?1 + 255 AND id = ?2`, firstSeq(job.ID), job.ID[:]))
-		seq = firstSeq(job.ID) + (seq+1)%slots
-	}
-	t.fail(fmt.Errorf("more than %d job ids hold the instant of %v; make ids with queue.NewID", slots, job.ID))
-}
-
 // storeText returns the values of the two columns that hold a text: the text itself, or the row to which it has gone.
 func (t *txn) storeText(text []byte) (inline sqlite.JSON, overflow any) {
 	if len(text) <= maxInline {

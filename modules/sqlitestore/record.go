@@ -5,7 +5,8 @@ import (
 )
 
 const (
-	selectRecord = `SELECT name, version, at, due, job, coalesce(data, (SELECT o.data FROM jobmill_overflow o WHERE o.id = overflow))
+	recordColumns = `prefix, type, name, version, at, due, job, overflow, data`
+	selectRecord  = `SELECT name, version, at, due, job, coalesce(data, (SELECT o.data FROM jobmill_overflow o WHERE o.id = overflow))
 		FROM jobmill_record `
 	whereRecord = `WHERE prefix = ?1 AND type = ?2 AND name = ?3`
 	whereRange  = `WHERE prefix = ?1 AND type = ?2 AND name > ?3 AND name < ?4`
@@ -24,7 +25,28 @@ func (t *txn) readRecords(records []driver.Record, query, recordType string, arg
 	return records
 }
 
-func (t *txn) writeRecord(record *driver.RecordWrite, version driver.Version) {
+func (t *txn) writeRecords(records []driver.RecordWrite, version driver.Version) {
+	for len(records) > 0 {
+		fresh := 0
+		for fresh < min(len(records), rowsAtOnce) && records[fresh].Action == driver.Put && records[fresh].Version == 0 {
+			fresh++
+		}
+		switch fresh {
+		case 0:
+			t.changeRecord(&records[0], version)
+			records = records[1:]
+		case rowsAtOnce:
+			t.insertRecords(records[:rowsAtOnce], version)
+			records = records[rowsAtOnce:]
+		default:
+			t.insertRecords(records[:1], version)
+			records = records[1:]
+		}
+	}
+}
+
+// changeRecord writes a record that may exist.
+func (t *txn) changeRecord(record *driver.RecordWrite, version driver.Version) {
 	guarded := record.Version != driver.AnyVersion
 	if guarded && (record.Version != 0 || record.Action == driver.Check) {
 		stored, _ := t.number(`SELECT version FROM jobmill_record `+whereRecord, t.prefix, record.Type, record.Name)
@@ -34,23 +56,9 @@ func (t *txn) writeRecord(record *driver.RecordWrite, version driver.Version) {
 	case driver.Delete:
 		t.exec(`DELETE FROM jobmill_record `+whereRecord, t.prefix, record.Type, record.Name)
 	case driver.Put:
-		t.putRecord(record, version)
+		t.newRows = t.newRows[:0]
+		t.addRecordRow(record, version)
+		t.execWith(`INSERT INTO jobmill_record (`+recordColumns+`) VALUES (?, ?, ?, ?4, ?5, ?6, ?7, ?8, ?9)
+			ON CONFLICT DO UPDATE SET version = ?4, at = ?5, due = ?6, job = ?7, overflow = ?8, data = ?9`, t.newRows)
 	}
-}
-
-func (t *txn) putRecord(record *driver.RecordWrite, version driver.Version) {
-	const values = ` INTO jobmill_record (prefix, type, name, version, at, due, job, overflow, data)
-		VALUES (?, ?, ?, ?4, ?5, ?6, ?7, ?8, ?9)`
-	query := `INSERT` + values + ` ON CONFLICT DO UPDATE SET version = ?4, at = ?5, due = ?6, job = ?7, overflow = ?8, data = ?9`
-	if record.Version == 0 {
-		query = `INSERT OR IGNORE` + values
-	}
-	var job any
-	if !record.Job.IsZero() {
-		job = record.Job[:]
-	}
-	data, overflow := t.storeText(record.Data)
-	written := t.exec(query, t.prefix, record.Type, record.Name, int64(version),
-		t.resolve(record.At), t.resolve(record.Due), job, overflow, data)
-	t.guard(written > 0)
 }

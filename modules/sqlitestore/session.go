@@ -30,23 +30,33 @@ func (s *session) fail(err error) {
 
 // exec returns the number of rows changed.
 func (s *session) exec(query string, args ...any) (changed int) {
+	return s.execWith(query, s.valuesOf(args))
+}
+
+// execWith is exec for arguments that have been converted.
+func (s *session) execWith(query string, values []sqlite.Value) (changed int) {
 	if s.err != nil {
 		return 0
 	}
-	changed, s.err = s.runner.Run(query, s.valuesOf(args))
+	changed, s.err = s.runner.Run(query, values)
 	if s.err != nil {
 		return 0
 	}
 	return changed
 }
 
-// valuesOf converts a statement's arguments. Since they go no further as they are, they need no allocation.
+// valuesOf converts a statement's arguments. The result is valid until the next call.
 func (s *session) valuesOf(args []any) []sqlite.Value {
-	s.values = s.values[:0]
-	for _, arg := range args {
-		s.values = append(s.values, sqlite.ValueOf(arg))
-	}
+	s.values = appendValues(s.values[:0], args...)
 	return s.values
+}
+
+// appendValues converts arguments. Since they go no further as they are, they need no allocation.
+func appendValues(values []sqlite.Value, args ...any) []sqlite.Value {
+	for _, arg := range args {
+		values = append(values, sqlite.ValueOf(arg))
+	}
+	return values
 }
 
 // rows runs a query. The loop's body must not write to the tables that it reads.

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
+	"github.com/jobmill/jobmill/modules/sqlitestore/internal/sqlite"
 )
 
 // txn is the statements of one transaction.
@@ -16,6 +17,7 @@ type txn struct {
 	// These are used again for each row.
 	course, packed packer
 	runJobs        []driver.ID
+	newRows        []sqlite.Value
 
 	lastQueue, lastKind string // See [columns.name].
 }
@@ -64,9 +66,7 @@ func (t *txn) write(prefix string, change *driver.Change) *driver.Written {
 	for _, cleared := range change.Clears {
 		t.exec(`DELETE FROM jobmill_record `+whereRange, prefix, cleared.Type, cleared.After, cleared.Before)
 	}
-	for i := range change.Records {
-		t.writeRecord(&change.Records[i], change.Version)
-	}
+	t.writeRecords(change.Records, change.Version)
 	t.removePlaces(change.Leaving)
 	t.addPlaces(change.Joining)
 	written := &driver.Written{Now: t.now}
@@ -92,9 +92,7 @@ func (t *txn) writeJobs(change *driver.Change) {
 	for _, job := range change.Updates {
 		t.updateJob(job, change.Version)
 	}
-	for _, job := range change.Inserts {
-		t.insertJob(job, change.Version)
-	}
+	t.insertJobs(change.Inserts, change.Version)
 }
 
 func (t *txn) writeWorker(change *driver.Change, written *driver.Written) {

@@ -19,6 +19,7 @@ func tableCases() []testCase {
 	return []testCase{
 		{"EachFieldOfAJobIsKept", eachFieldOfAJobIsKept},
 		{"AFailedGuardWritesNothing", aFailedGuardWritesNothing},
+		{"OneTakenKeyRefusesALargeChange", oneTakenKeyRefusesALargeChange},
 		{"AConflictLeavesATransactionUsable", aConflictLeavesATransactionUsable},
 		{"OnlyOneOfRacingChangesIsStored", onlyOneOfRacingChangesIsStored},
 		{"RecordsAreFoundByNameRangeAndDue", recordsAreFoundByNameRangeAndDue},
@@ -177,6 +178,38 @@ func aFailedGuardWritesNothing(f *fixture) {
 	stored := f.read(driver.Query{Workers: true}).Workers[0]
 	f.change(driver.Change{Worker: &driver.WorkerWrite{ID: worker.ID, Expect: stored.Version}})
 	f.Empty(f.read(driver.Query{Workers: true}).Workers)
+}
+
+// largeChange adds some jobs, of which every fifth is large, and as many records. Two ids hold the same instant.
+func largeChange() (change driver.Change) {
+	for i := range 50 {
+		job := plainRow()
+		if i%5 == 0 {
+			job.Payload = []byte(strings.Repeat("1", 1000+i))
+		}
+		change.Inserts = append(change.Inserts, job)
+		change.Records = append(change.Records, put(job.ID.String(), 0))
+	}
+	change.Inserts[21].ID = change.Inserts[20].ID
+	change.Inserts[21].ID[10]++
+	return change
+}
+
+func oneTakenKeyRefusesALargeChange(f *fixture) {
+	withJob, withRecord, free := largeChange(), largeChange(), largeChange()
+	f.change(driver.Change{Inserts: withJob.Inserts[7:8], Records: withRecord.Records[7:8]})
+	for _, change := range []driver.Change{withJob, withRecord} {
+		_, err := f.tryChange(change)
+		f.ErrorIs(err, driver.ErrConflict)
+		rows := f.read(driver.Query{Jobs: []driver.ID{change.Inserts[0].ID}, Records: []driver.RecordKey{change.Records[0].RecordKey}})
+		f.Empty(rows.Jobs)
+		f.Empty(rows.Records)
+	}
+	f.change(free)
+	for i, job := range free.Inserts {
+		f.Equal(job.Payload, f.row(job.ID).Payload)
+		f.Len(f.read(driver.Query{Records: []driver.RecordKey{free.Records[i].RecordKey}}).Records, 1)
+	}
 }
 
 func aConflictLeavesATransactionUsable(f *fixture) {
