@@ -100,6 +100,9 @@ func (f *files) check() error {
 	before, known := f.readCheckpoint()
 	var modified time.Time
 	for suffix, opened := range f.opened {
+		if suffix != "" && isStillAt(f.path+suffix, opened) {
+			continue
+		}
 		info, err := os.Stat(f.path + suffix)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):

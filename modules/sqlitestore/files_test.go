@@ -55,6 +55,9 @@ func TestNoJobIsAcceptedIntoAFileThatTheNextStartWillNotOpen(t *testing.T) {
 		"the log is deleted": {says: "-wal has been deleted", wasKept: 20, harm: func(path string) error {
 			return os.Remove(path + "-wal")
 		}},
+		"the log is replaced": {says: "-wal has been replaced", keptIn: "-", harm: func(path string) error {
+			return os.Rename(path+".copy", path+"-wal")
+		}},
 		"it is renamed": {says: "deleted or renamed", keptIn: ".moved", wasKept: 20, harm: func(path string) error {
 			return os.Rename(path, path+".moved")
 		}},
