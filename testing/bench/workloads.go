@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/jobmill/jobmill/modules/flow"
 	"github.com/jobmill/jobmill/modules/queue"
 	"github.com/jobmill/jobmill/modules/queue/queuebench"
+	"github.com/jobmill/jobmill/modules/work"
 )
 
 // peerCases is the workloads on which other queues are timed too.
@@ -118,6 +120,16 @@ func durableSteps(b *bench) ([]row, error) {
 	return []row{against("Durable steps, 10 to a flow", ours[0], b.peers.best("", steps, dbos), 10, "DBOS")}, nil
 }
 
+// awaitWorker returns once a worker has registered.
+func (d *database) awaitWorker(ctx context.Context) error {
+	for work.Sleep(ctx, 5*time.Millisecond) == nil {
+		if nodes, err := d.q.Nodes(ctx); err != nil || len(nodes) > 0 {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
 // runFlows returns the steps a second, from before the flows are enqueued until all their results are stored.
 func (d *database) runFlows() (rate float64, _ error) {
 	const flows = 2000
@@ -138,6 +150,9 @@ func (d *database) runFlows() (rate float64, _ error) {
 		return 0, err
 	}
 	err = queuebench.While(d.ctx, worker, func(ctx context.Context) (err error) {
+		if err := d.awaitWorker(ctx); err != nil { // DBOS too is timed from after its launch.
+			return err
+		}
 		rate, err = queuebench.Rate(flows*len(stepNames), func() error {
 			if _, err := d.enqueue(flows, shape{}); err != nil {
 				return err
