@@ -20,6 +20,9 @@ type settings struct {
 func (o Option) applyTo(s *settings) { o(s) }
 
 func settingsOf[O UndoOption](options []O) settings {
+	if len(options) == 0 { // This spares an allocation.
+		return settings{}
+	}
 	var s settings
 	for _, option := range options {
 		option.applyTo(&s)

@@ -49,8 +49,8 @@ DECLARE
   written_at  constant bigint := $schema.clock(0);
   -- While a session holds an old snapshot, dead rows pile up. Most writes merge only the rows of the last second.
   recent      constant bigint := written_at - 1000000;
-  -- At a stricter level, a merge could fail the transaction.
-  may_merge   constant boolean := current_setting('transaction_isolation') = 'read committed';
+  -- At a stricter level than this, a merge could fail the transaction.
+  read_committed constant boolean := current_setting('transaction_isolation') = 'read committed';
   touched     bigint;
   taken_lanes bigint[];
   taken_jobs  uuid[];
@@ -143,7 +143,12 @@ BEGIN
         CROSS JOIN LATERAL (
           SELECT ctid FROM $schema.record WHERE prefix = in_prefix AND type = w.type AND name = w.name FOR UPDATE) r));
     END IF;
-    IF new_records > 0 THEN
+    IF new_records > 0 AND read_committed THEN -- A plain insert is the quickest, and a taken name counts as a conflict.
+      INSERT INTO $schema.record (prefix, type, name, version, at, due, job, data)
+      SELECT in_prefix, $schema.nth(record_type, n), record_name[n], in_version, $schema.resolve($schema.nth(record_at, n), now),
+        $schema.resolve($schema.nth(record_due, n), now), $schema.nth(record_job, n), record_data[n]
+      FROM (SELECT generate_series(1, new_records) AS n) numbers;
+    ELSIF new_records > 0 THEN
       -- Under REPEATABLE READ, DO NOTHING fails the transaction if the record is newer than its snapshot, as it must.
       INSERT INTO $schema.record (prefix, type, name, version, at, due, job, data)
       SELECT in_prefix, $schema.nth(record_type, n), record_name[n], in_version, $schema.resolve($schema.nth(record_at, n), now),
@@ -194,7 +199,7 @@ BEGIN
       ), held AS (
         SELECT l.number, r.* FROM l CROSS JOIN LATERAL (
           SELECT ctid, jobs, head_at, head_job FROM $schema.lane
-          WHERE may_merge AND NOT in_caller AND id = l.id
+          WHERE read_committed AND NOT in_caller AND id = l.id
             AND stamp >= CASE WHEN l.take > 0 AND NOT merge_taken OR l.take = 0 AND l.added > 0 AND NOT merge_all THEN recent ELSE 0 END
           LIMIT most_merged FOR UPDATE SKIP LOCKED) r
       ), merged AS (
@@ -219,7 +224,7 @@ BEGIN
       WHERE s.jobs <> 0 OR head.at IS NOT NULL;
     END IF;
 
-    IF tally_measure IS NOT NULL AND NOT (merge_tallies AND may_merge) THEN
+    IF tally_measure IS NOT NULL AND NOT (merge_tallies AND read_committed) THEN
       INSERT INTO $schema.tally (prefix, measure, item, queue, kind, stamp, amount)
       SELECT in_prefix, tally_measure[n], CASE tally_item[n] WHEN this_minute THEN now / 60000000 ELSE tally_item[n] END,
         tally_queue[n], tally_kind[n], written_at, tally_amount[n]

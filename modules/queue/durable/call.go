@@ -117,11 +117,8 @@ func (r *Run) plain(function Function) performer {
 		if err := r.crashAt(step.Name, false); err != nil {
 			return nil, err
 		}
-		if err := r.store(&success); err != nil {
-			return nil, err
-		}
 		*step = success
-		return nil, nil
+		return nil, r.store(step)
 	}
 }
 

@@ -238,12 +238,12 @@ func (r *Run) arm(name string) error {
 	return nil
 }
 
-// remember takes in a step that has been stored.
+// remember takes in a step that has been stored. Other goroutines may read it from then on, until the handler returns.
 func (r *Run) remember(step *journal.Step) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, known := r.steps[step.Name]
-	r.steps[step.Name] = new(*step)
+	r.steps[step.Name] = step
 	r.bytes += len(step.Result)
 	r.end.Progressed = r.end.Progressed || step.State == journal.Succeeded || step.Kind == journal.Child && !known
 }

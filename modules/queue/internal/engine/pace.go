@@ -3,6 +3,8 @@ package engine
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/jobmill/jobmill/modules/queue/combine"
 )
 
 // SharedCommit is how one group commit of shares went.
@@ -44,15 +46,36 @@ func (e *Engine) FlowIsBack() {
 }
 
 // awaitReturns gives flows with short steps the time to join the next commit. Otherwise the first few would take
-// a commit to themselves, which costs about as much as a full one. It waits for half as long as a commit takes.
+// a commit to themselves, which costs about as much as a full one. It waits for half as long as a commit takes,
+// and again whenever a quarter of the missing flows have come back in that time.
 func (e *Engine) awaitReturns() {
 	const fewFlows, longestWait = 4, 2 * time.Millisecond
 	latest := e.latestShared.Load()
-	if latest.Shares < fewFlows || e.away.flows.Load() <= 0 {
+	if latest.Shares < fewFlows {
 		return
 	}
-	select {
-	case <-e.away.back:
-	case <-time.After(min(latest.Took/2, longestWait)):
+	for missing := e.away.flows.Load(); missing > 0; {
+		select {
+		case <-e.away.back:
+			return
+		case <-time.After(min(latest.Took/2, longestWait)):
+		}
+		stillMissing := e.away.flows.Load()
+		if 4*stillMissing > 3*missing {
+			return
+		}
+		missing = stillMissing
 	}
+}
+
+// gatherStarting adds to a commit the shares that are about to come, such as those of the flows which one exchange has started.
+func (e *Engine) gatherStarting(shares []*Share) []*Share {
+	if len(shares) > 1 {
+		return shares
+	}
+	combine.Gather(batchSize, func() int {
+		shares = append(shares, e.shares.More()...)
+		return len(shares)
+	})
+	return shares
 }

@@ -39,6 +39,7 @@ func (e *Engine) Commit(ctx context.Context, share *Share) error {
 }
 
 func (e *Engine) flushShares(ctx context.Context, shares []*Share) (handled int) {
+	shares = e.gatherStarting(shares)
 	for bytes := 0; handled < min(len(shares), batchSize) && bytes < exchangeBytes; handled++ {
 		bytes += shares[handled].Bytes
 	}
@@ -60,7 +61,7 @@ func (e *Engine) commitOrHalve(ctx context.Context, shares []*Share) {
 
 func (e *Engine) commitShares(ctx context.Context, shares []*Share, commit func(context.Context, *decision) error) error {
 	leftOut := map[*Share]bool{} // Those that were refused after they had made edits.
-	d := &decision{known: rules.NewSnapshot(len(shares)), jobs: len(shares), rule: func(u *rules.Unit) error {
+	d := &decision{known: rules.NewSnapshot(len(shares)), jobs: len(shares), assumeNew: true, rule: func(u *rules.Unit) error {
 		for _, share := range shares {
 			if leftOut[share] {
 				continue

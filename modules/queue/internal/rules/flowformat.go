@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"encoding/json"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,6 +14,12 @@ import (
 // storedStep is the JSON of a [journal.Step]. A commit writes a page for every few flows, so the fewer bytes
 // the common step takes, the fewer pages it writes. That step is a function which has succeeded.
 type storedStep struct {
+	stepFacts
+	Result json.RawMessage `json:"r,omitempty"`
+}
+
+// stepFacts is all of a stored step but its result.
+type stepFacts struct {
 	Began int   `json:"b"`
 	Ended int   `json:"e,omitempty"`
 	Took  int64 `json:"t,omitempty"` // In microseconds.
@@ -27,13 +34,11 @@ type storedStep struct {
 	Child       driver.ID     `json:"child,omitzero"`
 	Undoes      string        `json:"undoes,omitempty"`
 	RunsOnRetry bool          `json:"runs_on_retry,omitempty"`
-
-	Result json.RawMessage `json:"r,omitempty"`
 }
 
 // encodeStep keeps the very bytes of a step's result, so that each attempt gets the same.
 func encodeStep(step *journal.Step) []byte {
-	stored := storedStep{
+	stored := stepFacts{
 		Began: step.Began, Ended: step.Ended, Took: step.Took.Microseconds(), Error: step.Error, Failures: step.Failures,
 		StartedAt: driver.TimeOf(step.StartedAt), Due: driver.TimeOf(step.Due),
 		Signal: step.Signal, Child: step.Child, Undoes: step.Undoes, RunsOnRetry: step.RunsOnRetry,
@@ -41,12 +46,25 @@ func encodeStep(step *journal.Step) []byte {
 	if step.Kind != journal.Call || step.State != journal.Succeeded {
 		stored.Kind, stored.State = step.Kind, step.State
 	}
-	data := encode(&stored)
-	if step.Result == nil {
-		return data
+	data := stored.unclosedJSON(len(step.Result))
+	if step.Result != nil {
+		data = append(append(data, `,"r":`...), step.Result...)
 	}
-	data = append(data[:len(data)-1], `,"r":`...)
-	return append(append(data, step.Result...), '}')
+	return append(data, '}')
+}
+
+// unclosedJSON returns the step's JSON without its last brace. It writes the common step by itself, with room
+// for its result, since all the flows of a commit wait while their steps are encoded.
+func (s stepFacts) unclosedJSON(room int) []byte {
+	if s != (stepFacts{Began: s.Began, Ended: s.Ended, Took: s.Took}) {
+		data := encode(s)
+		return data[:len(data)-1]
+	}
+	const usualLength, decimal = 40, 10
+	data := make([]byte, 0, usualLength+room)
+	data = strconv.AppendInt(append(data, `{"b":`...), int64(s.Began), decimal)
+	data = strconv.AppendInt(append(data, `,"e":`...), int64(s.Ended), decimal)
+	return strconv.AppendInt(append(data, `,"t":`...), s.Took, decimal)
 }
 
 func (u *Unit) decodeStep(record *driver.Record) journal.Step {

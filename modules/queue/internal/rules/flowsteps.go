@@ -41,7 +41,11 @@ func (u *Unit) Step(job driver.ID, name string) (_ journal.Step, exists bool) {
 }
 
 func (u *Unit) putStep(job driver.ID, step *journal.Step) {
-	u.Put(driver.Record{RecordKey: stepKey(job, step.Name), Data: encodeStep(step)})
+	key := stepKey(job, step.Name)
+	if u.AssumeNew && step.Kind == journal.Call && step.Failures == 0 { // Its function has most likely run for the first time.
+		u.assumeAbsent(key)
+	}
+	u.Put(driver.Record{RecordKey: key, Data: encodeStep(step)})
 }
 
 // Holding returns the job of an attempt that still may write, and makes the change depend on that.

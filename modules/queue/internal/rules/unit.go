@@ -10,7 +10,7 @@ import (
 
 // Unit is one run of some rules over a [Snapshot], and becomes one atomic change.
 type Unit struct {
-	// AssumeNew spares new jobs a read: their ids and unique keys are taken to be free.
+	// AssumeNew spares new rows a read: the ids and unique keys of jobs, and the names of steps, are taken to be free.
 	// If one is not, the change conflicts, and the engine tries again without the assumption.
 	AssumeNew bool
 	// Cause is the first part of the name of each note that the unit leaves, so that whoever made the
