@@ -1,9 +1,11 @@
 package storetest
 
 import (
+	"context"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/queue/internal/engine"
 )
 
@@ -47,10 +49,20 @@ func aPurgeKeepsItsProgressAndHoldsUpNothing(f *fixture) {
 	_, err := f.q.ApplyAll(f.ctx, queue.Cancel, queue.Filter{})
 	f.NoError(err)
 	f.NoError(f.q.SetRetention(f.ctx, queue.Cancelled, time.Second))
-	f.until("they are past it", func() bool {
-		more, err := engine.New(f.store, "").Purge(f.ctx)
-		f.NoError(err)
-		return more
+	purger := f.newNode(queue.Config{})
+	life, die := context.WithCancel(f.ctx)
+	defer die()
+	purger.store.onWrite(func(change *driver.Change) {
+		if len(change.Deletes) > 0 {
+			purger.store.cutOff.Store(true)
+			die()
+		}
+	})
+	f.until("a purge has deleted some and died", func() bool {
+		if _, err := engine.New(purger.store, "").Purge(life); life.Err() == nil {
+			f.NoError(err)
+		}
+		return life.Err() != nil
 	})
 	left := f.newNode(queue.Config{}).counts()[queue.Cancelled] // Nothing goes on with the purge.
 	f.Less(left, old)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 // HistoryKept is how far back the history reaches.
 const HistoryKept = 7 * 24 * time.Hour
 
-// Purge deletes one batch of what is past its time, and reports whether there is more.
+// Purge deletes some of what is past its time, and reports whether there is more.
 func (e *Engine) Purge(ctx context.Context) (more bool, _ error) {
 	settings, err := e.Settings(ctx)
 	if err != nil {
@@ -54,7 +55,11 @@ func (e *Engine) Purge(ctx context.Context) (more bool, _ error) {
 	return more, unlessYielded(e.commit(ctx, d))
 }
 
-// purgeJobs deletes up to one batch of finished jobs, and reports whether it found any that it could delete.
+// purgeBatches is how many batches of jobs one purge goes through.
+const purgeBatches = 8
+
+// purgeJobs deletes some of the oldest finished jobs, and reports whether it found any that it could delete.
+// Each worker takes the batches in an order of its own, so that several share a backlog and do not race for the same rows.
 func (e *Engine) purgeJobs(ctx context.Context, rows *driver.Rows, settings *rules.Settings) (bool, error) {
 	cutoff := func(state driver.State) driver.Time { return max(rows.Now.Add(-settings.Retention[state]), 0) }
 	var lanes []driver.PlaceQuery
@@ -64,12 +69,19 @@ func (e *Engine) purgeJobs(ctx context.Context, rows *driver.Rows, settings *rul
 			lanes = append(lanes, driver.PlaceQuery{Lane: lane, Before: driver.Position{At: cutoff(state)}})
 		}
 	}
-	oldest, err := e.merge(ctx, e.Store, lanes, batchSize, false)
+	oldest, err := e.merge(ctx, e.Store, lanes, purgeBatches*batchSize, false)
 	if err != nil {
 		return false, err
 	}
-	blocked, err := e.forEachJob(ctx, jobsAt(oldest), func(u *rules.Unit, id driver.ID) { u.Purge(id, cutoff) })
-	return len(blocked) < len(oldest), err
+	batches, found := slices.Collect(slices.Chunk(jobsAt(oldest), batchSize)), false
+	for _, i := range rand.Perm(len(batches)) {
+		blocked, err := e.forEachJob(ctx, batches[i], func(u *rules.Unit, id driver.ID) { u.Purge(id, cutoff) })
+		found = found || len(blocked) < len(batches[i])
+		if err != nil {
+			return found, err
+		}
+	}
+	return found, nil
 }
 
 func jobsAt(positions []driver.Position) []driver.ID {
