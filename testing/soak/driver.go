@@ -48,7 +48,8 @@ func soak(ctx context.Context, cfg config, out io.Writer) error {
 	d.database, d.childDatabase = filepath.Join(dir, "jobs.db"), filepath.Join(dir, "jobs.db")
 	if cfg.crashes > 0 {
 		// A crash wipes the counts by which autovacuum chooses tables, so it must look between any two.
-		d.cluster, err = testenv.NewCluster(ctx, "autovacuum_naptime=1s", "max_wal_size=256MB")
+		// It also loses the list of free pages that no checkpoint has saved, so a small log makes those frequent.
+		d.cluster, err = testenv.NewCluster(ctx, "autovacuum_naptime=1s", "max_wal_size=48MB")
 		if err != nil {
 			return err
 		}
