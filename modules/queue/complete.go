@@ -18,7 +18,7 @@ import (
 // In a handler of many jobs, it finishes all those of the call that [FailItem] has not failed.
 //
 // Keep effect short, since it holds database locks. Only ctx limits its time. It must write only through tx,
-// and neither commit nor roll it back. It runs on another goroutine, and again if its transaction is undone.
+// and neither commit nor roll it back. It may run on another goroutine, and again if its transaction is undone.
 func Complete(ctx context.Context, effect func(tx *sql.Tx) error) error {
 	completer, err := worker.CompleterOf(ctx)
 	if err != nil {
