@@ -66,7 +66,7 @@ func listReads(ctx context.Context, q *queue.Queue, base, program, db string) ([
 	groups, err4 := q.Failures(ctx, 1)
 	counts, err5 := q.Counts(ctx)
 	flows, err6 := oldest(queue.Filter{Kind: string(longFlow)})
-	behind, err7 := q.List(ctx, queue.Filter{LimitKey: "tenant:0"}, queue.Page{})
+	behind, err7 := q.List(ctx, queue.Filter{LimitKey: "tenant:0", States: []queue.State{queue.Ready}}, queue.Page{})
 	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7); err != nil {
 		return nil, err
 	}
