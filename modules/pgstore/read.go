@@ -138,10 +138,10 @@ func (r *reading) addLanes(query *driver.Query) {
 		add(&r.rows.Open, r.open, r.prefix, q.Queues, q.Kinds, q.ExceptKeys, int16(q.ExceptClass), q.PerQueue, q.Limit)
 	}
 	for i, q := range query.Waking {
-		add(&r.rows.Waking[i], r.waking, r.prefix, int64(q.After), int64(min(q.Until, driver.Never-1)), q.Limit, r.skew)
+		add(&r.rows.Waking[i], r.waking, r.prefix, int64(q.After), int64(q.Until), q.Limit, r.skew)
 	}
 	for i, q := range query.Classes {
-		add(&r.rows.Classes[i], r.longest, r.prefix, int16(q.Class), q.Limit)
+		add(&r.rows.Classes[i], r.longest, r.prefix, int16(q.Class), q.Key, q.Limit)
 	}
 }
 

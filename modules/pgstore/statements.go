@@ -57,7 +57,7 @@ func newStatements(schema string) (*statements, error) {
 		counts:           call("*", "count_places", 6),
 		open:             call(laneColumns, "read_open_lanes", 7),
 		waking:           call(laneColumns, "read_waking_lanes", 5),
-		longest:          call(laneColumns, "read_longest_lanes", 3),
+		longest:          call(laneColumns, "read_longest_lanes", 4),
 		tallies:          call("measure, queue, kind, item, amount", "read_tallies", 4),
 		prefixes:         call("*", "read_prefixes", 0),
 		write:            call("*", "write", writeParameters),

@@ -87,3 +87,12 @@ func (t *txn) readOpenLanes(q *driver.OpenQuery) (lanes []driver.LaneRow) {
 	}
 	return lanes
 }
+
+func (t *txn) readLongestLanes(q driver.ClassQuery) []driver.LaneRow {
+	const ofClass = selectLane + `INDEXED BY jobmill_lane_by_class WHERE prefix = ?1 AND class = ?2`
+	const longest = ` ORDER BY jobs DESC LIMIT +?3`
+	if q.Key == "" {
+		return t.readLanes(ofClass+longest, t.prefix, int(q.Class), q.Limit)
+	}
+	return t.readLanes(ofClass+` AND key = ?4`+longest, t.prefix, int(q.Class), q.Limit, q.Key)
+}

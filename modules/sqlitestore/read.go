@@ -76,12 +76,11 @@ func (t *txn) addLanes(query *driver.Query, rows *driver.Rows) {
 	}
 	for i, q := range query.Waking {
 		rows.Waking[i] = t.readLanes(selectLane+`INDEXED BY jobmill_lane_by_wake
-			WHERE prefix = ? AND wake > ? AND wake <= ? AND wake > 0 ORDER BY wake LIMIT +?`,
-			t.prefix, t.resolve(q.After), min(t.resolve(q.Until), int64(driver.Never-1)), q.Limit)
+			WHERE prefix = ? AND wake > ? AND wake <= ? AND wake > 0 AND wake < 9223372036854775807 ORDER BY wake LIMIT +?`,
+			t.prefix, t.resolve(q.After), t.resolve(q.Until), q.Limit)
 	}
 	for i, q := range query.Classes {
-		rows.Classes[i] = t.readLanes(selectLane+`INDEXED BY jobmill_lane_by_class
-			WHERE prefix = ? AND class = ? ORDER BY jobs DESC LIMIT +?`, t.prefix, int(q.Class), q.Limit)
+		rows.Classes[i] = t.readLongestLanes(q)
 	}
 }
 

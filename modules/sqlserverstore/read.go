@@ -138,7 +138,7 @@ func (r *read) addLanes() {
 		r.query("read waking", collect(r.rows.Waking, (*row).lane))
 	}
 	if setRows(r.batch, "classes", r.asked.Classes, func(row *table, n int, query driver.ClassQuery) {
-		row.int(n).int(int(query.Class)).int(query.Limit)
+		row.int(n).int(int(query.Class)).key(query.Key).int(query.Limit)
 	}) {
 		r.wait(waitForBatches)
 		r.query("read classes", collect(r.rows.Classes, (*row).lane))

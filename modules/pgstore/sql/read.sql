@@ -100,16 +100,18 @@ DECLARE
   now bigint := $schema.clock(skew);
 BEGIN
   RETURN QUERY SELECT * FROM $schema.lane
-  WHERE prefix = in_prefix AND wake > 0 AND wake > $schema.resolve(after, now) AND wake <= $schema.resolve(until, now)
+  WHERE prefix = in_prefix AND wake > 0 AND wake < 9223372036854775807
+    AND wake > $schema.resolve(after, now) AND wake <= $schema.resolve(until, now)
   ORDER BY wake LIMIT most;
 END $$;
 
-CREATE OR REPLACE FUNCTION $schema.read_longest_lanes(in_prefix text, in_class smallint, most bigint)
+CREATE OR REPLACE FUNCTION $schema.read_longest_lanes(in_prefix text, in_class smallint, in_key text, most bigint)
 RETURNS SETOF $schema.lane $seeking AS $$ BEGIN
   RETURN QUERY
   SELECT id, max(stamp), sum(jobs)::bigint, min(head_at), min(wake), (array_agg(head_job ORDER BY head_at))[1],
     class, rank, prefix, queue, kind, key
   FROM $schema.lane WHERE class = in_class AND prefix = in_prefix AND class > 0
+    AND key >= in_key AND (in_key = '' OR key = in_key)
   GROUP BY id, class, rank, prefix, queue, kind, key HAVING sum(jobs) > 0
   ORDER BY sum(jobs) DESC LIMIT most;
 END $$;

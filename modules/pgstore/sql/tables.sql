@@ -65,8 +65,8 @@ CREATE TABLE IF NOT EXISTS $schema.lane (
 ALTER TABLE $schema.lane REPLICA IDENTITY FULL;
 CREATE INDEX IF NOT EXISTS lane_by_id ON $schema.lane (id, stamp);
 CREATE INDEX IF NOT EXISTS lane_by_head ON $schema.lane (queue, prefix, rank DESC, head_at, head_job) WHERE wake = 0;
-CREATE INDEX IF NOT EXISTS lane_by_wake ON $schema.lane (prefix, wake) WHERE wake > 0;
-CREATE INDEX IF NOT EXISTS lane_by_class ON $schema.lane (class, prefix) WHERE class > 0;
+CREATE INDEX IF NOT EXISTS lane_by_wake ON $schema.lane (prefix, wake) WHERE wake > 0 AND wake < 9223372036854775807;
+CREATE INDEX IF NOT EXISTS lane_by_class ON $schema.lane (class, prefix, key) WHERE class > 0;
 
 CREATE TABLE IF NOT EXISTS $schema.record (
   version bigint NOT NULL,

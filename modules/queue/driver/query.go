@@ -98,6 +98,7 @@ type WakeQuery struct {
 // with the sum of its jobs and the least time of its heads, and none whose sum is zero or less.
 type ClassQuery struct {
 	Class Class
+	Key   string // If it is set, only the lanes of this key count.
 	Limit int
 }
 

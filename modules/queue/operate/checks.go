@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
+	"github.com/jobmill/jobmill/modules/queue/internal/engine"
 )
 
 // These say how long or how often something must have happened for it to need attention.
@@ -121,6 +122,10 @@ func (c *checkup) whyOldestWaits(ctx context.Context, status queue.Status) (stri
 }
 
 func (c *checkup) checkKeys(ctx context.Context) error {
+	e, _ := engine.Of(c.queue)
+	if worthALook, err := e.MayHaveStuckKeys(ctx); !worthALook {
+		return err
+	}
 	list, err := Keys(ctx, c.queue, queue.Scope{})
 	if err != nil {
 		return err

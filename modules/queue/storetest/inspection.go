@@ -70,11 +70,13 @@ func pagesCoverEachMatchOnceInOrder(f *fixture) {
 		{}, {Queue: "b"}, {Kind: "task", States: []queue.State{queue.Ready}},
 		{States: []queue.State{queue.Cancelled, queue.Failed}},
 		{Since: all[10].At, Until: all[30].At}, {Batch: batch.ID()}, {Batch: batch.ID(), Queue: "b", Until: all[30].At},
+		{Batch: batch.ID(), Kind: "other"}, {LimitKey: "tenant"}, {LimitKey: "tenant:a"}, {LimitKey: "tenant:b", Kind: "task"},
 	} {
 		var want []queue.ID
 		for _, job := range all {
 			member := slices.ContainsFunc(job.Children, func(l queue.Link) bool { return l.When == queue.AsMember })
 			if filter.Admits(job.Queue, job.Kind, job.State) && !job.At.Before(filter.Since) &&
+				strings.HasPrefix(job.LimitKey, filter.LimitKey) &&
 				(filter.Until.IsZero() || !job.At.After(filter.Until)) && (filter.Batch.IsZero() || member) {
 				want = append(want, job.ID)
 			}

@@ -371,7 +371,9 @@ func lanesFollowTheirPlaces(f *fixture) {
 			Workers: true, Waking: []driver.WakeQuery{
 				{Until: driver.Never, Limit: 9}, {After: 10, Until: driver.Now, Limit: 9},
 			},
-			Classes: []driver.ClassQuery{{Class: 4, Limit: 1}},
+			Classes: []driver.ClassQuery{
+				{Class: 4, Limit: 1}, {Class: 4, Key: "long ", Limit: 9}, {Class: 4, Key: "long", Limit: 9},
+			},
 		})
 	}
 	rows := look()
@@ -381,6 +383,8 @@ func lanesFollowTheirPlaces(f *fixture) {
 	f.Equal([]any{change.Lanes[1].Lane, 5, driver.Time(1)}, []any{
 		rows.Classes[0][0].Lane, rows.Classes[0][0].Jobs, rows.Classes[0][0].Head.At,
 	})
+	f.Equal(rows.Classes[0], rows.Classes[1])
+	f.Empty(rows.Classes[2])
 
 	timer.Added, timer.Take = -1, 2
 	untouched := change.Lanes[1]

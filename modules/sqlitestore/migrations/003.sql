@@ -49,8 +49,8 @@ CREATE TABLE jobmill_lane (
   wake     INTEGER NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX jobmill_lane_by_head ON jobmill_lane (prefix, queue, rank DESC, head_at) WHERE wake = 0;
-CREATE INDEX jobmill_lane_by_wake ON jobmill_lane (prefix, wake) WHERE wake > 0;
-CREATE INDEX jobmill_lane_by_class ON jobmill_lane (prefix, class);
+CREATE INDEX jobmill_lane_by_wake ON jobmill_lane (prefix, wake) WHERE wake > 0 AND wake < 9223372036854775807;
+CREATE INDEX jobmill_lane_by_class ON jobmill_lane (prefix, class, key);
 
 CREATE TABLE jobmill_record (
   prefix   TEXT NOT NULL,

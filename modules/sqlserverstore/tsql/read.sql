@@ -123,7 +123,7 @@ CROSS APPLY (
 
 {{define "read classes"}}
 SELECT q.n, l.*
-FROM {{rows "@classes" "n int, class tinyint, most bigint"}} q
+FROM {{rows "@classes" "n int, class tinyint, only_key key, most bigint"}} q
 CROSS APPLY (
   SELECT TOP (q.most) class, queue, kind, [key], rank, id,
     SUM(jobs) AS jobs, MIN(head_at) AS head_at, NULL AS head_job, MIN(wake) AS wake
@@ -131,6 +131,7 @@ CROSS APPLY (
     SELECT {{template "lane columns"}} FROM $schema.lane WHERE appended = 0 AND prefix = @prefix AND class = q.class
     UNION ALL
     SELECT {{template "lane columns"}} FROM $schema.lane {{committed}} WHERE appended = 1 AND prefix = @prefix AND class = q.class) halves
+  WHERE DATALENGTH(q.only_key) = 0 OR [key] = q.only_key
   GROUP BY id, class, queue, kind, [key], rank HAVING SUM(jobs) > 0 ORDER BY SUM(jobs) DESC, id) l;
 {{end}}
 

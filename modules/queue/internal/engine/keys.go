@@ -9,12 +9,12 @@ import (
 	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
-// keyedClasses asks for every lane that has Ready jobs of one limit key.
-func keyedClasses() []driver.ClassQuery {
+// keyedClasses asks for every lane that has Ready jobs of a limit key. An empty key stands for all.
+func keyedClasses(limitKey string) []driver.ClassQuery {
 	return []driver.ClassQuery{
-		{Class: rules.ClassKeyed, Limit: everything},
-		{Class: rules.ClassSuspect, Limit: everything},
-		{Class: rules.ClassBehind, Limit: everything},
+		{Class: rules.ClassKeyed, Key: limitKey, Limit: everything},
+		{Class: rules.ClassSuspect, Key: limitKey, Limit: everything},
+		{Class: rules.ClassBehind, Key: limitKey, Limit: everything},
 	}
 }
 
@@ -26,7 +26,7 @@ type Backlog struct {
 
 // Backlogs returns the backlog of each limit key that has one. It reads no jobs.
 func (e *Engine) Backlogs(ctx context.Context, reader driver.Reader) (map[string]Backlog, error) {
-	rows, err := e.Read(ctx, reader, &driver.Query{Workers: true, Classes: keyedClasses()})
+	rows, err := e.Read(ctx, reader, &driver.Query{Workers: true, Classes: keyedClasses("")})
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +44,20 @@ func (e *Engine) Backlogs(ctx context.Context, reader driver.Reader) (map[string
 	}
 	delete(backlogs, "")
 	return backlogs, nil
+}
+
+// MayHaveStuckKeys reports whether any key can be behind a failed job or an open breaker. It reads no keys.
+func (e *Engine) MayHaveStuckKeys(ctx context.Context) (bool, error) {
+	settings, err := e.Settings(ctx)
+	if err != nil {
+		return false, err
+	}
+	failed := driver.TallyQuery{Measure: rules.MeasureKeyed, From: int64(driver.Failed), To: int64(driver.Failed)}
+	rows, err := e.Read(ctx, e.Store, &driver.Query{Tallies: []driver.TallyQuery{failed}})
+	if err != nil {
+		return false, err
+	}
+	return settings.HasBreakers() || slices.ContainsFunc(rows.Tallies[0], func(tally driver.Tally) bool { return tally.Amount > 0 }), nil
 }
 
 // WhyHeld is [rules.Unit.WhyHeld] under the settings in force.

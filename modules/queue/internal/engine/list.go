@@ -63,9 +63,6 @@ func (f *Filter) admitsKey(limitKey string) bool {
 	return f.LimitKey == "" || f.LimitKey == limitKey || f.LimitKey == rules.KeyScope(limitKey).Group
 }
 
-// byKeyLanes reports whether the Ready jobs that match are best found in the lanes of one key.
-func (f *Filter) byKeyLanes() bool { return rules.KeyScope(f.LimitKey).Key != "" }
-
 func (f *Filter) admitsID(id driver.ID) bool {
 	if f.IDPart == "" {
 		return true
@@ -112,7 +109,7 @@ func (e *Engine) List(ctx context.Context, reader driver.Reader, filter Filter, 
 	if !filter.ID.IsZero() || filter.UniqueKey != "" {
 		return e.listNamed(ctx, reader, filter, page)
 	}
-	rows, err := e.Read(ctx, reader, filter.sourcesQuery())
+	rows, err := e.Read(ctx, reader, e.sourcesQuery(&filter))
 	if err != nil {
 		return nil, err
 	}
@@ -195,80 +192,6 @@ func (e *Engine) addPayloads(ctx context.Context, reader driver.Reader, jobs []*
 func distinct(ids []driver.ID) []driver.ID {
 	slices.SortFunc(ids, driver.ID.Compare)
 	return slices.Compact(ids)
-}
-
-// sourcesQuery asks for what tells which lanes can have a match.
-func (f *Filter) sourcesQuery() *driver.Query {
-	query := &driver.Query{Workers: f.wants(driver.Ready) || f.wants(driver.Running)}
-	if !f.Batch.IsZero() {
-		query.Jobs = []driver.ID{f.Batch}
-	}
-	if !f.Batch.IsZero() || f.Failure != 0 || f.Node != 0 {
-		return query
-	}
-	query.Tallies = []driver.TallyQuery{jobTallies}
-	switch {
-	case !f.wants(driver.Ready):
-	case f.byKeyLanes():
-		query.Classes = keyedClasses()
-	case f.LimitKey == "":
-		query.Classes = []driver.ClassQuery{{Class: rules.ClassReady, Limit: everything}}
-	}
-	if f.wants(driver.Ready) || f.wants(driver.Scheduled) {
-		query.Classes = append(query.Classes, driver.ClassQuery{Class: rules.ClassScheduled, Limit: everything})
-	}
-	return query
-}
-
-// lanesOf returns the parts of lanes that can have a match. The narrowest field of the filter picks them.
-func (e *Engine) lanesOf(f *Filter, bounds driver.PlaceQuery, rows *driver.Rows) (lanes []driver.PlaceQuery) {
-	// add takes a lane of jobs that are stored in the given state.
-	add := func(lane driver.Lane, state driver.State) {
-		query := bounds
-		query.Lane = rules.LaneID(e.Prefix, lane)
-		switch {
-		case state != driver.Scheduled && !f.wants(state):
-			return
-		case state != driver.Scheduled, f.wants(driver.Scheduled) && f.wants(driver.Ready):
-		case f.wants(driver.Scheduled):
-			query = past(query, driver.Position{At: rows.Now, Job: lastID}, false)
-		case f.wants(driver.Ready): // Those that are due count as Ready.
-			query = past(query, driver.Position{At: rows.Now + 1}, true)
-		default:
-			return
-		}
-		lanes = append(lanes, query)
-	}
-	switch {
-	case f.Failure != 0:
-		add(rules.FailureLane(f.Failure), driver.Failed)
-	case !f.Batch.IsZero():
-		for _, state := range driver.States() {
-			add(rules.MemberLane(f.Batch, state), state)
-		}
-	}
-	for _, tally := range slices.Concat(rows.Tallies...) {
-		state := driver.State(tally.Item)
-		inOtherLanes := state == driver.Scheduled || state == driver.Ready && f.byKeyLanes()
-		if tally.Amount <= 0 || inOtherLanes || !f.admits(tally.Queue, tally.Kind) {
-			continue
-		}
-		add(rules.StateLane(tally.Queue, tally.Kind, state), state)
-		if state == driver.Cancelled {
-			add(rules.RevivableLane(tally.Queue, tally.Kind), state)
-		}
-	}
-	for _, lane := range slices.Concat(rows.Classes...) {
-		if !f.admits(lane.Queue, lane.Kind) {
-			continue
-		}
-		if lane.Class == rules.ClassScheduled {
-			add(lane.Lane, driver.Scheduled)
-		} else if f.admitsKey(lane.Key) {
-			add(lane.Lane, driver.Ready)
-		}
-	}
-	return lanes
 }
 
 // running returns the positions of the holds that may be running jobs which match.

@@ -101,8 +101,10 @@ func (e *Engine) Keys(
 func (e *Engine) readKeys(
 	ctx context.Context, reader driver.Reader, within rules.Scope,
 ) (_ *driver.Rows, partial bool, _ error) {
-	query := &driver.Query{Workers: true, Classes: keyedClasses()}
-	if within.Group == "" { // A store cannot look for the lanes of one group, so for a group it reads them all.
+	query := &driver.Query{Workers: true, Classes: keyedClasses("")}
+	if within.Key != "" {
+		query.Classes = keyedClasses(within.LimitKey())
+	} else if within.Group == "" { // A store cannot look for the lanes of one group, so for a group it reads them all.
 		for i := range query.Classes {
 			query.Classes[i].Limit = keysAtOnce
 		}

@@ -22,9 +22,9 @@ const MaxSteady = 50_000
 
 // NewSplit returns the split for a list that begins now, or nil if too many of its jobs are unfinished.
 func (e *Engine) NewSplit(ctx context.Context, reader driver.Reader, filter Filter) (*Split, error) {
-	query := &driver.Query{Tallies: []driver.TallyQuery{jobTallies}}
+	query := &driver.Query{Tallies: []driver.TallyQuery{filter.tallies()}}
 	if filter.byKeyLanes() {
-		query.Classes = keyedClasses()
+		query.Classes = keyedClasses(filter.LimitKey)
 	}
 	rows, err := e.Read(ctx, reader, query)
 	if err != nil {
@@ -39,9 +39,7 @@ func (e *Engine) NewSplit(ctx context.Context, reader driver.Reader, filter Filt
 		}
 	}
 	for _, lane := range slices.Concat(rows.Classes...) {
-		if filter.admitsKey(lane.Key) {
-			unfinished += lane.Jobs
-		}
+		unfinished += lane.Jobs
 	}
 	if unfinished > MaxSteady {
 		return nil, nil
@@ -113,7 +111,7 @@ func (e *Engine) recentPositions(ctx context.Context, reader driver.Reader, filt
 	bounds := filter.bounds(Page{})
 	bounds.Limit = everything
 	for range looks {
-		rows, err := e.Read(ctx, reader, filter.sourcesQuery())
+		rows, err := e.Read(ctx, reader, e.sourcesQuery(filter))
 		if err != nil {
 			return nil, err
 		}

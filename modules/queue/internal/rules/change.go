@@ -10,6 +10,8 @@ import (
 const (
 	// MeasureJobs counts stored jobs by queue, kind and, as the item, state. Running jobs count as Ready.
 	MeasureJobs = "jobs"
+	// MeasureKeyed counts those among them that have a limit key, so that a search for a key can pass over the rest.
+	MeasureKeyed = "keyed"
 
 	// The others are history, and their item is a minute.
 	MeasureWrites    = "writes" // The changes that stored a time by which work waits. It shows if the clock was ever ahead.
@@ -40,7 +42,7 @@ func (u *Unit) Change() (*driver.Change, Effects) {
 	for _, job := range u.jobOrder {
 		w.addJob(job)
 	}
-	// A store writes rows fastest in the order in which it keeps them.
+	// A store writes rows fastest in the order in which it keeps them, and one order for all prevents deadlocks.
 	slices.SortFunc(w.change.Leaving, driver.Place.Compare)
 	slices.SortFunc(w.change.Joining, driver.Place.Compare)
 	slices.SortFunc(u.recordOrder, func(a, b *record) int { return a.Compare(b.RecordKey) })
@@ -133,6 +135,14 @@ func (w *writer) addRow(job *Job) {
 
 func (w *writer) tally(job *driver.Job, amount int64) {
 	name := driver.Tally{Measure: MeasureJobs, Queue: job.Queue, Kind: job.Kind, Item: int64(job.State)}
+	w.addTo(name, amount)
+	if job.LimitKey != "" {
+		name.Measure = MeasureKeyed
+		w.addTo(name, amount)
+	}
+}
+
+func (w *writer) addTo(name driver.Tally, amount int64) {
 	index, known := w.tallies[name]
 	if !known {
 		index = len(w.change.Tallies)

@@ -167,6 +167,9 @@ func (l Limit) With(group Limit) Limit {
 // HasLimits reports whether any scope has a limit, or anything else that a claim must weigh.
 func (s *Settings) HasLimits() bool { return len(s.shared) > 0 }
 
+// HasBreakers reports whether any scope has a breaker.
+func (s *Settings) HasBreakers() bool { return s.hasBreakers }
+
 // Paused reports whether a scope itself has been paused.
 func (s *Settings) Paused(scope Scope) bool {
 	setting := s.byScope[scope]
