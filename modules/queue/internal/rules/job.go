@@ -17,6 +17,7 @@ const (
 	Ordered               // It has a [Turn].
 	InLine                // It stands in its key's line.
 	Behind                // It is not first there, so no worker may take it.
+	Followed              // It is not last there.
 )
 
 // SuspectCrashes is the number of crashes that makes a job a suspect, which runs apart from other suspects.
@@ -67,11 +68,13 @@ func (u *Unit) decodeLinks(data []byte) *Links {
 	if data == nil {
 		return &noLinks
 	}
-	links := u.decoded[string(data)]
-	if links == nil {
-		links = &Links{}
-		u.decode("links of a job", data, links)
-		set(&u.decoded, string(data), links)
+	if links := u.snapshot.links[string(data)]; links != nil {
+		return links
+	}
+	links := &Links{}
+	u.decode("links of a job", data, links)
+	if u.damage == nil { // A later run of the rule must meet the damage too.
+		set(&u.snapshot.links, string(data), links)
 	}
 	return links
 }

@@ -70,7 +70,7 @@ type Links struct {
 
 // DecodeLinks reads a job's links.
 func DecodeLinks(job *driver.Job) (*Links, error) {
-	var reader Unit
+	reader := Unit{snapshot: &Snapshot{}}
 	return reader.decodeLinks(job.Links), reader.Err()
 }
 

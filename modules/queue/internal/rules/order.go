@@ -55,13 +55,7 @@ func (t Turn) Compare(other Turn) int {
 func (u *Unit) comesBefore(a, b *Job) bool { return u.links(a).Turn.Compare(u.links(b).Turn) < 0 }
 
 // EndsLine reports whether an enqueue may write a job's row at any time, since it is the last in its line.
-func EndsLine(job *driver.Job) bool {
-	if !Is(job, InLine) {
-		return false
-	}
-	links, _ := DecodeLinks(job) // The rule that reads the job reports an error.
-	return links.Turn.Next.IsZero()
-}
+func EndsLine(job *driver.Job) bool { return Is(job, InLine) && !Is(job, Followed) }
 
 // pointedTo returns the job that a record points to, or nil.
 func (u *Unit) pointedTo(key driver.RecordKey) *Job {
@@ -112,6 +106,7 @@ func (u *Unit) connect(limitKey string, front, back driver.ID) {
 	}
 	if job := u.neighbour(front); job != nil {
 		u.editLinks(job).Turn.Next = back
+		u.setFlag(job, Followed, !back.IsZero())
 	} else {
 		point(FirstKey(limitKey), back)
 	}
@@ -152,7 +147,7 @@ func (u *Unit) leaveLine(job *Job) {
 		return
 	}
 	turn := u.links(job).Turn
-	u.edit(job).Flags &^= InLine | Behind
+	u.edit(job).Flags &^= InLine | Behind | Followed
 	u.connect(job.LimitKey, turn.Previous, turn.Next)
 }
 

@@ -17,7 +17,10 @@ type Snapshot struct {
 	ranges     map[driver.RangeQuery][]driver.Record
 	workers    []driver.Worker
 	hasWorkers bool
-	holds      Holds // Made from workers when it is first needed.
+
+	// These are made from the rows when they are first needed.
+	holds Holds
+	links map[string]*Links // By their JSON.
 }
 
 // NewSnapshot returns a snapshot that knows nothing yet, with room for the given number of jobs.

@@ -35,7 +35,6 @@ type Unit struct {
 	notedJobs      map[driver.ID]bool
 	batchNews      map[driver.ID]*batchNews
 	newChildren    map[driver.ID][]driver.ID // The links that this unit has added, by parent.
-	decoded        map[string]*Links
 	edits          int
 }
 
