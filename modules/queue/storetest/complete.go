@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
@@ -18,6 +19,7 @@ func completeCases() []testCase {
 	return []testCase{
 		{"TheEffectAndTheSuccessCommitTogetherOnce", effectAndSuccessCommitTogetherOnce},
 		{"ARolledBackFinishIsNoSuccess", aRolledBackFinishIsNoSuccess},
+		{"AFinishThatEndsItsGoroutineIsNoSuccess", aFinishThatEndsItsGoroutineIsNoSuccess},
 		{"ACommittedFinishStands", aCommittedFinishStands},
 		{"ABadEffectHarmsNoOther", aBadEffectHarmsNoOther},
 		{"AnEffectCanEnqueue", anEffectCanEnqueue},
@@ -54,6 +56,23 @@ func aRolledBackFinishIsNoSuccess(f *fixture) {
 	job := f.await(id, queue.Failed)
 	f.Len(job.Errors, 2)
 	f.Equal("second thoughts", job.Errors[1].Text)
+	f.Empty(f.written())
+}
+
+func aFinishThatEndsItsGoroutineIsNoSuccess(f *fixture) {
+	id := f.enqueue(1, queue.MaxAttempts(1))
+	f.serve(queue.WorkerConfig{}, func(ctx context.Context, n int) error {
+		var helper sync.WaitGroup
+		helper.Go(func() {
+			_ = queue.Complete(ctx, func(tx *sql.Tx) error {
+				defer runtime.Goexit()
+				return f.write(n)(tx)
+			})
+		})
+		helper.Wait()
+		return nil
+	})
+	f.Contains(f.await(id, queue.Failed).LastError(), "runtime.Goexit")
 	f.Empty(f.written())
 }
 

@@ -20,6 +20,9 @@ type completion struct {
 	completeErr atomic.Pointer[error] // Why the latest Complete was rolled back.
 }
 
+var errNeverReturned = errors.New("queue: Complete had not returned when the handler did; " +
+	"wait for it, and do not call runtime.Goexit in its effect")
+
 // Completer is the job, or the call with many jobs, whose handler calls Complete.
 type Completer struct {
 	*completion
@@ -55,6 +58,7 @@ func Complete[Tx any](ctx context.Context, c Completer, transact engine.Transact
 	defer c.completing.Store(false)
 	c.shift.completing.Add(1)
 	defer c.shift.completing.Add(-1)
+	c.completeErr.Store(&errNeverReturned) // Every return replaces this, or makes it void.
 
 	var jobs []*Execution
 	var effectErr error
