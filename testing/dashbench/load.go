@@ -124,8 +124,11 @@ func drain(ctx context.Context, q *queue.Queue, jobs int, reads []*read, pace ti
 	readErr := make(chan error, 1)
 	go func() {
 		var err error
-		for due := time.Now(); len(reads) > 0 && err == nil && work.Sleep(reading, time.Until(due)) == nil; due = due.Add(pace) {
+		for due := time.Now().Add(pace); len(reads) > 0; due = due.Add(pace) {
 			err = slices.MinFunc(reads, func(a, b *read) int { return len(a.times) - len(b.times) }).time()
+			if err != nil || work.Sleep(reading, time.Until(due)) != nil {
+				break
+			}
 		}
 		readErr <- err
 	}()

@@ -31,7 +31,7 @@ const (
 func main() {
 	stored := flag.Int("stored", 2_500_000, "jobs to store first")
 	drained := flag.Int("drained", 400_000, "jobs in each timed drain")
-	rounds := flag.Int("rounds", 5, "drains with and without readers")
+	rounds := flag.Int("rounds", 5, "drains with and without readers, and the fewest samples of each read")
 	tabs := flag.Int("tabs", 20, "open pages, each of which reloads every 2 s")
 	file := flag.String("db", "", "a file to fill once and keep; by default a temporary one")
 	flag.Parse()
@@ -92,13 +92,15 @@ func run(ctx context.Context, file string, stored, drained, rounds, tabs int) er
 		kept, keptSearching = append(kept, watched/alone), append(keptSearching, searched/alone)
 	}
 
+	for slices.ContainsFunc(reads, func(r *read) bool { return len(r.times) < rounds }) {
+		if _, err := drain(ctx, q, drained, reads, pace); err != nil {
+			return err
+		}
+	}
+
 	var misses []error
 	fmt.Printf("\n%-48s %8s %8s %8s\n", "While workers drain", "median", "worst", "samples")
 	for _, r := range append(reads, search) {
-		if len(r.times) == 0 {
-			misses = append(misses, fmt.Errorf("%s was never read; raise -rounds or -drained", r.name))
-			continue
-		}
 		fmt.Printf("%-48s %6.1fms %6.1fms %8d\n",
 			r.name, inMilliseconds(median(r.times)), inMilliseconds(slices.Max(r.times)), len(r.times))
 		if r != search && median(r.times) > slowestRead {
