@@ -85,6 +85,17 @@ func TestEncodeWritesTimeSpansThatDecodeReads(t *testing.T) {
 	}
 }
 
+func TestEncodeFindsADurationInATypeThatHoldsItself(t *testing.T) {
+	type timed struct{ Wait time.Duration }
+	type tree struct {
+		Children []tree
+		*timed
+	}
+	body, err := broker.Encode(tree{Children: []tree{{timed: &timed{time.Minute}}}})
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"Children": [{"Children": null, "Wait": "00:01:00"}]}`, string(body))
+}
+
 type panicking struct{}
 
 func (panicking) MarshalJSON() ([]byte, error) { panic("boom") }

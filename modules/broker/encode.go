@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/tailscale/hujson"
@@ -28,7 +29,7 @@ func Encode[T any](item T) ([]byte, error) {
 		return bytes.Clone(raw), nil
 	}
 	var body []byte
-	err := work.Isolate(func() (err error) { // MarshalJSON is the caller's code.
+	err := work.Recover(func() (err error) { // MarshalJSON is the caller's code.
 		body, err = json.Marshal(item)
 		return err
 	})
@@ -43,11 +44,41 @@ func Encode[T any](item T) ([]byte, error) {
 		return nil, work.Permanent(fmt.Errorf("no field of %v is exported, so its JSON is empty; "+
 			"start their names with capitals", t))
 	}
+	if !mayHaveDuration(t) {
+		return body, nil
+	}
 	document, err := hujson.Parse(body)
 	if err == nil {
 		err = writing.rewrite(&document, t, "the body")
 	}
 	return document.Pack(), work.Permanent(err)
+}
+
+// durationTypes keeps the answers of mayHaveDuration, since to rewrite a body costs more than to encode it.
+var durationTypes sync.Map
+
+func mayHaveDuration(t reflect.Type) bool {
+	has, known := durationTypes.Load(t)
+	if !known {
+		has = leadsToDuration(t, map[reflect.Type]bool{})
+		durationTypes.Store(t, has)
+	}
+	return has.(bool)
+}
+
+func leadsToDuration(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if seen[t] {
+		return false
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return leadsToDuration(t.Elem(), seen)
+	case reflect.Struct:
+		return slices.ContainsFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return leadsToDuration(f.Type, seen) })
+	default:
+		return t == reflect.TypeFor[time.Duration]()
+	}
 }
 
 func hidesAllFields(t reflect.Type) bool {
