@@ -68,12 +68,11 @@ func recordArgs(records []driver.RecordWrite) []any {
 	var guarded, removed, added, replaced []*driver.RecordWrite
 	for i := range records {
 		record := &records[i]
-		isNew := record.Action == driver.Put && record.Version == 0 // Its insert is its guard.
-		if record.Version != driver.AnyVersion && !isNew {
+		if record.Version != driver.AnyVersion && !record.IsNew() { // A new record's insert is its guard.
 			guarded = append(guarded, record)
 		}
 		switch {
-		case isNew:
+		case record.IsNew():
 			added = append(added, record)
 		case record.Action == driver.Put:
 			replaced = append(replaced, record)
@@ -81,8 +80,6 @@ func recordArgs(records []driver.RecordWrite) []any {
 			removed = append(removed, record)
 		}
 	}
-	// The order keeps two writers of the same keys from a deadlock.
-	slices.SortFunc(added, func(a, b *driver.RecordWrite) int { return a.Compare(b.RecordKey) })
 	put := slices.Concat(added, replaced)
 
 	type record = **driver.RecordWrite

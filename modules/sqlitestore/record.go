@@ -1,6 +1,8 @@
 package sqlitestore
 
 import (
+	"slices"
+
 	"github.com/jobmill/jobmill/modules/queue/driver"
 )
 
@@ -26,22 +28,19 @@ func (t *txn) readRecords(records []driver.Record, query, recordType string, arg
 }
 
 func (t *txn) writeRecords(records []driver.RecordWrite, version driver.Version) {
+	mayExist := func(record driver.RecordWrite) bool { return !record.IsNew() }
 	for len(records) > 0 {
-		fresh := 0
-		for fresh < min(len(records), rowsAtOnce) && records[fresh].Action == driver.Put && records[fresh].Version == 0 {
-			fresh++
-		}
-		switch fresh {
-		case 0:
+		written := 1
+		switch {
+		case mayExist(records[0]):
 			t.changeRecord(&records[0], version)
-			records = records[1:]
-		case rowsAtOnce:
-			t.insertRecords(records[:rowsAtOnce], version)
-			records = records[rowsAtOnce:]
-		default:
+		case len(records) < rowsAtOnce || slices.ContainsFunc(records[:rowsAtOnce], mayExist):
 			t.insertRecords(records[:1], version)
-			records = records[1:]
+		default:
+			t.insertRecords(records[:rowsAtOnce], version)
+			written = rowsAtOnce
 		}
+		records = records[written:]
 	}
 }
 

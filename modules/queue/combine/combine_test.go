@@ -71,18 +71,24 @@ func TestABatchEndsOnlyWhenItsLastCallerLeaves(t *testing.T) {
 	})
 }
 
+// takingMore returns a group whose batches wait for proceed, take what has come since, and handle up to three items.
+func takingMore(proceed <-chan struct{}, batches *[][]int) *combine.Group[int] {
+	group := &combine.Group[int]{}
+	group.Flush = func(_ context.Context, items []int) int {
+		<-proceed
+		items = append(items, group.More()...)
+		handled := min(len(items), 3)
+		*batches = append(*batches, items[:handled])
+		return handled
+	}
+	return group
+}
+
 func TestARunningBatchCanTakeMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var batches [][]int
-		var group combine.Group[int]
 		proceed := make(chan struct{})
-		group.Flush = func(_ context.Context, items []int) int {
-			<-proceed
-			items = append(items, group.More()...)
-			handled := min(len(items), 3)
-			batches = append(batches, items[:handled])
-			return handled
-		}
+		group := takingMore(proceed, &batches)
 		errs := make(chan error, 5)
 		for i := range cap(errs) {
 			go func() { errs <- group.Do(t.Context(), i) }()
@@ -99,14 +105,8 @@ func TestARunningBatchCanTakeMore(t *testing.T) {
 func TestABatchThatHasEndedTakesNoMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var batches [][]int
-		var group combine.Group[int]
 		proceed := make(chan struct{})
-		group.Flush = func(_ context.Context, items []int) int {
-			<-proceed
-			items = append(items, group.More()...)
-			batches = append(batches, items)
-			return len(items)
-		}
+		group := takingMore(proceed, &batches)
 		leaving, leave := context.WithCancel(t.Context())
 		errs := make(chan error)
 		go func() { errs <- group.Do(leaving, 0) }()

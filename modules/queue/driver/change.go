@@ -3,7 +3,8 @@ package driver
 // Change is one atomic write. If any of its guards does not hold, the store writes nothing and returns
 // [ErrConflict]. The store applies the fields in the order in which they stand here.
 //
-// No job, record, place, lane or tally is named twice within one field.
+// No job, record, place, lane or tally is named twice within one field. The engine sorts records and places.
+// A store takes any order, but writes them as they come, so that two writers of the same rows do not deadlock.
 type Change struct {
 	// Version becomes the version of every job, record and worker that the change writes.
 	Version Version
@@ -57,6 +58,9 @@ type RecordWrite struct {
 	Record
 	Action RecordAction
 }
+
+// IsNew reports whether the write stores a record that must not exist yet.
+func (w *RecordWrite) IsNew() bool { return w.Action == Put && w.Version == 0 }
 
 // AnyVersion is the guard of a [RecordWrite] that always holds.
 const AnyVersion Version = -1

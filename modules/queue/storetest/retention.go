@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jobmill/jobmill/modules/queue"
@@ -13,6 +14,7 @@ func retentionCases() []testCase {
 	return []testCase{
 		{"FailuresAndWhatTheyCancelledOutlastTheRest", failuresAndWhatTheyCancelledOutlastTheRest},
 		{"S18_APurgeKeepsItsProgressAndHoldsUpNothing", aPurgeKeepsItsProgressAndHoldsUpNothing},
+		{"PurgesStartAtDifferentJobs", purgesStartAtDifferentJobs},
 	}
 }
 
@@ -78,4 +80,32 @@ func aPurgeKeepsItsProgressAndHoldsUpNothing(f *fixture) {
 		job := f.succeededCleanly(id)
 		f.Less(job.StartedAt.Sub(job.CreatedAt), 2*time.Second)
 	}
+}
+
+// deleteRefuser stores nothing, and notes the first job that each change would have deleted.
+type deleteRefuser struct {
+	queue.Store
+	firsts map[driver.ID]bool
+}
+
+func (s deleteRefuser) Write(_ context.Context, _ string, change *driver.Change) (*driver.Written, error) {
+	if len(change.Deletes) > 0 {
+		s.firsts[change.Deletes[0].ID] = true
+	}
+	return nil, errors.New("the write is refused")
+}
+
+// Workers that all began with the oldest jobs would undo each other's work, and the purge would fall behind.
+func purgesStartAtDifferentJobs(f *fixture) {
+	const old, mostTries = 2000, 60
+	f.enqueueMany(old)
+	_, err := f.q.ApplyAll(f.ctx, queue.Cancel, queue.Filter{})
+	f.NoError(err)
+	f.skipAhead(8 * day)
+	store := deleteRefuser{f.store, map[driver.ID]bool{}}
+	for tries := 0; tries < mostTries && len(store.firsts) < 2; tries++ {
+		_, err := engine.New(store, "").Purge(f.ctx)
+		f.ErrorContains(err, "refused")
+	}
+	f.Len(store.firsts, 2)
 }

@@ -46,25 +46,26 @@ func (e *Engine) FlowIsBack() {
 }
 
 // awaitReturns gives flows with short steps the time to join the next commit. Otherwise the first few would take
-// a commit to themselves, which costs about as much as a full one. It waits for half as long as a commit takes,
-// and again whenever a quarter of the missing flows have come back in that time.
+// a commit to themselves, which costs about as much as a full one. It waits in rounds of half a commit's time,
+// for as long as each round brings back a good share of the missing flows.
 func (e *Engine) awaitReturns() {
-	const fewFlows, longestWait = 4, 2 * time.Millisecond
+	const fewFlows, longestRound, mostRounds, goodShare = 4, 2 * time.Millisecond, 4, 0.25
 	latest := e.latestShared.Load()
 	if latest.Shares < fewFlows {
 		return
 	}
-	for missing := e.away.flows.Load(); missing > 0; {
+	missing := e.away.flows.Load()
+	for round := 0; round < mostRounds && missing > 0; round++ {
 		select {
 		case <-e.away.back:
 			return
-		case <-time.After(min(latest.Took/2, longestWait)):
+		case <-time.After(min(latest.Took/2, longestRound)):
 		}
-		stillMissing := e.away.flows.Load()
-		if 4*stillMissing > 3*missing {
+		cameBack := missing - e.away.flows.Load()
+		if float64(cameBack) < goodShare*float64(missing) {
 			return
 		}
-		missing = stillMissing
+		missing -= cameBack
 	}
 }
 
