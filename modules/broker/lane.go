@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -47,6 +48,7 @@ func (d *Dispatcher[M]) drain(key string) {
 			continue
 		}
 		failures, lastErr = 0, nil
+		runtime.Gosched() // A caller that sends again at once then finds this goroutine still at work.
 	}
 }
 

@@ -111,16 +111,18 @@ func newWire(endpoint broker.Endpoint, entity string) (w wire, err error) {
 }
 
 func (w wire) Send(ctx context.Context, messages []*azservicebus.Message) (int, error) {
-	batch, err := w.sender.NewMessageBatch(ctx, nil)
-	if err != nil {
-		return len(messages), err
-	}
-	count, _ := broker.Fill(messages, func(m *azservicebus.Message) error { return batch.AddMessage(m, nil) })
-	if count > 1 {
-		return count, w.sender.SendMessageBatch(ctx, batch, nil)
+	if len(messages) > 1 {
+		batch, err := w.sender.NewMessageBatch(ctx, nil)
+		if err != nil {
+			return len(messages), err
+		}
+		count, _ := broker.Fill(messages, func(m *azservicebus.Message) error { return batch.AddMessage(m, nil) })
+		if count > 1 {
+			return count, w.sender.SendMessageBatch(ctx, batch, nil)
+		}
 	}
 	// On the Premium tier, a message alone may be larger than any batch.
-	err = w.sender.SendMessage(ctx, messages[0], nil)
+	err := w.sender.SendMessage(ctx, messages[0], nil)
 	if errors.Is(err, azservicebus.ErrMessageTooLarge) {
 		return 1, work.Permanent(broker.ErrTooLarge)
 	}
