@@ -14,6 +14,7 @@ func retentionCases() []testCase {
 	return []testCase{
 		{"FailuresAndWhatTheyCancelledOutlastTheRest", failuresAndWhatTheyCancelledOutlastTheRest},
 		{"S18_APurgeKeepsItsProgressAndHoldsUpNothing", aPurgeKeepsItsProgressAndHoldsUpNothing},
+		{"AnEnqueueWithNoReplyDoesNotBringBackPurgedJobs", anEnqueueWithNoReplyDoesNotBringBackPurgedJobs},
 		{"PurgesStartAtDifferentJobs", purgesStartAtDifferentJobs},
 	}
 }
@@ -80,6 +81,34 @@ func aPurgeKeepsItsProgressAndHoldsUpNothing(f *fixture) {
 		job := f.succeededCleanly(id)
 		f.Less(job.StartedAt.Sub(job.CreatedAt), 2*time.Second)
 	}
+}
+
+func anEnqueueWithNoReplyDoesNotBringBackPurgedJobs(f *fixture) {
+	f.NoError(f.q.SetRetention(f.ctx, queue.Succeeded, time.Second))
+	var runs tally
+	f.serve(queue.WorkerConfig{}, runs.handle)
+	kept := task.Job(-1, queue.StartBy(time.Now().Add(-time.Hour))) // It expires, so only a part of its call is purged.
+	for i, specs := range [][]queue.Spec{{task.Job(0)}, {kept, task.Job(1)}} {
+		producer, result := f.newNode(queue.Config{}), make(chan error, 1)
+		stall, goOn := context.WithCancel(f.ctx)
+		producer.store.loseReplies.Store(true)
+		producer.store.onWrite(func(*driver.Change) { <-stall.Done() })
+		go func() {
+			_, err := producer.q.Enqueue(f.ctx, specs...)
+			result <- err
+		}()
+		f.until("the job has run and been purged", func() bool {
+			ran, counts := len(runs.list()), f.counts()
+			return ran > i && counts.Unfinished()+counts[queue.Succeeded] == 0
+		})
+		goOn()
+		err := receive(f, result)
+		f.ErrorAs(err, new(*queue.OutcomeUnknownError))
+		f.ErrorContains(err, "retention")
+		_, err = f.q.Job(f.ctx, specs[i].ID())
+		f.ErrorIs(err, queue.ErrNotFound)
+	}
+	f.Equal([]int{0, 1}, runs.list())
 }
 
 // deleteRefuser stores nothing, and notes the first job that each change would have deleted.

@@ -15,8 +15,7 @@ type insertion struct {
 	jobs     []rules.NewJob
 	receipts []rules.Receipt
 	err      error
-	// unanswered means that a write which had these jobs got no reply.
-	unanswered bool
+	doubt    doubt // That of the writes which had these jobs.
 	// cause is set if the commit left notes.
 	cause string
 }
@@ -86,10 +85,12 @@ func (e *Engine) insertDecision(calls []*insertion) *decision {
 		keyed = keyed || call.jobs[0].UniqueKey != ""
 	}
 	d := &decision{
-		jobs:       jobs,
-		assumeNew:  !keyed || !e.duplicatesLikely.Load(),
-		timeout:    CallTimeout + time.Duration(jobs)*time.Millisecond/2,
-		unanswered: slices.ContainsFunc(calls, func(call *insertion) bool { return call.unanswered }),
+		jobs:      jobs,
+		assumeNew: !keyed || !e.duplicatesLikely.Load(),
+		timeout:   CallTimeout + time.Duration(jobs)*time.Millisecond/2,
+	}
+	for _, call := range calls {
+		d.doubt.add(call.doubt.since)
 	}
 	leftOut := map[*insertion]bool{} // The calls that were refused after they had made edits.
 	d.rule = func(u *rules.Unit) error {
@@ -112,7 +113,7 @@ func (e *Engine) insertDecision(calls []*insertion) *decision {
 func (e *Engine) finishInsert(d *decision, calls []*insertion, err error) {
 	keyed, duplicates := false, false
 	for _, call := range calls {
-		call.unanswered = d.unanswered
+		call.doubt = d.doubt
 		if d.noted {
 			call.cause = d.cause
 		}

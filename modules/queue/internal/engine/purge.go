@@ -32,10 +32,7 @@ func (e *Engine) Purge(ctx context.Context) (more bool, _ error) {
 		return more, err
 	}
 
-	shortest := rules.Forever
-	for _, keep := range settings.Retention {
-		shortest = min(shortest, keep)
-	}
+	interval := min(max(settings.ShortestRetention()/100, time.Second), time.Minute)
 	due := slices.Concat(rows.Due...)
 	more = len(due) >= recordsAtOnce
 	d := &decision{yields: true, known: rules.NewSnapshot(0), rule: func(u *rules.Unit) error {
@@ -47,7 +44,7 @@ func (e *Engine) Purge(ctx context.Context) (more bool, _ error) {
 		if !more {
 			u.Expect(rules.SettingsStamp, settings.Version) // A new retention wants a purge at once.
 			u.DropHistory(0, rows.Now.Add(-HistoryKept).Minute()-1)
-			u.Put(driver.Record{RecordKey: rules.NextPurge, Due: driver.Now.Add(min(max(shortest/100, time.Second), time.Minute))})
+			u.Put(driver.Record{RecordKey: rules.NextPurge, Due: driver.Now.Add(interval)})
 		}
 		return nil
 	}}

@@ -37,8 +37,8 @@ type decision struct {
 	yields  bool          // After a conflict it gives up: another process is doing the same work.
 	timeout time.Duration // Zero means CallTimeout.
 
-	noted      bool // It may have left notes.
-	unanswered bool // One of its writes got no reply.
+	noted bool // It may have left notes.
+	doubt
 }
 
 // decide runs the rule until it asks for no row that has not been read.
@@ -131,7 +131,7 @@ func (e *Engine) commit(ctx context.Context, d *decision) error {
 		if err == nil {
 			continue
 		}
-		if d.unanswered && !errors.Is(err, driver.ErrNoReply) {
+		if d.unanswered() && !errors.Is(err, driver.ErrNoReply) {
 			err = fmt.Errorf("%w, and then: %w", driver.ErrNoReply, err)
 		}
 		return err
@@ -153,10 +153,14 @@ func (e *Engine) tryOnce(ctx context.Context, d *decision) error {
 		return err
 	}
 	change, effects := d.change(unit)
+	if err := e.checkRepeat(ctx, d, change); err != nil {
+		return err
+	}
+	sent := time.Now()
 	written, err := e.Store.Write(ctx, e.Prefix, change)
 	if errors.Is(err, driver.ErrNoReply) {
-		d.unanswered = true
-		err = e.resend(ctx, change, err)
+		d.doubt.add(sent)
+		err = e.resend(ctx, d, change, err)
 	} else if err == nil {
 		e.handOver(change, written.Now)
 		unit.Recycle()
@@ -165,41 +169,6 @@ func (e *Engine) tryOnce(ctx context.Context, d *decision) error {
 		e.publish(effects)
 	}
 	return err
-}
-
-// resend finds out what became of a change that got no reply. Its guards let only one copy through.
-func (e *Engine) resend(ctx context.Context, change *driver.Change, err error) error {
-	for failures := 1; Transient(err); failures++ {
-		if err := pause(ctx, RetryDelay(failures), err); err != nil {
-			return err
-		}
-		_, err = e.Store.Write(ctx, e.Prefix, change)
-	}
-	if errors.Is(err, driver.ErrConflict) && e.wasStored(ctx, change) {
-		return nil
-	}
-	return err
-}
-
-// wasStored looks for a change's version on some of the rows that it writes. Others may have written them
-// since, so false proves nothing.
-func (e *Engine) wasStored(ctx context.Context, change *driver.Change) bool {
-	const witnesses = 100
-	query := &driver.Query{}
-	for _, jobs := range [][]*driver.Job{change.Inserts, change.Updates} {
-		for _, job := range jobs[:min(len(jobs), witnesses)] {
-			query.Jobs = append(query.Jobs, job.ID)
-		}
-	}
-	for _, record := range change.Records[:min(len(change.Records), witnesses)] {
-		query.Records = append(query.Records, record.RecordKey)
-	}
-	rows, err := e.Read(ctx, e.Store, query)
-	if err != nil {
-		return false
-	}
-	return slices.ContainsFunc(rows.Jobs, func(job *driver.Job) bool { return job.Version == change.Version }) ||
-		slices.ContainsFunc(rows.Records, func(record driver.Record) bool { return record.Version == change.Version })
 }
 
 // aroundLocks commits some items together. If an open transaction holds a row that one of them needs,

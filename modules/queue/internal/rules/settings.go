@@ -167,6 +167,15 @@ func (l Limit) With(group Limit) Limit {
 // HasLimits reports whether any scope has a limit, or anything else that a claim must weigh.
 func (s *Settings) HasLimits() bool { return len(s.shared) > 0 }
 
+// ShortestRetention returns how soon after its end any job can be purged.
+func (s *Settings) ShortestRetention() time.Duration {
+	shortest := Forever
+	for _, keep := range s.Retention {
+		shortest = min(shortest, keep)
+	}
+	return shortest
+}
+
 // HasBreakers reports whether any scope has a breaker.
 func (s *Settings) HasBreakers() bool { return s.hasBreakers }
 
