@@ -226,6 +226,17 @@ func (f *Filter) Admits(queue, kind string, state State) bool {
 		(len(f.States) == 0 || slices.Contains(f.States, state))
 }
 
+// checkKeys refuses the keys that no job can have, since a store may not even be able to look for them.
+func (f *Filter) checkKeys() (err error) {
+	if f.UniqueKey != "" {
+		err = checkKey("a unique key", f.UniqueKey)
+	}
+	if group, key, _ := strings.Cut(f.LimitKey, ":"); key != "" {
+		err = cmp.Or(err, checkGroupName(group), checkKey("a limit key", key))
+	}
+	return err
+}
+
 func (f *Filter) forEngine() engine.Filter {
 	return engine.Filter{
 		States: f.States, Queue: f.Queue, Kind: f.Kind, Since: bound(f.Since), Until: bound(f.Until),
@@ -238,10 +249,8 @@ func (f *Filter) forEngine() engine.Filter {
 func (q *Queue) scan(
 	ctx context.Context, filter Filter, page Page, split *engine.Split, visit func(*engine.Listing) (bool, error),
 ) error {
-	if filter.UniqueKey != "" {
-		if err := checkKey("a unique key", filter.UniqueKey); err != nil {
-			return failed("list jobs", err)
-		}
+	if err := filter.checkKeys(); err != nil {
+		return failed("list jobs", err)
 	}
 	query := filter.forEngine()
 	part := engine.Page{Limit: cmp.Or(page.Size, MaxPage-1) + 1, Ascending: page.OldestFirst, Payloads: page.Details, Split: split}

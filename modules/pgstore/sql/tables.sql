@@ -65,6 +65,7 @@ CREATE TABLE IF NOT EXISTS $schema.lane (
 ALTER TABLE $schema.lane REPLICA IDENTITY FULL;
 CREATE INDEX IF NOT EXISTS lane_by_id ON $schema.lane (id, stamp);
 CREATE INDEX IF NOT EXISTS lane_by_head ON $schema.lane (queue, prefix, rank DESC, head_at, head_job) WHERE wake = 0;
+-- A wake of 0 means that the lane is open, and the largest number that it never wakes.
 CREATE INDEX IF NOT EXISTS lane_by_wake ON $schema.lane (prefix, wake) WHERE wake > 0 AND wake < 9223372036854775807;
 CREATE INDEX IF NOT EXISTS lane_by_class ON $schema.lane (class, prefix, key) WHERE class > 0;
 

@@ -89,6 +89,10 @@ func pagesCoverEachMatchOnceInOrder(f *fixture) {
 		f.NoError(err)
 		f.Equal([]any{len(want), true}, []any{count, exact})
 	}
+	for _, impossible := range []string{"tenant:\x00", "\xff:a"} {
+		_, err := f.q.List(f.ctx, queue.Filter{LimitKey: impossible}, queue.Page{})
+		f.ErrorIs(err, queue.ErrInvalidName)
+	}
 }
 
 func aBatchListsAReplacedOrRunningJobAsItIsNow(f *fixture) {

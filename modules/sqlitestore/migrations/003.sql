@@ -49,6 +49,7 @@ CREATE TABLE jobmill_lane (
   wake     INTEGER NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX jobmill_lane_by_head ON jobmill_lane (prefix, queue, rank DESC, head_at) WHERE wake = 0;
+-- A wake of 0 means that the lane is open, and the largest number that it never wakes.
 CREATE INDEX jobmill_lane_by_wake ON jobmill_lane (prefix, wake) WHERE wake > 0 AND wake < 9223372036854775807;
 CREATE INDEX jobmill_lane_by_class ON jobmill_lane (prefix, class, key);
 

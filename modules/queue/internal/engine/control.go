@@ -41,7 +41,7 @@ func (e *Engine) Act(
 	err := e.commitPatiently(ctx, d)
 	e.WakeWorkers() // One of them may have to cancel a handler.
 	e.applyOwnNotes(ctx, d)
-	return refusals, d.unanswered(), err
+	return refusals, d.doubt.unanswered(), err
 }
 
 // Configure edits the setting that has the Scope or the State of which.

@@ -27,7 +27,7 @@ var errMayBePurged = errors.New("it was not tried again, since the retention is 
 // checkRepeat returns an error if a change might add jobs that an unanswered write has added already.
 // Their ids guard against that only until they are purged.
 func (e *Engine) checkRepeat(ctx context.Context, d *decision, change *driver.Change) error {
-	if !d.unanswered() || len(change.Inserts) == 0 {
+	if !d.doubt.unanswered() || len(change.Inserts) == 0 {
 		return nil
 	}
 	// To leave this conflict to the write would be too late if that were held up until after a purge.
@@ -41,7 +41,7 @@ func (e *Engine) checkRepeat(ctx context.Context, d *decision, change *driver.Ch
 		}
 	}
 	settings, err := e.Settings(ctx)
-	if err == nil && time.Since(d.since) >= settings.ShortestRetention() {
+	if err == nil && time.Since(d.doubt.since) >= settings.ShortestRetention() {
 		return errMayBePurged
 	}
 	return err

@@ -38,7 +38,7 @@ type decision struct {
 	timeout time.Duration // Zero means CallTimeout.
 
 	noted bool // It may have left notes.
-	doubt
+	doubt doubt
 }
 
 // decide runs the rule until it asks for no row that has not been read.
@@ -131,7 +131,7 @@ func (e *Engine) commit(ctx context.Context, d *decision) error {
 		if err == nil {
 			continue
 		}
-		if d.unanswered() && !errors.Is(err, driver.ErrNoReply) {
+		if d.doubt.unanswered() && !errors.Is(err, driver.ErrNoReply) {
 			err = fmt.Errorf("%w, and then: %w", driver.ErrNoReply, err)
 		}
 		return err
