@@ -11,6 +11,7 @@ import (
 
 	"github.com/jobmill/jobmill/modules/queue/driver"
 	"github.com/jobmill/jobmill/modules/queue/internal/engine"
+	"github.com/jobmill/jobmill/modules/queue/internal/rules"
 )
 
 // Filter picks jobs. A job must match every field that is set.
@@ -168,7 +169,11 @@ func (q *Queue) splitOf(ctx context.Context, filter Filter, page Page) (*engine.
 	if !page.Steady || page.After != nil || oneState || named {
 		return nil, nil
 	}
-	return q.engine.NewSplit(ctx, q.cfg.Reader, filter.forEngine())
+	query, err := filter.forEngine()
+	if err != nil {
+		return nil, err
+	}
+	return q.engine.NewSplit(ctx, q.cfg.Reader, query)
 }
 
 // Count returns the number of jobs that match filter. States, queues, kinds and groups of failures are counted
@@ -226,33 +231,29 @@ func (f *Filter) Admits(queue, kind string, state State) bool {
 		(len(f.States) == 0 || slices.Contains(f.States, state))
 }
 
-// checkKeys refuses the keys that no job can have, since a store may not even be able to look for them.
-func (f *Filter) checkKeys() (err error) {
+// forEngine refuses the keys that no job can have, since a store may not even be able to look for them.
+func (f *Filter) forEngine() (_ engine.Filter, err error) {
 	if f.UniqueKey != "" {
 		err = checkKey("a unique key", f.UniqueKey)
 	}
-	if group, key, _ := strings.Cut(f.LimitKey, ":"); key != "" {
-		err = cmp.Or(err, checkGroupName(group), checkKey("a limit key", key))
+	if scope := Scope(rules.KeyScope(f.LimitKey)); scope.Key != "" {
+		err = cmp.Or(err, scope.validate())
 	}
-	return err
-}
-
-func (f *Filter) forEngine() engine.Filter {
 	return engine.Filter{
 		States: f.States, Queue: f.Queue, Kind: f.Kind, Since: bound(f.Since), Until: bound(f.Until),
 		Batch: f.Batch, Node: f.Node, Failure: int64(f.Failure),
 		ID: f.ID, IDPart: strings.ToLower(f.IDPart), UniqueKey: f.UniqueKey, LimitKey: f.LimitKey,
-	}
+	}, err
 }
 
 // scan reads the list from the page's start on, and hands each part to visit, for as long as that returns true.
 func (q *Queue) scan(
 	ctx context.Context, filter Filter, page Page, split *engine.Split, visit func(*engine.Listing) (bool, error),
 ) error {
-	if err := filter.checkKeys(); err != nil {
+	query, err := filter.forEngine()
+	if err != nil {
 		return failed("list jobs", err)
 	}
-	query := filter.forEngine()
 	part := engine.Page{Limit: cmp.Or(page.Size, MaxPage-1) + 1, Ascending: page.OldestFirst, Payloads: page.Details, Split: split}
 	if page.After != nil {
 		part.After = &driver.Position{At: bound(page.After.At), Job: page.After.ID}

@@ -92,6 +92,8 @@ func pagesCoverEachMatchOnceInOrder(f *fixture) {
 	for _, impossible := range []string{"tenant:\x00", "\xff:a"} {
 		_, err := f.q.List(f.ctx, queue.Filter{LimitKey: impossible}, queue.Page{})
 		f.ErrorIs(err, queue.ErrInvalidName)
+		_, err = f.q.List(f.ctx, queue.Filter{LimitKey: impossible}, queue.Page{Steady: true})
+		f.ErrorIs(err, queue.ErrInvalidName)
 	}
 }
 
