@@ -46,8 +46,7 @@ func (t *txn) writeRecords(records []driver.RecordWrite, version driver.Version)
 
 // changeRecord writes a record that may exist.
 func (t *txn) changeRecord(record *driver.RecordWrite, version driver.Version) {
-	guarded := record.Version != driver.AnyVersion
-	if guarded && (record.Version != 0 || record.Action == driver.Check) {
+	if record.Version != driver.AnyVersion {
 		stored, _ := t.number(`SELECT version FROM jobmill_record `+whereRecord, t.prefix, record.Type, record.Name)
 		t.guard(driver.Version(stored) == record.Version)
 	}

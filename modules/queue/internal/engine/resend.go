@@ -30,8 +30,9 @@ func (e *Engine) checkRepeat(ctx context.Context, d *decision, change *driver.Ch
 	if !d.doubt.unanswered() || len(change.Inserts) == 0 {
 		return nil
 	}
-	// To leave this conflict to the write would be too late if that were held up until after a purge.
-	if len(change.Deletes) == 0 { // A job that is rewritten exists either way.
+	// The write would find a stored job too, but it could be held up until that job has been purged.
+	// A change that deletes may be rewriting a job, which exists whether or not the change was stored.
+	if len(change.Deletes) == 0 {
 		rows, err := e.Read(ctx, e.Store, &driver.Query{Jobs: []driver.ID{change.Inserts[0].ID}})
 		if err != nil {
 			return err
